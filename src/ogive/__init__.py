@@ -1,0 +1,32 @@
+"""Bayesian models of ratings and other ordered answers: one spec, four samplers, one verdict."""
+
+from importlib import import_module
+from typing import Any
+
+# Loaded on first use, so that `import ogive` and `ogive --help` import no numeric library.
+_EXPORTS = {
+    "OgiveError": "errors",
+    "ModelError": "errors",
+    "DataError": "errors",
+    "BackendError": "errors",
+    "Model": "models.spec",
+    "heteroscedastic_probit": "models.named",
+    "proportional_odds": "models.named",
+    "lower": "models.lowering",
+    "movies": "data",
+    "fit": "fitting",
+    "Fit": "results.fit",
+    "validate": "comparisons.validation",
+    "compare": "comparisons.ranking",
+}
+__all__ = sorted(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'ogive' has no attribute {name!r}")
+    return getattr(import_module(f"ogive.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,95 @@
+"""Rough facts about a Design that help a sampler start and choose its coordinates.
+
+They come from counts and moments alone. None of them can change a posterior.
+"""
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.models.design import Design, Term
+from ogive.models.prior import Prior
+
+# Each link's SD (or what passes for it), for turning normal scores into its own units.
+_LINK_SPREAD = {"logit": 1.7, "cloglog": 1.25, "loglog": 1.25, "cauchit": 1.7, "stable": 1.5}
+
+
+def category_counts(design: Design) -> list[Floats]:
+    """For each set of thresholds, the number of answers in each category."""
+    thresholds, cells = design.thresholds, design.cells
+    first = thresholds.offsets + np.arange(len(thresholds.offsets))
+    totals = np.bincount(first[thresholds.row_set[cells.row]] + cells.y, cells.count, first[-1])
+    return np.split(totals.astype(float), first[1:-1])
+
+
+def anchors(design: Design) -> Ints:
+    """In each set, the threshold nearest the median answer: the best one to measure gaps from."""
+    shares = (np.cumsum(counts + 0.5) / np.sum(counts + 0.5) for counts in category_counts(design))
+    return np.array([np.argmin(np.abs(share[:-1] - 0.5)) for share in shares])
+
+
+def information(design: Design, term: Term) -> Floats:
+    """Roughly the precision that the data alone give each of a term's coefficients."""
+    weight = design.row_counts if term.x is None else design.row_counts * term.x**2
+    index = np.zeros(design.rows, int) if term.index is None else term.index
+    total = np.bincount(index, weight, term.size + 1)[: term.size]
+    if term.parameter != "location":
+        return total * (2.0 if design.link == "gaussian" else 0.8)
+    spread = _LINK_SPREAD.get(design.link, 1.0) if design.thresholds.rule == "free" else 1.0
+    return total * 0.8 / (spread * design.unit) ** 2
+
+
+def partner(design: Design, term: Term) -> str | None:
+    """What can trade places with the mean of a group term's effects.
+
+    The name of the unbounded one-coefficient term that has the same `x`; or "thresholds", which
+    rise when the effects do; or None.
+    """
+    for other in design.terms:
+        same_x = np.array_equal(other.x, term.x)  # type: ignore[arg-type]
+        unbounded = other.prior.support == (-np.inf, np.inf)
+        if other.parameter == term.parameter and other.index is None and same_x and unbounded:
+            return other.name
+    shifts = term.parameter == "location" and term.x is None and design.thresholds.rule == "free"
+    return "thresholds" if shifts else None
+
+
+def start(design: Design) -> Floats:
+    """Canonical parameters inside the support that roughly match the answers' overall shares."""
+    values = np.zeros(design.size)
+    mu, sigma, cuts = _overall(design)
+    values[design.threshold_slice] = cuts[design.thresholds.estimated]
+    baseline = {"location": mu, "scale": np.log(sigma), "alpha": 1.5, "beta": 0.0}
+    for term in design.terms:
+        if term.pooled:
+            guess = 0.3 * (design.unit if term.parameter == "location" else 1.0)
+            values[design.sd_positions[term.name]] = _inside(term.prior, guess)
+        else:
+            guess = baseline[term.parameter] if term.coding.baseline else 0.0
+            values[design.slices[term.name]] = _inside(term.prior, guess)
+    return values
+
+
+def _overall(design: Design) -> tuple[float, float, Floats]:
+    """mu, sigma and all thresholds for a model with no predictors."""
+    from scipy.special import ndtri
+
+    cells, known = design.cells, design.thresholds.known
+    if design.link == "gaussian":
+        return float(np.sum(cells.y * cells.count) / max(cells.count.sum(), 1)), design.unit, known
+    shares = [np.cumsum(n + 0.5)[:-1] / np.sum(n + 0.5) for n in category_counts(design)]
+    z = ndtri(np.concatenate(shares)) * _LINK_SPREAD.get(design.link, 1.0)
+    if design.thresholds.rule == "free":
+        return 0.0, design.unit, z * design.unit
+    if len(z) == 1:
+        return known[0] - design.unit * z[0], design.unit, known
+    cuts = known[0] + (z - z[0]) * (known[-1] - known[0]) / (z[-1] - z[0])
+    sigma = min((known[-1] - known[0]) / (z[-1] - z[0]), 5 * design.unit)
+    return known[0] - sigma * z[0], sigma, cuts
+
+
+def _inside(prior: Prior, guess: float) -> float:
+    lower, upper = prior.support
+    if lower < guess < upper:
+        return guess
+    margin = 0.1 * min(upper - lower, 1.0 if prior.family == "uniform" else prior.scale)
+    return lower + margin if guess <= lower else upper - margin

@@ -1,0 +1,1 @@
+"""Comparisons between backends and between models."""

@@ -1,0 +1,36 @@
+"""The package's errors. Each message says what happened and what to change."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class OgiveError(Exception):
+    """Base of every error that ogive raises on purpose."""
+
+
+class ModelError(OgiveError):
+    """The model, or a setting, is malformed or unidentified."""
+
+
+class DataError(OgiveError):
+    """The table cannot be read, or does not suit the model."""
+
+
+class BackendError(OgiveError):
+    """A backend could not run."""
+
+
+def listing(values: Iterable[object], most: int = 12) -> str:
+    """Quote values for a message. `repr` keeps control characters off the terminal."""
+    shown = [repr(str(value)) for value in values]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def suggestion(name: object, choices: Iterable[object]) -> str:
+    """The end of a message about an unknown name: the nearest choice, or all of them."""
+    folded = {str(choice).casefold(): str(choice) for choice in choices}
+    near = get_close_matches(str(name).casefold()[:200], folded, n=1)
+    return (
+        f"did you mean {folded[near[0]]!r}?" if near else f"choose from {listing(folded.values())}."
+    )

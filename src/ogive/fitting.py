@@ -1,0 +1,64 @@
+"""`fit`: from a model and a table to a labelled posterior."""
+
+import secrets
+from numbers import Integral
+from typing import Any
+
+from ogive.backends import check_backend, load_backend
+from ogive.backends.base import Settings
+from ogive.errors import ModelError
+from ogive.models.design import Design
+from ogive.models.lowering import lower
+from ogive.models.spec import Model
+from ogive.results.fit import Fit
+
+
+def fit(
+    model: Model,
+    data: Any,
+    backend: str = "gibbs",
+    *,
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int | None = None,
+    seed: int | None = None,
+    progress: bool = False,
+) -> Fit:
+    """Sample the posterior.
+
+    Args:
+        model: What to fit.
+        data: A DataFrame.
+        backend: "gibbs", "pymc", "numpyro", "stan" or "albert-chib".
+        chains: The number of independent chains.
+        draws: The draws kept in each chain.
+        warmup: The iterations discarded first. By default the backend chooses.
+        seed: Decides the draws. Without one, a seed is drawn and recorded in the result.
+        progress: Show progress on stderr.
+    """
+    check_backend(backend)
+    settings = checked_settings(chains, draws, warmup, seed, progress)
+    return fit_design(model, lower(model, data), backend, settings)
+
+
+def fit_design(model: Model, design: Design, backend: str, settings: Settings) -> Fit:
+    """Sample a model that is already lowered."""
+    return Fit(
+        model, design, load_backend(backend).sample(design, settings), backend, settings.seed
+    )
+
+
+def checked_settings(
+    chains: int, draws: int, warmup: int | None, seed: int | None, progress: bool
+) -> Settings:
+    seed = secrets.randbelow(2**31) if seed is None else seed
+    for name, value, least in ("chains", chains, 1), ("draws", draws, 4), ("seed", seed, 0):
+        check_whole(name, value, least)
+    if warmup is not None:
+        check_whole("warmup", warmup, 1)
+    return Settings(int(chains), int(draws), int(seed) % 2**31, warmup, progress)
+
+
+def check_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ModelError(f"Give `{name}` as a whole number of at least {least}, not {value!r}.")

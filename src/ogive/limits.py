@@ -1,0 +1,7 @@
+"""Limits on input, set above real use so that a mistake is refused and not attempted."""
+
+CATEGORIES = 256
+FORMULA_CHARACTERS = 50_000
+FORMULA_DEPTH = 20
+TERMS = 1_000
+COUNT = 10**12

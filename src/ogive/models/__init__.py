@@ -1,0 +1,1 @@
+"""What a model is: its spec, its lowering to arrays, and its reference density."""

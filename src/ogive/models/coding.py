@@ -1,0 +1,111 @@
+"""How a term is computed from a table's columns, kept so that new rows are coded the same way."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ogive.arrays import Floats, Ints
+from ogive.errors import DataError
+from ogive.models.formula import TRANSFORMS, Variable
+
+Columns = Mapping[str, Floats | Ints]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Levels as text. If they were numbers, `numeric` lets results show them as numbers again."""
+
+    labels: tuple[str, ...]
+    numeric: bool = False
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def index(self, name: str | None = None) -> pd.Index:
+        labels = pd.Index(self.labels, name=name)
+        return pd.to_numeric(labels) if self.numeric else labels
+
+
+@dataclass(frozen=True)
+class Part:
+    """One multiplier of a term's `x`: a product of numeric variables, less its centre."""
+
+    variables: tuple[Variable, ...]
+    centre: float
+
+
+@dataclass(frozen=True, eq=False)
+class Shift:
+    """What undoing a term's centring adds to another: target[to] += weight * own[of]."""
+
+    target: str  # A term's name, or "thresholds".
+    to: Ints
+    of: Ints
+    weight: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """The recipe for a term's `index` and `x`, and for its coefficients in the user's units."""
+
+    factors: tuple[str, ...]
+    combinations: Ints  # [combination, factor]: level codes. The first `size` have a coefficient.
+    parts: tuple[Part, ...] = ()
+    only: tuple[tuple[str, int], ...] = ()  # x is 0 unless each factor is at that level.
+    spread: float = 1.0  # x is divided by this.
+    grouped: bool = False  # Written as (... | g), so an unseen level gets a new effect.
+    baseline: bool = False  # Stands in for an intercept: each row has one, and x is 1.
+    shifts: tuple[Shift, ...] = ()
+
+    def lookup(self, columns: Columns) -> Ints:
+        """Each row's position in `combinations`, or -1."""
+        known = len(self.combinations)
+        key, _ = distinct(
+            [
+                np.concatenate([self.combinations[:, i], columns[f]])
+                for i, f in enumerate(self.factors)
+            ]
+        )
+        return np.where(key[known:] < known, key[known:], -1)
+
+    def x(self, columns: Columns) -> Floats | None:
+        factors = [product(part.variables, columns) - part.centre for part in self.parts]
+        factors += [columns[name] == code for name, code in self.only]
+        return np.prod(factors, axis=0) / self.spread if factors else None
+
+    def labels(self, factors: Mapping[str, Factor]) -> list[str]:
+        """A label for each combination."""
+        texts = [
+            np.array(factors[name].labels, object)[codes]
+            for name, codes in zip(self.factors, self.combinations.T, strict=True)
+        ]
+        return [":".join(parts) for parts in zip(*texts, strict=True)]
+
+
+def product(variables: Sequence[Variable], columns: Columns) -> Floats:
+    """The product of numeric variables, row by row."""
+    values = []
+    for variable in variables:
+        given = columns[variable.column]
+        with np.errstate(all="ignore"):
+            value = TRANSFORMS[variable.transform](given) if variable.transform else given
+        if not (usable := np.abs(value) < 1e50).all():
+            raise DataError(
+                f"{variable} is undefined or too large where column {variable.column!r} is "
+                f"{given[np.argmin(usable)]:g}; remove those rows or use another transform."
+            )
+        values.append(value)
+    return np.prod(values, axis=0)
+
+
+def distinct(columns: Sequence[Floats | Ints]) -> tuple[Ints, Ints]:
+    """Number the distinct rows as they first appear. Also returns where each first appears."""
+    key, _ = pd.factorize(columns[0])
+    for column in columns[1:]:
+        codes, values = pd.factorize(column)
+        key, _ = pd.factorize(key * len(values) + codes)
+    first = np.empty(key.max(initial=-1) + 1, np.int64)
+    first[key[::-1]] = np.arange(len(key) - 1, -1, -1)
+    return key, first

@@ -1,0 +1,114 @@
+"""Which prior each term gets: the user's by term, then by class, then a weak default."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ogive.errors import ModelError, suggestion
+from ogive.models.design import Term
+from ogive.models.prior import Prior, parse_prior
+from ogive.models.spec import Model
+
+SHAPE_RANGES = {"alpha": (0.7, 2.0), "beta": (-1.0, 1.0)}
+
+
+@dataclass(frozen=True)
+class LatentScale:
+    """What the response's scale says about mu and sigma before any fit."""
+
+    unit: float = 1.0
+    centre: float = 0.0
+    width: float = 5.0
+
+
+def _keys(term: Term, terms: Sequence[Term]) -> list[str]:
+    """The keys of `Model.priors` that reach a term, the most particular first."""
+    if term.coding.grouped:
+        keys = [f"sd({term.name})"]
+        if term.parameter == "location":
+            keys.append(f"sd({':'.join(term.coding.factors)})")
+        return [*keys, "sd"]
+    fixed = [t for t in terms if t.parameter == term.parameter and not t.coding.grouped]
+    # A prior meant for slopes would be wrong for the intercept beside them.
+    spared = term.coding.baseline and term.index is None and len(fixed) > 1
+    return [term.name] if spared else [term.name, term.parameter]
+
+
+def given_prior(model: Model, term: Term, terms: Sequence[Term]) -> Prior | None:
+    key = next((key for key in _keys(term, terms) if key in model.priors), None)
+    return None if key is None else parse_prior(model.priors[key])
+
+
+def check_keys(model: Model, terms: Sequence[Term]) -> None:
+    """Refuse a prior that would silently reach nothing."""
+    known = [key for term in terms for key in _keys(term, terms)]
+    known += ["thresholds"] * (model.family == "ordinal" and model.thresholds != "fixed")
+    for key in model.priors:
+        if key not in known:
+            raise ModelError(
+                f"This model has no parameter for the prior {key!r}; {suggestion(key, known)}"
+            )
+
+
+def with_prior(term: Term, given: Prior | None, latent: LatentScale) -> Term:
+    """The term with its prior resolved to numbers, on the scale of its standardised `x`."""
+    if given is None:
+        return replace(term, prior=_default(term, latent))
+    if given.family == "dirichlet" or (given.family == "uniform" and given.upper == math.inf):
+        raise ModelError(
+            f"The prior {given} suits thresholds only; give {term.name!r} a proper one, "
+            "such as normal(0, 2) or uniform(0, 10)."
+        )
+    given = given.times(term.coding.spread)
+    if term.coding.grouped:
+        given = _within(term, given, 0.0, math.inf)
+        if given.family == "constant":
+            return replace(term, prior=Prior("normal", scale=given.loc), pooled=False)
+    elif term.parameter in SHAPE_RANGES:
+        given = _within(term, given, *SHAPE_RANGES[term.parameter])
+    elif term.parameter == "scale" and term.coding.baseline and given.lower >= 0:
+        given = replace(given, of_sigma=True)
+    if given.family == "precision_gamma" and not (given.of_sigma or term.coding.grouped):
+        raise ModelError(
+            f"precision_gamma is a prior for a sigma or an SD, which {term.name!r} is not; "
+            "use normal(0, 1) there, or write the scale as '0 + factor'."
+        )
+    return replace(term, prior=given)
+
+
+def _within(term: Term, prior: Prior, lower: float, upper: float) -> Prior:
+    bounded = replace(prior, lower=max(prior.lower, lower), upper=min(prior.upper, upper))
+    outside = not lower <= prior.loc <= upper or (term.coding.grouped and prior.loc == 0)
+    if bounded.lower >= bounded.upper or (prior.family == "constant" and outside):
+        raise ModelError(f"Keep the prior {prior} of {term.name!r} within ({lower}, {upper}).")
+    return bounded
+
+
+def _default(term: Term, latent: LatentScale) -> Prior:
+    unit = latent.unit if term.parameter == "location" else 1.0
+    if term.parameter in SHAPE_RANGES:
+        lower, upper = SHAPE_RANGES[term.parameter]
+        return Prior("uniform", lower=lower, upper=upper)
+    if term.coding.grouped:
+        return Prior("student_t", df=3.0, scale=2.5 * unit, lower=0.0)
+    if term.parameter == "scale":
+        return Prior("normal", math.log(latent.unit) if term.coding.baseline else 0.0, 1.0)
+    if term.coding.baseline:
+        return Prior("normal", latent.centre, latent.width)
+    # 2.5 for each SD of the predictor. An indicator of half the rows has an SD of one half.
+    return Prior("normal", 0.0, (2.5 if term.coding.parts else 5.0) * unit)
+
+
+def threshold_prior(model: Model, latent: LatentScale) -> Prior:
+    free = model.thresholds == "free"
+    if "thresholds" not in model.priors:
+        return Prior("normal", 0.0, 5.0 * latent.unit) if free else Prior("uniform")
+    prior = parse_prior(model.priors["thresholds"])
+    allowed = ["normal", "student_t"]
+    allowed += ["dirichlet"] * (free and model.link != "stable") + ["uniform"] * (not free)
+    if prior.family not in allowed or prior.lower > -math.inf:
+        raise ModelError(
+            f"With the {model.link} link, {model.thresholds} thresholds cannot have the prior "
+            f"{prior}; choose from {', '.join(allowed)} or cauchy, without bounds."
+        )
+    return prior

@@ -1,0 +1,148 @@
+"""The names and units that users see, and the way between them and the canonical parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.models import reference
+from ogive.models.coding import Shift
+from ogive.models.design import Design, Term
+
+_SYMBOLS = {"location": "mu", "scale": "sigma", "alpha": "alpha", "beta": "beta"}
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """One named result. Without labels it is a single number."""
+
+    name: str
+    dimension: str | None
+    labels: list[str] | None
+    positions: np.ndarray  # Each element's canonical parameter, or -1 if it is not estimated.
+
+    def element_names(self) -> list[str]:
+        return [self.name] if self.labels is None else [f"{self.name}[{x}]" for x in self.labels]
+
+
+def output_name(design: Design, term: Term) -> str:
+    """A term that is all there is to mu or sigma goes by that name."""
+    alone = sum(t.parameter == term.parameter for t in design.terms + design.constants) == 1
+    return _SYMBOLS[term.parameter] if alone and term.coding.baseline else term.name
+
+
+def outputs(design: Design) -> list[Output]:
+    """Thresholds, unpooled terms and SDs first; then the group effects, which can be many."""
+    first, last = [], []
+    thresholds = design.thresholds
+    if thresholds.rule != "none":
+        positions = np.cumsum(thresholds.estimated) - 1 + design.threshold_slice.start
+        positions[~thresholds.estimated] = -1
+        first.append(Output("thresholds", "threshold", _threshold_labels(design), positions))
+    every = np.arange(design.size)
+    for term in design.terms + design.constants:
+        dimension = labels = None
+        if term.index is not None:
+            labels = term.coding.labels(design.factors)[: term.size]
+            whole = len(term.coding.factors) == 1 and term.size == len(
+                design.factors[term.coding.factors[0]]
+            )
+            dimension = (term.coding.factors[0] if whole else term.name).replace(
+                "/", "_"
+            ) + "_level"
+            dimension += "" if whole else "s"
+        where = design.slices.get(term.name)
+        positions = np.full(term.size, -1) if where is None else every[where]
+        output = Output(output_name(design, term), dimension, labels, positions)
+        (last if term.coding.grouped else first).append(output)
+    for name, position in design.sd_positions.items():
+        first.append(Output(f"sd({name})", None, None, np.array([position])))
+    return first + last
+
+
+def parameter_names(design: Design) -> list[str]:
+    """The name of the output that each canonical parameter becomes."""
+    names = np.empty(design.size + 1, object)
+    for output in outputs(design):
+        names[output.positions] = output.element_names()
+    return names[:-1].tolist()
+
+
+def _threshold_labels(design: Design) -> list[str]:
+    by, names = design.thresholds.by, design.levels.labels
+    prefixes = [f"{label}: " for label in design.factors[by].labels] if by else [""]
+    return [
+        f"{prefix}{names[below]}|{names[above]}"
+        for prefix, order in zip(prefixes, design.thresholds.levels.tolist(), strict=True)
+        for below, above in zip(order, order[1:], strict=False)
+        if above >= 0
+    ]
+
+
+def to_user(design: Design, values: Floats) -> Floats:
+    """Canonical parameters [..., size] in the user's units, each staying in its position."""
+    if all(_is_plain(design, term) for term in design.terms + design.constants):
+        return values
+    user = values.copy()
+    for term in design.terms:
+        own = user[..., design.slices[term.name]]
+        own /= term.coding.spread
+        if term.pooled:
+            user[..., design.sd_positions[term.name]] /= term.coding.spread
+        if output_name(design, term) == "sigma":
+            np.exp(own, out=own)
+    for term in design.terms + design.constants:
+        for shift in term.coding.shifts:
+            _apply(design, user, term, shift, _coefficients(design, values, term))
+    return user
+
+
+def from_user(design: Design, user: Floats) -> Floats:
+    """The inverse of `to_user`."""
+    values = user.astype(float)
+    # A term shifts only terms of lower degree, so the highest is already right.
+    every = design.terms + design.constants
+    for term in sorted(every, key=lambda t: -sum(len(p.variables) for p in t.coding.parts)):
+        if term.name in design.slices:
+            own = values[..., design.slices[term.name]]
+            own *= term.coding.spread
+            if output_name(design, term) == "sigma":
+                np.log(own, out=own)
+        if term.pooled:
+            values[..., design.sd_positions[term.name]] *= term.coding.spread
+        for shift in term.coding.shifts:
+            _apply(design, values, term, shift, -_coefficients(design, values, term))
+    return values
+
+
+def named(design: Design, user: Floats) -> Mapping[str, Floats]:
+    """Each output's values [..., labels] or [...], known ones included, from `to_user`'s."""
+    known = {"thresholds": reference.thresholds(design, user)}
+    for term in design.constants:
+        name, value = output_name(design, term), _coefficients(design, user, term)
+        known[name] = np.exp(value) if name == "sigma" else value / term.coding.spread
+    result = {}
+    for output in outputs(design):
+        start, stop = output.positions[0], output.positions[-1] + 1
+        value = known[output.name] if output.name in known else user[..., start:stop]
+        result[output.name] = value[..., 0] if output.labels is None else value
+    return result
+
+
+def _is_plain(design: Design, term: Term) -> bool:
+    return not term.coding.parts and output_name(design, term) != "sigma"
+
+
+def _coefficients(design: Design, values: Floats, term: Term) -> Floats:
+    if term.name in design.slices:
+        return values[..., design.slices[term.name]]
+    return np.full((*values.shape[:-1], term.size), term.prior.loc)
+
+
+def _apply(design: Design, user: Floats, term: Term, shift: Shift, coefficients: Floats) -> None:
+    change = coefficients[..., shift.of] * (shift.weight / term.coding.spread)
+    if shift.target != "thresholds":
+        np.add.at(user[..., design.slices[shift.target]], (..., shift.to), change)
+    elif term.parameter == "location":  # For the scale, sigma stays 1 at the centre.
+        user[..., design.threshold_slice] -= change.sum(axis=-1, keepdims=True)

@@ -1,0 +1,154 @@
+"""`Model`: what the user wrote, frozen and free of data."""
+
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ogive import limits
+from ogive.errors import ModelError, suggestion
+from ogive.models.formula import Effect, Response, parse_effects, parse_formula
+from ogive.models.prior import parse_prior
+
+LINKS = ("probit", "logit", "cloglog", "loglog", "cauchit", "stable")
+_CHOICES = {
+    "link": LINKS,
+    "thresholds": ("free", "pinned", "fixed"),
+    "family": ("ordinal", "gaussian"),
+}
+_ORDINAL_ONLY = {"link": "probit", "thresholds": "free", "thresholds_by": None, "levels": None}
+
+Label = str | int | float
+
+
+@dataclass(frozen=True)
+class Model:
+    """P(y <= k) = F((threshold_k - mu) / sigma), with formulas for mu and log sigma.
+
+    Args:
+        formula: "response ~ location". The response is a column, `counts(n1, n2, ...)` or
+            `items(q1, q2, ...)`. The effects in `(1 + x | g)` are independent.
+        scale: A formula for log sigma.
+        link: F: "probit", "logit", "cloglog", "loglog", "cauchit" or "stable".
+        thresholds: "free", "pinned" (the outer two are known) or "fixed" (all are known).
+        levels: The response's categories, lowest first.
+        missing: Responses that mean "no answer".
+        weights: A column of frequencies.
+        priors: Priors by class or by term, such as {"location": "normal(0, 2)"}.
+        family: "ordinal", or "gaussian" for y ~ normal(mu, sigma).
+        thresholds_by: A column whose every level has its own thresholds.
+        reverse: Levels of `thresholds_by` whose categories run the other way.
+        shape: For the stable link, "1" or "0 + factor" for "alpha" and for "beta".
+    """
+
+    formula: str
+    _: KW_ONLY
+    scale: str = "1"
+    link: str = "probit"
+    thresholds: str = "free"
+    levels: Sequence[Label] | None = None
+    missing: Sequence[Label] = ()
+    weights: str | None = None
+    priors: Mapping[str, str] = field(default_factory=dict, hash=False)
+    family: str = "ordinal"
+    thresholds_by: str | None = None
+    reverse: Sequence[Label] = ()
+    shape: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            object.__setattr__(self, spec.name, _checked(spec.name, getattr(self, spec.name)))
+        for text in self.priors.values():
+            parse_prior(text)
+        self.effects()
+        if self.family == "gaussian":
+            for name, default in _ORDINAL_ONLY.items():
+                if getattr(self, name) != default and (name, self.response.form) != (
+                    "levels",
+                    "counts",
+                ):
+                    raise ModelError(f"The gaussian family has no `{name}`; remove it.")
+        if self.shape and (self.link != "stable" or set(self.shape) - {"alpha", "beta"}):
+            raise ModelError("`shape` takes 'alpha' and 'beta', and needs link='stable'.")
+        if self.thresholds_by and self.thresholds != "free":
+            raise ModelError("`thresholds_by` needs thresholds='free'; remove one of them.")
+        if self.reverse and not self.thresholds_by:
+            raise ModelError("`reverse` names levels of `thresholds_by`; give that column too.")
+        if self.levels is not None and not 2 <= len(self.levels) <= limits.CATEGORIES:
+            raise ModelError(f"Give `levels` from 2 to {limits.CATEGORIES} categories.")
+
+    @property
+    def response(self) -> Response:
+        return parse_formula(self.formula)[0]
+
+    def effects(self) -> dict[str, tuple[Effect, ...]]:
+        """The parsed formula of each parameter of the latent distribution."""
+        effects = {"location": parse_formula(self.formula)[1], "scale": parse_effects(self.scale)}
+        if self.link == "stable":
+            effects |= {
+                name: parse_effects(self.shape.get(name, "1")) for name in ("alpha", "beta")
+            }
+        return effects
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keywords that differ from their defaults, as a model file would hold them."""
+        plain = Model("y ~ 1")
+        changed = {k: v for k, v in vars(self).items() if v != getattr(plain, k)}
+        return {"formula": self.formula} | changed
+
+    @classmethod
+    def from_toml(cls, path: str | PathLike[str]) -> "Model":
+        """Read a model file, whose keys are this class's keywords."""
+        try:
+            keywords = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError, RecursionError) as error:
+            raise ModelError(
+                f"Cannot read the model file {str(path)!r} ({error}); it must be TOML in UTF-8."
+            ) from None
+        known = [spec.name for spec in fields(cls)]
+        for key in keywords:
+            if key not in known:
+                raise ModelError(f"A model file has no key {key!r}; {suggestion(key, known)}")
+        if "formula" not in keywords:
+            raise ModelError(f'The model file {str(path)!r} needs a line like formula = "y ~ x".')
+        return cls(**keywords)
+
+    def __repr__(self) -> str:
+        return f"Model({', '.join(f'{key}={value!r}' for key, value in self.to_dict().items())})"
+
+
+def _checked(name: str, value: Any) -> Any:
+    """A keyword's value, of the right type and no longer shared with the caller."""
+    if value is None and name in ("levels", "weights", "thresholds_by"):
+        return None
+    if name in ("priors", "shape"):
+        value = {} if value is None else value
+        if isinstance(value, Mapping) and all(
+            isinstance(v, str) for v in [*value, *value.values()]
+        ):
+            return dict(value)
+        raise ModelError(f"Give `{name}` as a table of names and texts, not {value!r}.")
+    if name in ("levels", "missing", "reverse"):
+        return _labels(name, () if value is None else value)
+    if name == "scale" and value is None:
+        return "1"
+    if not isinstance(value, str):
+        raise ModelError(f"Give `{name}` as text, not {value!r}.")
+    if name in _CHOICES and value not in _CHOICES[name]:
+        raise ModelError(f"Unknown {name} {value!r}; {suggestion(value, _CHOICES[name])}")
+    return value
+
+
+def _labels(name: str, values: Any) -> tuple[Label, ...]:
+    if isinstance(values, Label) and name != "levels":
+        values = [values]
+    # A set or a table has no order to take.
+    if isinstance(values, Iterable) and not isinstance(values, str | set | Mapping):
+        labels = tuple(v.item() if isinstance(v, np.generic) else v for v in values)
+        if all(isinstance(label, Label) for label in labels):
+            return labels
+    raise ModelError(f"Give `{name}` as a list of texts or numbers, not {values!r}.")

@@ -1,0 +1,245 @@
+"""From a formula's effects to terms: contrasts for factors, centring and scaling for numbers."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+
+from ogive import limits
+from ogive.arrays import Floats, Ints
+from ogive.errors import ModelError
+from ogive.models.coding import Coding, Columns, Factor, Part, Shift, distinct, product
+from ogive.models.design import Term
+from ogive.models.formula import Effect, Variable
+from ogive.models.prior import Prior
+
+# A location term with one of these names would clash with a result or a class of priors.
+_RESERVED = {
+    *("thresholds", "threshold", "chain", "draw", "mu", "sigma", "alpha", "beta"),
+    *("location", "scale", "sd", "Intercept"),
+}
+_UNSET = Prior("uniform")
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The distinct rows that terms are built on."""
+
+    columns: Columns
+    factors: dict[str, Factor]
+    weight: Floats
+
+    def mean(self, values: Floats) -> float:
+        return float(np.sum(values * self.weight) / self.weight.sum())
+
+    def sd(self, values: Floats) -> float:
+        return self.mean((values - self.mean(values)) ** 2) ** 0.5
+
+
+def code_factors(
+    parameter: str, effects: Sequence[Effect], rows: Rows, implied: bool
+) -> list[Term]:
+    """Terms with raw numbers and no prior yet. `implied`: the thresholds stand for the intercept."""
+    terms: list[Term] = []
+    present = {effect.key for effect in effects}
+    has_constant = implied and Effect(()).key in present
+    for effect in effects:
+        if effect.by:
+            terms += _grouped(parameter, effect, rows, present)
+        elif effect.product or not implied:
+            terms.append(_fixed(parameter, effect, rows, present, has_constant))
+            has_constant |= terms[-1].coding.baseline
+    return terms
+
+
+def _name(parameter: str, text: str) -> str:
+    if parameter == "location" and text not in _RESERVED:
+        name = text or "Intercept"
+    else:
+        name = f"{parameter}.{text or 'Intercept'}"
+    return name.replace("/", "_")  # A netCDF name cannot hold a slash.
+
+
+def _split(effect: Effect, rows: Rows) -> tuple[list[Variable], tuple[Part, ...]]:
+    """The effect's factors, and its numbers with powers written out."""
+    factors = [v for v in effect.product if v.column in rows.factors]
+    numbers = [v for v in effect.product if v.column not in rows.factors]
+    return factors, tuple(
+        Part((replace(v, power=1),), 0.0) for v in numbers for _ in range(v.power)
+    )
+
+
+def _contrasted(effect: Effect, factors: list[Variable], present: set) -> list[bool]:
+    """R's rule: a factor loses its first level if the effect without it is in the model."""
+    return [(effect.key[0] - {factor}, effect.key[1]) in present for factor in factors]
+
+
+def _seen(names: Sequence[str], rows: Rows) -> Ints:
+    """The combinations of levels that have a row, sorted."""
+    codes = [rows.columns[name] for name in names]
+    found = np.column_stack([column[distinct(codes)[1]] for column in codes])
+    return found[np.lexsort(found.T[::-1])]
+
+
+def _declared(names: Sequence[str], rows: Rows) -> Ints:
+    """As `_seen`, but a lone factor keeps the levels that it declares without data."""
+    return (
+        np.arange(len(rows.factors[names[0]]))[:, None] if len(names) == 1 else _seen(names, rows)
+    )
+
+
+def _first_level(name: str, rows: Rows) -> int:
+    return int(rows.columns[name][rows.weight > 0].min())
+
+
+def _fixed(parameter: str, effect: Effect, rows: Rows, present: set, has_constant: bool) -> Term:
+    factors, parts = _split(effect, rows)
+    name = _name(parameter, ":".join(map(str, effect.product)))
+    names = tuple(factor.column for factor in factors)
+    if not factors:
+        coding = Coding((), np.empty((0, 0), int), parts, baseline=not parts)
+        return Term(name, parameter, 1, None, None, _UNSET, False, coding)
+    contrasted = _contrasted(effect, factors, present)
+    if has_constant and not parts and len(factors) == 1:
+        contrasted = [True]
+    found = _seen(names, rows) if any(contrasted) else _declared(names, rows)
+    dropped = ((found == [_first_level(n, rows) for n in names]) & contrasted).any(axis=1)
+    if has_constant and not parts and not any(contrasted):
+        dropped[0] = True
+    if dropped.all():
+        raise ModelError(
+            f"The term {name!r} is constant in these rows; remove it from the formula."
+        )
+    found = np.concatenate([found[~dropped], found[dropped]])
+    coding = Coding(names, found, parts, baseline=not parts and not dropped.any())
+    size = int((~dropped).sum())
+    index = np.minimum(coding.lookup(rows.columns), size)
+    return Term(name, parameter, size, index, None, _UNSET, False, coding)
+
+
+def _grouped(parameter: str, effect: Effect, rows: Rows, present: set) -> Iterator[Term]:
+    """One pooled term, or one for each level of a factor on the left of the bar."""
+    factors, parts = _split(effect, rows)
+    by = tuple(variable.column for variable in effect.by)
+    coding = Coding(by, _declared(by, rows), parts, grouped=True)
+    index = coding.lookup(rows.columns)
+    names = [factor.column for factor in factors]
+    cases = _seen(names, rows) if names else np.empty((1, 0), int)
+    first = [_first_level(name, rows) for name in names]
+    cases = cases[
+        ~((cases == first) & np.array(_contrasted(effect, factors, present), bool)).any(1)
+    ]
+    if len(cases) > limits.TERMS:
+        raise ModelError(f"Varying {':'.join(names)!r} by group needs too many SDs; use (1 | a:b).")
+    for case in cases.tolist():
+        only = dict(zip(names, case, strict=True))
+        left = ":".join(
+            f"{v}={rows.factors[v.column].labels[only[v.column]]}" if v.column in only else str(v)
+            for v in effect.product
+        )
+        name = _name(parameter, f"{left or 1}|{':'.join(by)}")
+        own = replace(coding, only=tuple(only.items()))
+        yield Term(name, parameter, len(own.combinations), index, None, _UNSET, True, own)
+
+
+def standardise(
+    terms: list[Term], rows: Rows, implied: bool, can_absorb: Callable[[Term], bool]
+) -> list[Term]:
+    """Centre and scale each term's numbers, wherever other terms can take up the difference."""
+    margins = [term for term in terms if not term.coding.grouped and can_absorb(term)]
+    return [
+        _standardised(t, margins, rows, implied) if t.coding.parts else _bound(t, rows)
+        for t in terms
+    ]
+
+
+def _bound(term: Term, rows: Rows) -> Term:
+    return replace(term, x=term.coding.x(rows.columns))
+
+
+def _standardised(term: Term, margins: list[Term], rows: Rows, implied: bool) -> Term:
+    raw = term.coding.parts
+    values = [product(part.variables, rows.columns) for part in raw]
+    for part, value in zip(raw, values, strict=True):
+        if rows.sd(value) <= 1e-13 * abs(rows.mean(value)):
+            raise ModelError(
+                f"Column {part.variables[0].column!r} is constant, so it has no effect to "
+                "estimate; remove it from the formula."
+            )
+    apart = tuple(replace(p, centre=rows.mean(v)) for p, v in zip(raw, values, strict=True))
+    whole = (Part(tuple(p.variables[0] for p in raw), rows.mean(np.prod(values, axis=0))),)
+    coding = replace(term.coding, parts=apart)
+    if not coding.grouped:  # There, centring is part of the model and is never undone.
+        for parts in (apart, whole, raw):
+            shifts = [] if parts is raw else _shifts(term, parts, margins, rows, implied)
+            if shifts is not None:
+                coding = replace(coding, parts=parts, shifts=tuple(shifts))
+                break
+    spread = rows.sd(np.asarray(replace(coding, only=()).x(rows.columns)))
+    return _bound(replace(term, coding=replace(coding, spread=spread or 1.0)), rows)
+
+
+def _shifts(
+    term: Term, parts: tuple[Part, ...], margins: list[Term], rows: Rows, implied: bool
+) -> list[Shift] | None:
+    """Multiply out the centred parts, and write each lower power in the margins' coefficients."""
+    shifts = []
+    for size in range(len(parts)):
+        for kept in combinations(range(len(parts)), size):
+            weight = np.prod([-part.centre for i, part in enumerate(parts) if i not in kept])
+            power = _power([parts[i] for i in kept])
+            targets = [margin for margin in margins if _power(margin.coding.parts) == power]
+            found = _express(term, targets, len(rows.weight), implied and not kept)
+            if found is None:
+                return None
+            shifts += [replace(shift, weight=shift.weight * weight) for shift in found]
+    return shifts
+
+
+def _power(parts: Sequence[Part]) -> Counter[Variable]:
+    return Counter(variable for part in parts for variable in part.variables)
+
+
+def term_matrix(size: int, index: Ints | None, x: Floats | None, rows: int) -> sparse.csr_array:
+    """A term as a sparse [row, coefficient] matrix."""
+    index = np.zeros(rows, int) if index is None else index
+    used = index < size
+    values = np.ones(rows) if x is None else x
+    return sparse.csr_array(
+        (values[used], index[used], np.concatenate([[0], np.cumsum(used)])), (rows, size)
+    )
+
+
+def _express(term: Term, targets: list[Term], rows: int, implied: bool) -> list[Shift] | None:
+    """The term's level indicators as sums of the targets', or None if they are not."""
+    every = np.arange(term.size)
+    if implied and term.index is None:
+        return [Shift("thresholds", every, every, np.ones(1))]
+    for target in targets:
+        if target.size == term.size and np.array_equal(target.index, term.index):  # type: ignore[arg-type]
+            return [Shift(target.name, every, every, np.ones(term.size))]
+    blocks = {t.name: term_matrix(t.size, t.index, None, rows) for t in targets}
+    if implied:
+        blocks["thresholds"] = term_matrix(1, None, None, rows)
+    if not blocks:
+        return None
+    from scipy.sparse.linalg import spsolve
+
+    basis = sparse.hstack(list(blocks.values()), format="csc")
+    own = term_matrix(term.size, term.index, None, rows)
+    # The ridge lets levels without rows through. The solution is whole numbers, so round it.
+    gram = basis.T @ basis + 1e-9 * sparse.eye_array(basis.shape[1])
+    solved = spsolve(gram.tocsc(), (basis.T @ own).tocsc())
+    weights = sparse.csr_array(solved.reshape((-1, term.size))).rint()
+    if abs(basis @ weights - own).max() > 0:
+        return None
+    shifts, start = [], 0
+    for name, block in blocks.items():
+        part = weights[start : start + block.shape[1]].tocoo()
+        part.eliminate_zeros()
+        shifts.append(Shift(name, part.row, part.col, part.data))
+        start += block.shape[1]
+    return shifts
