@@ -1,0 +1,155 @@
+"""Ranks, R-hat and effective sample size of many series at once (Vehtari et al. 2021).
+
+A *block* is a contiguous array [series, half-chain, draw].
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from numba import njit
+from scipy.special import ndtri
+
+from ogive.arrays import Floats, Ints
+
+_DIRECT_LAGS = 200  # Past this, an FFT is cheaper than one dot product for each lag.
+_kernel = njit(cache=True, nogil=True, error_model="numpy")
+# Reordering a sum lets it vectorise.
+_summing = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+
+def split(values: Floats) -> Floats:
+    """Draws [chain, draw, series] as a block. An odd chain loses its middle draw."""
+    chains, draws, series = values.shape
+    half = draws // 2
+    block = np.empty((series, 2 * chains, half))
+    block[:, :chains] = values[:, :half].transpose(2, 0, 1)
+    block[:, chains:] = values[:, draws - half :].transpose(2, 0, 1)
+    return block
+
+
+def normal_scores(rows: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each row sorted; its ranks as normal scores; and those of its distances from the median."""
+    ordered, scores, folded = (np.empty(rows.shape) for _ in range(3))
+    _rank(rows, np.argsort(rows), _score_table(rows.shape[1]), ordered, scores, folded)
+    return ordered, scores, folded
+
+
+def r_hat(block: Floats) -> Floats:
+    """The potential scale reduction of each series."""
+    draws = block.shape[2]
+    means = block.mean(axis=2)
+    within = (np.einsum("scd,scd->sc", block, block) - draws * means**2).mean(axis=1) / (draws - 1)
+    with np.errstate(all="ignore"):
+        return np.sqrt(means.var(axis=1, ddof=1) / np.maximum(within, 0) + (draws - 1) / draws)
+
+
+def effective_size(block: Floats) -> Floats:
+    """The ESS of each series' mean. A constant series counts in full."""
+    block = np.ascontiguousarray(block, float)
+    size = np.empty(len(block))
+    _effective_sizes(block, np.empty((len(block), 0)), size)
+    if (slow := size < 0).any():
+        from scipy import fft
+
+        block, draws = block[slow], block.shape[2]
+        length = fft.next_fast_len(2 * draws, real=True)
+        spectrum = fft.rfft(block - block.mean(axis=2, keepdims=True), length)
+        products = fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(axis=1), length)
+        finished = np.empty(len(block))
+        _effective_sizes(block, products, finished)
+        size[slow] = finished
+    return size
+
+
+@lru_cache(maxsize=4)
+def _score_table(size: int) -> Floats:
+    """Blom's scores of the ranks 1, 1.5, 2, ..., since ties share their mean rank."""
+    return ndtri((np.arange(2, 2 * size + 1) / 2 - 0.375) / (size + 0.25))
+
+
+@_kernel
+def _rank(
+    rows: Floats, orders: Ints, table: Floats, ordered: Floats, scores: Floats, folded: Floats
+) -> None:
+    size = rows.shape[1]
+    distance, outward = np.empty(size), np.empty(size, orders.dtype)
+    for series in range(len(rows)):
+        row, order, x = rows[series], orders[series], ordered[series]
+        for at in range(size):
+            x[at] = row[order[at]]
+        _score(x, order, table, scores[series])
+        # The distances on each side of the median are already in order: merge, do not sort.
+        median = (x[(size - 1) // 2] + x[size // 2]) / 2
+        low, high = size // 2 - 1, size // 2
+        for at in range(size):
+            down = high == size or (low >= 0 and median - x[low] < x[high] - median)
+            taken = low if down else high
+            distance[at], outward[at] = abs(x[taken] - median), order[taken]
+            low, high = low - down, high + 1 - down
+        _score(distance, outward, table, folded[series])
+
+
+@_kernel
+def _score(ordered: Floats, order: Ints, table: Floats, scores: Floats) -> None:
+    first = 0
+    for last in range(len(ordered)):
+        if last + 1 == len(ordered) or ordered[last + 1] != ordered[last]:
+            for at in range(first, last + 1):
+                scores[order[at]] = table[first + last]
+            first = last + 1
+
+
+@_summing
+def _lagged(centred: Floats, products: Floats, lag: int) -> float:
+    if len(products):
+        return products[lag]
+    total = 0.0
+    for chain in range(len(centred)):
+        early, late = centred[chain], centred[chain, lag:]
+        for at in range(len(late)):
+            total += early[at] * late[at]
+    return total
+
+
+@_summing
+def _centre(chains: Floats, centred: Floats) -> float:
+    """Take each chain's mean off it, and return the variance of those means."""
+    count, draws = chains.shape
+    first = total = squares = 0.0
+    for chain in range(count):
+        mean = 0.0
+        for at in range(draws):
+            mean += chains[chain, at]
+        mean /= draws
+        for at in range(draws):
+            centred[chain, at] = chains[chain, at] - mean
+        first = mean if chain == 0 else first
+        total, squares = total + (mean - first), squares + (mean - first) ** 2
+    return (squares - total**2 / count) / (count - 1)
+
+
+@_kernel
+def _effective_sizes(block: Floats, products: Floats, sizes: Floats) -> None:
+    """Geyer's initial monotone sequence. Gives -1 where it needs `products` and has none."""
+    _, chains, draws = block.shape
+    total, centred = chains * draws, np.empty((chains, draws))
+    for series in range(len(block)):
+        known, lag = products[series], np.int64(0)
+        between = _centre(block[series], centred)
+        within = _lagged(centred, known, lag) / total
+        variance = within + between
+        if variance == 0:
+            sizes[series] = total
+            continue
+        start = 1 - within * draws / (draws - 1) / variance
+        even, odd = 1.0, start + _lagged(centred, known, lag + 1) / total / variance
+        time, least, gave_up = -1.0, np.inf, False
+        while lag < draws - 4 and even + odd > 0 and not gave_up:
+            least = min(least, even + odd)
+            time, lag = time + 2 * least, lag + 2
+            even = start + _lagged(centred, known, lag) / total / variance
+            odd = start + _lagged(centred, known, lag + 1) / total / variance
+            gave_up = lag > _DIRECT_LAGS and len(known) == 0
+        if even > 0 or even + odd >= 0:
+            time += even
+        sizes[series] = -1.0 if gave_up else total / max(time, 1 / np.log10(total))

@@ -1,0 +1,116 @@
+"""Whether chains have converged: rank R-hat, bulk and tail ESS, and the limits on them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ogive.arrays import Bools, Floats, chunks
+from ogive.errors import listing
+from ogive.results.chains import effective_size, normal_scores, r_hat, split
+from ogive.results.threads import in_threads
+
+TAILS = (0.05, 0.95)
+LEAST_DRAWS = 100  # In each chain. With fewer, the diagnostics themselves are noise.
+MOST_DIVERGENT = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """One value for each parameter; NaN where its draws are all equal, or not all finite."""
+
+    r_hat: Floats
+    ess_bulk: Floats
+    ess_tail: Floats
+    stuck: Bools  # Half of some chain never moved, or a draw is not finite.
+    draws: int  # In each chain.
+
+
+@dataclass(frozen=True)
+class Convergence:
+    converged: bool
+    problems: tuple[str, ...]
+
+
+def diagnose(values: Floats) -> Diagnostics:
+    """Diagnose draws [chain, draw, parameter]. One chain is judged by its two halves."""
+    chains, draws, size = values.shape
+    if draws < 4:
+        missing = np.full(size, np.nan)
+        return Diagnostics(missing, missing, missing, np.zeros(size, bool), draws)
+    parts = chunks(size, chains * draws, 128_000)  # Small enough to stay in the cache.
+    found = np.hstack(list(in_threads(lambda part: _diagnose(values[..., part]), parts)))
+    return Diagnostics(found[0], found[1], found[2], found[3] > 0, draws)
+
+
+def _diagnose(values: Floats) -> Floats:
+    block = split(values)
+    ordered, scores, folded = normal_scores(block.reshape(len(block), -1))
+    if values.shape[1] % 2:  # The quantiles include the middle draws, which splitting drops.
+        ordered = np.sort(values.reshape(-1, len(block)).T)
+    usable = np.isfinite(ordered[:, [0, -1]]).all(axis=1) & (ordered[:, 0] < ordered[:, -1])
+    scores, folded = scores.reshape(block.shape), folded.reshape(block.shape)
+    cuts = (ordered[:, int((ordered.shape[1] - 1) * share), None, None] for share in TAILS)
+    found = [
+        np.fmax(r_hat(scores), r_hat(folded)),
+        effective_size(scores),
+        np.minimum(*(effective_size(block <= cut) for cut in cuts)),
+    ]
+    stuck = (block == block[..., :1]).all(axis=2).any(axis=1) | ~usable
+    return np.vstack([np.where(usable, found, np.nan), stuck])
+
+
+def limits(parameters: int) -> tuple[float, float]:
+    """The largest R-hat and the smallest ESS to accept: 1.01 and 400 for a single parameter."""
+    # R-hat - 1 of four sound chains is a scaled chi-square on 7 degrees of freedom. This follows
+    # the growth of the 99% point of the largest of many, to within 3% up to a million.
+    allowance = 1 + math.log(parameters) / 8
+    return 1 + 0.01 * allowance, 400 / math.sqrt(allowance)
+
+
+def too_divergent(divergences: int, total_draws: int) -> bool:
+    return divergences > MOST_DIVERGENT * total_draws
+
+
+def judge(
+    diagnostics: Diagnostics, names: Sequence[str], divergences: int, total_draws: int
+) -> Convergence:
+    """Hold the diagnostics against limits that allow for the number of parameters."""
+    problems = []
+    highest, lowest = limits(len(names))
+    if diagnostics.draws < LEAST_DRAWS:
+        problems.append(
+            f"{diagnostics.draws} draws a chain are too few to judge; take at least {LEAST_DRAWS}."
+        )
+    if diagnostics.stuck.any():
+        stuck = listing((names[at] for at in np.flatnonzero(diagnostics.stuck)), 3)
+        problems.append(
+            f"A chain is stuck, or its draws are not finite, in {stuck}; use another backend."
+        )
+    if (high := diagnostics.r_hat > highest).any():
+        worst = _worst(names, diagnostics.r_hat, high, -1, ".3f")
+        problems.append(
+            f"The chains have not mixed: R-hat is above {highest:.3f} for {worst}; "
+            "take more draws, or use another backend."
+        )
+    ess = np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail)
+    if (low := ess < lowest).any():
+        problems.append(
+            f"The bulk or tail ESS is below {lowest:.0f} for {_worst(names, ess, low, 1, '.0f')}; "
+            f"take at least {math.ceil(400 / ess[low].min())} times the draws, or use another "
+            "backend."
+        )
+    if too_divergent(divergences, total_draws):
+        problems.append(
+            f"{divergences:,} of {total_draws:,} draws diverged, more than {MOST_DIVERGENT:.1%}; "
+            "use the gibbs backend, or tighter priors."
+        )
+    return Convergence(not problems, tuple(problems))
+
+
+def _worst(names: Sequence[str], values: Floats, failed: Bools, sign: int, form: str) -> str:
+    where = np.flatnonzero(failed)
+    worst = where[np.argsort(sign * values[where], kind="stable")[:3]]
+    rest = f" and {len(where) - 3:,} more" if len(where) > 3 else ""
+    return ", ".join(f"{names[at]!r} ({values[at]:{form}})" for at in worst) + rest

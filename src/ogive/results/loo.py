@@ -1,0 +1,79 @@
+"""Leave-one-out cross-validation by single answer, computed once for each cell."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ogive.arrays import Floats, chunks
+from ogive.models.design import Design
+from ogive.models.reference import log_probability
+from ogive.results.chains import effective_size, split
+from ogive.results.psis import k_limit, psis
+from ogive.results.threads import in_threads
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loo:
+    elpd: float  # The expected log probability of as many new answers.
+    se: float  # Its error from having these answers and not others.
+    p_loo: float  # The effective number of parameters.
+    mcse: float  # The error of `elpd` from having these draws and not others.
+    pointwise: Floats  # For one answer of each cell.
+    pareto_k: Floats  # For each cell.
+    k_limit: float
+
+    @property
+    def high_k(self) -> int:
+        """The number of cells whose estimate is unreliable."""
+        return int(np.count_nonzero(self.pareto_k > self.k_limit))
+
+    def __repr__(self) -> str:
+        cells = f"{len(self.pareto_k):,} cells"
+        trust = (
+            f"Pareto k is above {self.k_limit:.2f} in {self.high_k:,} of {cells}, "
+            "so elpd may be too high."
+            if self.high_k
+            else f"Pareto k is at most {self.k_limit:.2f} in all {cells}."
+        )
+        return (
+            f"elpd {self.elpd:,.1f} (SE {self.se:,.1f}, Monte Carlo error {self.mcse:.2f}), "
+            f"p_loo {self.p_loo:,.1f}\n{trust}"
+        )
+
+
+def total_and_se(pointwise: Floats, count: Floats) -> tuple[float, float]:
+    """The sum over all answers, and its standard error, from one value for each cell."""
+    answers, total = float(count.sum()), float((count * pointwise).sum())
+    if answers <= 1 or not math.isfinite(total):
+        return total, math.nan
+    squares = float((count * (pointwise - total / answers) ** 2).sum())
+    return total, math.sqrt(answers / (answers - 1) * squares)
+
+
+def loo(design: Design, values: Floats) -> Loo:
+    """PSIS-LOO from canonical draws [chain, draw, parameter], equal to that on expanded rows."""
+    cells, flat = design.cells, values.reshape(-1, design.size)
+    pointwise, pareto_k, fitted = np.empty((3, len(cells)))
+
+    def work(part: slice) -> Floats:
+        with np.errstate(all="ignore"):
+            log_p = log_probability(design, flat, cells.row[part], cells.y[part])
+            log_p = np.ascontiguousarray(log_p.T)
+            pointwise[part], pareto_k[part] = psis(log_p)
+            top = log_p.max(axis=1, keepdims=True)
+            fitted[part] = top[:, 0] + np.log(np.exp(log_p - top).mean(axis=1))
+            weights = np.exp(log_p.min(axis=1, keepdims=True) - log_p)
+            return np.einsum("c,cd->d", cells.count[part] / weights.mean(axis=1), weights)
+
+    # The cells share their draws, so their errors are far from independent. To first order, the
+    # error of elpd is that of the mean over draws of all answers' relative weights added up.
+    influence = sum(
+        in_threads(work, chunks(len(cells), len(flat), 250_000)), np.zeros(len(flat))
+    ).reshape(*values.shape[:2], 1)
+    mcse = math.nan
+    if values.shape[1] >= 4 and np.isfinite(influence).all():
+        mcse = math.sqrt(influence.var() / effective_size(split(influence))[0])
+    elpd, se = total_and_se(pointwise, cells.count)
+    p_loo = total_and_se(fitted, cells.count)[0] - elpd
+    return Loo(elpd, se, p_loo, mcse, pointwise, pareto_k, k_limit(len(flat)))
