@@ -1,0 +1,89 @@
+"""Stan's NUTS, through CmdStan. The program and its data come from `ogive.stan`."""
+
+import json
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ogive.arrays import Floats
+from ogive.backends.base import Density, Draws, Settings, cores
+from ogive.models.design import Design
+from ogive.stan import data, program
+from ogive.stan.build import executable
+from ogive.stan.runs import read_csv, run, workspace
+
+_OUTPUTS = ("coefficient", "sd", "threshold")
+_WARMUP = 1000
+_DENSE_METRIC = 50  # Warm-up is too short to estimate a larger covariance matrix well.
+_FEW_LEVELS = 10  # With fewer, a group SD is uncertain enough to leave a trace of its funnel.
+
+
+def sample(design: Design, settings: Settings) -> Draws:
+    began = time.perf_counter()
+    compiled = executable(program(design), settings.progress)
+    ready = time.perf_counter()
+    warmup = _WARMUP if settings.warmup is None else settings.warmup
+    arguments = _arguments(design, settings, warmup)
+    # Stan derives each chain's stream from the seed and the id, wherever the chain runs.
+    jobs = [[f"id={chain + 1}", *arguments] for chain in range(settings.chains)]
+    values, divergences = np.empty((settings.chains, settings.draws, design.size)), 0
+    total = settings.chains * (warmup + settings.draws)
+    with workspace(data(design)) as folder:
+        if settings.progress:
+            with tqdm(total=total, desc="stan", leave=False) as bar:
+                run(compiled, folder, jobs, cores(), lambda: bar.update(_done(folder) - bar.n))
+        else:
+            run(compiled, folder, jobs, cores())
+        for chain in range(settings.chains):
+            table = read_csv(folder / f"{chain}.csv", ("divergent__", *_OUTPUTS), settings.draws)
+            values[chain] = _canonical(design, table[:, 1:])
+            divergences += int(table[:, 0].sum())
+    return Draws(values, time.perf_counter() - ready, ready - began, divergences)
+
+
+def density(design: Design) -> Density:
+    compiled, inputs = executable(program(design)), data(design) | {"echo": 1}
+
+    def log_prob(u: Floats, variable: str) -> Floats:
+        with workspace(inputs) as folder:
+            (folder / "u.json").write_text(json.dumps({"params_r": u.tolist()}))
+            run(compiled, folder, [["log_prob", "unconstrained_params=u.json", "jacobian=1"]])
+            return read_csv(folder / "0.csv", [variable], len(u))
+
+    def to_canonical(u: Floats) -> Floats:
+        header = ",".join(["lp__", *(f"raw.{at + 1}" for at in range(design.size))])
+        with workspace(inputs) as folder:
+            table = np.column_stack([np.zeros(len(u)), u])
+            np.savetxt(folder / "u.csv", table, delimiter=",", header=header, comments="")
+            run(compiled, folder, [["generate_quantities", "fitted_params=u.csv"]])
+            echoes = [f"echo_{name}" for name in _OUTPUTS]
+            return _canonical(design, read_csv(folder / "0.csv", echoes, len(u)))
+
+    return Density(
+        lambda u: log_prob(u, "lp__")[:, 0], lambda u: log_prob(u, "g_raw"), to_canonical
+    )
+
+
+def _arguments(design: Design, settings: Settings, warmup: int) -> list[str]:
+    few = any(term.pooled and term.size < _FEW_LEVELS for term in design.terms)
+    return [
+        *("random", f"seed={settings.seed}"),
+        *("sample", f"num_samples={settings.draws}", f"num_warmup={warmup}"),
+        *("adapt", f"engaged={int(warmup > 0)}", f"delta={0.95 if few else 0.8}"),
+        *("algorithm=hmc", f"metric={'dense_e' if design.size <= _DENSE_METRIC else 'diag_e'}"),
+    ]
+
+
+def _canonical(design: Design, table: Floats) -> Floats:
+    """The program's outputs, less the thresholds that are known."""
+    others = np.ones(design.threshold_slice.start, bool)
+    return table[:, np.concatenate([others, design.thresholds.estimated])]
+
+
+def _done(folder: Path) -> int:
+    """The iterations that the chains have reported so far."""
+    logs = (log.read_text(errors="replace") for log in folder.glob("*.log"))
+    return sum(int(["0", *re.findall(r"Iteration: *(\d+) /", log)][-1]) for log in logs)

@@ -1,0 +1,117 @@
+"""Compile a Stan program once, and keep the executable in the user's cache."""
+
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from ogive.cache import cache_folder
+from ogive.errors import BackendError
+from ogive.stan.install import find_cmdstan, version
+
+_SUFFIX = ".exe" if os.name == "nt" else ""
+
+
+def executable(source: str, progress: bool = False) -> Path:
+    """The compiled program. It is built if it is not in the cache, or has been damaged there."""
+    cmdstan = find_cmdstan()
+    if cmdstan is None:
+        raise BackendError(
+            "The stan backend needs CmdStan; run `ogive install-stan`, or set CMDSTAN to your own."
+        )
+    make, environment = _toolchain(cmdstan)
+    try:
+        local = cmdstan / "make" / "local"
+        flags = local.read_text(errors="replace") if local.exists() else ""
+        key = _digest(repr((source, str(cmdstan), version(cmdstan), make, flags)).encode())[:20]
+        target = cache_folder() / "stan" / f"program-{key}{_SUFFIX}"
+        if not _intact(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(target.with_suffix(".lock")):
+                if not _intact(target):
+                    if progress:
+                        print("stan: compiling, once for this link", file=sys.stderr, flush=True)
+                    _compile(source, cmdstan, make, environment, target)
+    except OSError as error:
+        raise BackendError(
+            f"Cannot build the Stan program ({error}); it needs make, a C++ compiler and a "
+            "cache folder that can be written, which OGIVE_CACHE can name."
+        ) from error
+    return target
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _intact(target: Path) -> bool:
+    try:
+        expected = target.with_suffix(".sha256").read_bytes().decode(errors="replace")
+        return os.access(target, os.X_OK) and _digest(target.read_bytes()) == expected
+    except OSError:
+        return False
+
+
+def _toolchain(cmdstan: Path) -> tuple[list[str], dict[str, str]]:
+    """The make command and its environment."""
+    # A calling make would pass its own options and variables down.
+    inherited = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
+    environment = {name: value for name, value in os.environ.items() if name not in inherited}
+    make = [environment.get("MAKE", "make")]
+    tools = cmdstan.parent
+    compilers = [*tools.glob("*-conda-*-c++"), *tools.glob("*-apple-darwin*-clang++")]
+    if compilers:
+        # Conda's TBB links only with conda's compiler. Its name and a relative path for the
+        # headers keep any space in the folder's name away from make.
+        environment["PATH"] = os.pathsep.join([str(tools), environment.get("PATH", os.defpath)])
+        make = ["make", f"CXX={compilers[0].name}", "TBB_INC=../../include"]
+    return make, environment
+
+
+def _compile(
+    source: str, cmdstan: Path, make: list[str], environment: dict[str, str], target: Path
+) -> None:
+    # make cannot name a target with a space in its path, so never build in the cache itself.
+    spaced = " " in tempfile.gettempdir()
+    with tempfile.TemporaryDirectory(prefix="ogive-", dir=cmdstan if spaced else None) as folder:
+        built = Path(folder, f"program{_SUFFIX}")
+        built.with_suffix(".stan").write_text(source)
+        goal = built.relative_to(cmdstan) if spaced else built
+        _make([*make, goal.as_posix()], cmdstan, environment | {"TMPDIR": folder})
+        staged = target.with_suffix(".partial")
+        shutil.copy(built, staged)
+        target.with_suffix(".sha256").write_text(_digest(built.read_bytes()))
+        staged.replace(target)
+
+
+def _make(command: list[str], cmdstan: Path, environment: dict[str, str]) -> None:
+    with subprocess.Popen(
+        command,
+        cwd=cmdstan,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+        start_new_session=True,  # So that an interrupt can stop the compiler along with make.
+    ) as process:
+        try:
+            complaints = process.communicate()[1]
+        except BaseException:
+            if os.name == "posix":
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+            process.wait()
+            raise
+    if process.returncode:
+        cause = "\n".join(line[:300] for line in complaints.strip().splitlines()[-8:])
+        raise BackendError(f"The CmdStan in {cmdstan} could not compile the program:\n{cause}")
