@@ -4,6 +4,7 @@ A *block* is a contiguous array [series, half-chain, draw].
 """
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -134,7 +135,8 @@ def _effective_sizes(block: Floats, products: Floats, sizes: Floats) -> None:
     _, chains, draws = block.shape
     total, centred = chains * draws, np.empty((chains, draws))
     for series in range(len(block)):
-        known, lag = products[series], np.int64(0)
+        known = products[series]
+        lag: Any = np.int64(0)  # A literal 0 would compile `_lagged` twice.
         between = _centre(block[series], centred)
         within = _lagged(centred, known, lag) / total
         variance = within + between

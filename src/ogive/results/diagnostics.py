@@ -84,7 +84,7 @@ def judge(
             f"{diagnostics.draws} draws a chain are too few to judge; take at least {LEAST_DRAWS}."
         )
     if diagnostics.stuck.any():
-        stuck = listing((names[at] for at in np.flatnonzero(diagnostics.stuck)), 3)
+        stuck = listing((names[at] for at in np.flatnonzero(diagnostics.stuck).tolist()), 3)
         problems.append(
             f"A chain is stuck, or its draws are not finite, in {stuck}; use another backend."
         )
