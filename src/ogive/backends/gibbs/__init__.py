@@ -1,0 +1,62 @@
+"""The `gibbs` backend: exact Metropolis-within-Gibbs on the cells, the latent scores integrated out.
+
+layout, segment, links, stable, priors, posterior    the density, compiled
+blocks, moves, sweep                                 the updates
+target, plan, chains, warmup                         their tuning
+"""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+from numba.core import event
+from threadpoolctl import ThreadpoolController
+
+from ogive.arrays import Floats
+from ogive.backends.base import Density, Draws, Settings, cores
+from ogive.backends.gibbs.chains import Chains
+from ogive.backends.gibbs.posterior import FORCE, VALUE, U
+from ogive.backends.gibbs.sweep import sweep
+from ogive.backends.gibbs.target import Target
+from ogive.backends.gibbs.warmup import warm_up
+from ogive.models.design import Design
+from ogive.progress import progress_bar
+
+_blas = cache(ThreadpoolController)
+
+
+def sample(design: Design, settings: Settings) -> Draws:
+    compiling = event.TimingListener()
+    one_thread = _blas().limit(limits=1)  # More would change rounding, and so the draws.
+    started = time.perf_counter()
+    with (
+        one_thread,
+        event.install_listener("numba:compiler_lock", compiling),
+        ThreadPoolExecutor(min(cores(), settings.chains)) as pool,
+        progress_bar(settings.progress, "gibbs", settings.chains * settings.draws) as bar,
+    ):
+        bar.set_postfix_str("warming up" if sweep.signatures else "compiling or loading the sweep")
+        chains = Chains(design, settings, pool)
+        warm_up(chains, settings.warmup or 0)
+        bar.set_postfix_str("")
+        values = chains.sample(settings.draws, bar.update)
+    compile_seconds = compiling.duration if compiling.done else 0.0
+    return Draws(values, time.perf_counter() - started - compile_seconds, compile_seconds)
+
+
+def density(design: Design) -> Density:
+    none = np.zeros(design.rows, int)
+    target = Target(design, 0, none, none)
+
+    def at(points: Floats) -> tuple[Floats, Floats]:
+        state = target.state(np.zeros(target.size))
+        logp, vectors = (
+            np.empty(len(points)),
+            np.empty((len(points), len(state.vectors), design.size)),
+        )
+        for i, state.vectors[U, target.positions] in enumerate(points):
+            logp[i], vectors[i] = target.refresh(state), state.vectors[:, target.positions]
+        return logp, vectors
+
+    return Density(lambda u: at(u)[0], lambda u: at(u)[1][:, FORCE], lambda u: at(u)[1][:, VALUE])

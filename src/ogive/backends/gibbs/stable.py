@@ -1,0 +1,81 @@
+"""The S0 stable CDF and its derivatives, by Gil-Pelaez inversion along a ray."""
+
+import math
+
+import numpy as np
+
+from ogive.backends.gibbs.native import Pointer, at, exp, inline, log, routine, sin_cos
+
+FLOOR = 1e-8
+NODES = 32
+_NEAR_ONE = 1e-4
+_points, _weights = np.polynomial.legendre.leggauss(NODES)
+_U = ((_points + 1) / 2) ** 4
+_LOG_U = np.log(_U)
+_WEIGHTS = 4 * _weights / (_points + 1) / math.pi
+
+
+@inline
+def _cdf(
+    x: float, alpha: float, beta: float, tan: float, nearest: float, u_alpha: Pointer
+) -> tuple[float, float, float, float]:
+    """F, dF/dx, dF/dalpha, dF/dbeta. The ray is held still, as the integral does not depend on it."""
+    q, v = beta * tan, x + 1.5 * beta
+    h = 1.1 / alpha * v / math.sqrt(v * v + 25)
+    sin_h, cos_h = sin_cos(h)
+    sin_ah, cos_ah = sin_cos(alpha * h)
+    reach = 1 / (nearest + v * sin_h / 30)
+    log_reach = log(reach)
+    power = exp(alpha * log_reach)
+    decay, turn = power * (cos_ah - q * sin_ah), power * (sin_ah + q * cos_ah)
+    decay_linear, turn_linear = reach * (x + q) * sin_h, reach * (x + q) * cos_h
+    total = sin_u = cos_u = sin_a = cos_a = by_log = 0.0
+    u, log_u, weights = at(_U, 0), at(_LOG_U, 0), at(_WEIGHTS, 0)
+    for i in range(NODES):
+        size = weights[i] * exp(-u[i] * decay_linear - u_alpha[i] * decay)
+        sin, cos = sin_cos(u[i] * turn_linear - u_alpha[i] * turn)
+        sin, cos = sin * size, cos * size
+        total += sin
+        sin_u += sin * u[i]
+        cos_u += cos * u[i]
+        sin_a += sin * u_alpha[i]
+        cos_a += cos * u_alpha[i]
+        by_log += (decay * sin + turn * cos) * u_alpha[i] * (log_u[i] + log_reach)
+    by_x = reach * (cos_h * cos_u - sin_h * sin_u)
+    by_q = by_x + power * (sin_ah * sin_a - cos_ah * cos_a)
+    by_alpha = h * (turn * sin_a - decay * cos_a) - by_log
+    by_alpha += by_q * beta * math.pi / 2 * (1 + tan * tan)
+    return 0.5 + h / math.pi + total, by_x, by_alpha, by_q * tan
+
+
+@routine
+def evaluate_stable(
+    n: int,
+    edges: int,
+    z: Pointer,
+    alpha: Pointer,
+    beta: Pointer,
+    signed: Pointer,
+    density: Pointer,
+    by_alpha: Pointer,
+    by_beta: Pointer,
+    u_alpha: Pointer,
+) -> None:
+    """As `evaluate_link`, for z[edge, record], with the derivatives in the two shapes."""
+    for r in range(n):
+        # The integrand is singular at alpha = 1, so interpolate between its two sides.
+        near = abs(alpha[r] - 1) < _NEAR_ONE
+        for side in range(1 + near):
+            a = 1 + (2 * side - 1) * _NEAR_ONE if near else alpha[r]
+            share = (alpha[r] - 1 + _NEAR_ONE) / (2 * _NEAR_ONE)
+            tan, nearest = math.tan(math.pi * a / 2), exp(-math.log(30) / a)
+            for i in range(NODES):
+                u_alpha[i] = exp(a * at(_LOG_U, 0)[i])
+            for i in range(r, edges * n, n):
+                cdf, pdf, d_alpha, d_beta = _cdf(z[i], a, beta[r], tan, nearest, u_alpha)
+                cdf -= z[i] > 0
+                if side == 0:
+                    signed[i], density[i], by_alpha[i], by_beta[i] = cdf, pdf, d_alpha, d_beta
+                else:
+                    by_alpha[i] = (cdf - signed[i]) / (2 * _NEAR_ONE)
+                    signed[i] += share * (cdf - signed[i])

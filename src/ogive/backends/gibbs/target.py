@@ -1,0 +1,202 @@
+"""The posterior in unconstrained coordinates, as Python sees it: density, information and mode."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ogive.arrays import Floats, Ints
+from ogive.backends import hints
+from ogive.backends.gibbs import layout as columns
+from ogive.backends.gibbs.layout import canonical_positions, lay_out
+from ogive.backends.gibbs.posterior import FORCE, PRECISION, RATE, VALUE, State, U, new_state
+from ogive.backends.gibbs.priors import tabulate, unconstrained
+from ogive.backends.gibbs.sweep import add_information, refresh
+from ogive.errors import BackendError
+from ogive.models.design import Design
+
+Matrix = Any  # A NumPy array for small models, and a SciPy sparse array for large ones.
+_DENSE = 160  # Parameters.
+
+
+class Target:
+    def __init__(self, design: Design, padding: int, tier: Ints, level: Ints) -> None:
+        self.design = design
+        self.layout = lay_out(design, tier, level)
+        self.priors = tabulate(design, padding)
+        self.size = len(self.priors.kind)
+        self.positions = canonical_positions(design).astype(np.uint32)
+        self._everything = np.ones(len(design.terms) + 1, np.uint32)
+        few_columns = self.size <= _DENSE and self.size <= 64 + 4 * len(design.terms)
+        self._dense = few_columns or self.size * (self.size + len(self.layout.rows)) < 1e5
+
+    def state(self, u: Floats) -> State:
+        return new_state(self.layout, self.priors, u)
+
+    def refresh(self, state: State) -> float:
+        return refresh(self.layout, self.priors, state, self.positions, self._everything)
+
+    def _matrix(self, values: Floats, row: Ints, column: Ints, rows: int) -> Matrix:
+        if self._dense:
+            flat = np.bincount(row * self.size + column, values, rows * self.size)
+            return flat.reshape(rows, self.size).astype(float, copy=False)
+        return sparse.csr_array((values, (row, column)), (rows, self.size))
+
+    def diagonal(self, values: Floats) -> Matrix:
+        return np.diag(values) if self._dense else sparse.diags_array(values, format="csr")
+
+    @cached_property
+    def _jacobians(self) -> list[Matrix]:
+        """For each predictor, its derivative [record, parameter]."""
+        layout, records = self.layout, len(self.layout.rows)
+        parts: list[list[tuple[Floats, Ints]]] = [[] for _ in range(layout.predictors)]
+        for term, (p, index, x) in zip(self.design.terms, layout.terms, strict=True):
+            where = layout.index[index] if index >= 0 else self.design.slices[term.name].start
+            parts[p].append(
+                (layout.x[x] if x >= 0 else np.ones(records), where + np.zeros(records, int))
+            )
+        return [
+            self._matrix(
+                np.concatenate([np.empty(0), *(x for x, _ in own)]),
+                np.tile(np.arange(records), len(own)),
+                np.concatenate([np.empty(0, int), *(where for _, where in own)]),
+                records,
+            )
+            for own in parts
+        ]
+
+    @cached_property
+    def _edges(self) -> tuple[Ints, Ints, Ints]:
+        """(edge, record, position) for each record and each threshold of its set."""
+        segments = self.layout.segments
+        lengths = segments[:, columns.STOP] - segments[:, columns.START]
+        first, size = (
+            np.repeat(segments[:, c], lengths) for c in (columns.SET_FIRST, columns.SET_EDGES)
+        )
+        edge, record = np.nonzero(np.arange(size.max(initial=0))[:, None] < size)
+        return edge, record, first[record] + edge
+
+    def information(self, states: Iterable[State]) -> Matrix:
+        """Fisher information in u, averaged over refreshed states, without the normal priors."""
+        layout, count = self.layout, self.layout.predictors
+        edges, records = int(self.design.thresholds.categories.max()) - 1, len(layout.rows)
+        among, across = np.zeros((count * count, records)), np.zeros((count * edges, records))
+        bands, curvature = np.zeros((2, self.size)), np.zeros(self.size)
+        ones, vectors, seen = np.ones(columns.WIDTH), np.zeros((7, self.size)), 0
+        for state in states:
+            add_information(layout, self.priors, state, ones, among, across, bands, curvature)
+            vectors, seen = vectors + state.vectors, seen + 1
+        every, jacobians = np.arange(self.size), self._jacobians
+        half = self.diagonal(np.zeros(self.size))
+        if len(self.priors.sets):
+            row, column = np.tile(every[:-1], 2), np.concatenate([every[:-1], every[1:]])
+            half = self._matrix((bands[:, :-1] * [[0.5], [1]]).ravel(), row, column, self.size)
+        for p, jacobian in enumerate(jacobians):
+            weighted = jacobian * (among[p * count + p, :, None] / 2)
+            for q in range(p):
+                weighted = weighted + jacobians[q] * among[p * count + q, :, None]
+            if len(self.priors.sets):
+                edge, record, position = self._edges
+                weighted = weighted + self._matrix(
+                    across[p * edges + edge, record], record, position, records
+                )
+            half = half + jacobian.T @ weighted
+        prior, rates = self._threshold_priors(vectors[VALUE] / seen, vectors[RATE] / seen)
+        in_values = (half + half.T) / seen + self.diagonal(prior[0])
+        return rates.T @ in_values @ rates + self.diagonal(curvature / seen + prior[1])
+
+    def _threshold_priors(self, value: Floats, rate: Floats) -> tuple[Floats, Matrix]:
+        """The thresholds' rough prior curvature in the values and in u; and d value / d u."""
+        prior, curvature = self.design.thresholds.prior, np.zeros((2, self.size))
+        entries = []
+        for start, stop, anchor in self.priors.sets.tolist():
+            own = np.arange(start, stop)
+            gaps = np.diff(value[own])
+            if anchor < 0:
+                share = (value[own] - value[start]) / gaps.sum()
+                own, block = own[1:-1], (np.tri(len(own) - 2) - share[1:-1, None]) * gaps[:-1]
+            else:
+                outward = np.where(own < anchor, own[:, None] <= own, own[:, None] >= own)
+                block = outward * np.insert(gaps, anchor - start, 0) * np.sign(own - anchor)
+                block[:, anchor - start] = 1
+            rate[start:stop] = 0
+            curvature[0, own] = {"uniform": 0, "dirichlet": 0.5}.get(prior.family, prior.scale**-2)
+            curvature[1, own] = own != anchor
+            entries.append((block.ravel(), np.repeat(own, len(own)), np.tile(own, len(own))))
+        every = np.arange(self.size)
+        values, row, column = map(np.concatenate, zip((rate, every, every), *entries, strict=True))
+        return curvature, self._matrix(values, row, column, self.size)
+
+    def mode(self) -> tuple[State, Matrix]:
+        """A point near the posterior's centre, by damped Fisher scoring, and the information there."""
+        design = self.design
+        state = self.state(unconstrained(design, self.priors, hints.start(design)))
+        u, logp = state.vectors[U], self.refresh(state)
+        if not np.isfinite(logp):
+            raise BackendError("The data is impossible at the start; check the constant priors.")
+        free, reach = self._searched()
+        for iteration in range(200):
+            information = self.information([state])
+            if 0 < iteration < 12 and design.sd_positions:
+                self._estimate_sds(state, information.diagonal())
+                logp = self.refresh(state)
+            force = state.vectors[FORCE, free]
+            # Damping by the force keeps each step within reach, and fades out near the mode.
+            total = information + self.diagonal(
+                state.vectors[PRECISION] + np.abs(state.vectors[FORCE]) / reach
+            )
+            step = solve(total[free][:, free], force[:, None])[:, 0]
+            if step @ force < 0.5 + 0.002 * len(free) and iteration > 4 * bool(design.sd_positions):
+                break
+            start, before = u[free], logp
+            for _ in range(30):
+                u[free], step = start + step, step / 2
+                if (logp := self.refresh(state)) >= before:
+                    break
+            else:
+                u[free] = start
+                self.refresh(state)
+                break
+        return state, information
+
+    def _searched(self) -> tuple[Ints, Floats]:
+        """The parameters that the mode search moves, and how far each may go in a step."""
+        design = self.design
+        reach, held = np.full(self.size, 2.0), list(design.sd_positions.values())
+        # With few answers a group, the joint mode fits them exactly and sends sigma to 0.
+        grouped = [term for term in design.terms if term.coding.grouped]
+        thin = any(term.size * 8 > design.row_counts.sum() for term in grouped)
+        for term in design.terms:
+            own = design.slices[term.name]
+            if term.parameter == "location" and term.prior.lower == -np.inf or term.pooled:
+                reach[own] = 6 * (design.unit if term.parameter == "location" else 0.3)
+            if thin and term.parameter == "scale" and not term.coding.grouped:
+                held += range(own.start, own.stop)
+        return np.setdiff1d(self.positions, held), reach
+
+    def _estimate_sds(self, state: State, information: Floats) -> None:
+        """MacKay's (1992) update, kept away from 0 and from large jumps."""
+        value, precision = state.vectors[VALUE], state.vectors[PRECISION]
+        for term in self.design.terms:
+            if term.pooled:
+                own, j = self.design.slices[term.name], self.design.sd_positions[term.name]
+                reliability = np.sum(information[own] / (information[own] + precision[own]))
+                wanted = (np.sum(value[own] ** 2) + value[j] ** 2) / (reliability + 1)
+                if term.prior.upper == np.inf:
+                    state.vectors[U, j] += np.clip(np.log(wanted / value[j] ** 2) / 2, -0.3, 1.5)
+
+
+def solve(matrix: Matrix, right: Floats) -> Floats:
+    """matrix^-1 right for a positive definite matrix. Sparse ones are solved approximately."""
+    scale = matrix.diagonal()[:, None] ** -0.5
+    if not sparse.issparse(matrix):
+        return scale * np.linalg.solve(
+            matrix * scale * scale.T + 1e-13 * np.eye(len(scale)), right * scale
+        )
+    from scipy.sparse.linalg import cg
+
+    matrix = sparse.csr_array(matrix * scale * scale.T)
+    solved = [cg(matrix, column, rtol=1e-5, maxiter=500)[0] for column in (right * scale).T]
+    return scale * np.column_stack(solved)

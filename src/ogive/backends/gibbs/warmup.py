@@ -1,0 +1,209 @@
+"""Warm-up: fit the metrics, then choose each block's steps and the sweeps for each draw.
+
+All tuning is frozen before the first draw is kept, so it can cost speed but never accuracy.
+"""
+
+import math
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.backends.gibbs.blocks import one_block
+from ogive.backends.gibbs.chains import Chains
+from ogive.backends.gibbs.moves import CLIMB, EXACT, SCATTER
+from ogive.backends.gibbs.plan import FULL_ANGLE, Tuning
+from ogive.backends.gibbs.posterior import PRECISION, U
+
+_PATH = 2.2  # The whole angle of a move with several steps.
+_MOST_STEPS = 64
+_MOST_THIN = 50
+_MOST_COST = 3e7  # CDFs for each draw: past this, thinning is left to the user's `draws`.
+
+
+def warm_up(chains: Chains, least: int) -> None:
+    """Tune, and run at least `least` sweeps besides."""
+    _start(chains)
+    pooled = any(term.coding.grouped for term in chains.target.design.terms)
+    # A posterior that the mode describes well needs no more than to be checked.
+    if pooled or not _accepts_well(chains):
+        draws = _climb(chains)
+        _add_sd_moves(chains)
+        for batches in 4, 4:
+            _refit(chains, draws)
+            draws = _adapt(chains, batches, EXACT)
+            _choose_steps(chains)
+        _adapt(chains, 4, EXACT)
+        _choose_effort(chains)
+    for done in range(0, least, 50):
+        chains.explore(min(50, least - done))
+
+
+def _start(chains: Chains) -> None:
+    target = chains.target
+    mode, information = target.mode()
+    for tuning in chains.tunings:
+        tuning.fit(target, information, mode.vectors)
+    chains.states = [target.state(mode.vectors[U]) for _ in chains.streams]
+    chains.pack()
+    chains.explore(2, SCATTER)
+
+
+def _acceptance(chains: Chains, sweeps: int) -> Floats:
+    """[move, block], since the last call."""
+    total = sum(work.accepted for work in chains.works)
+    for work in chains.works:
+        work.accepted[:] = 0
+    return np.asarray(total) / (sweeps * chains.thin * len(chains.works))
+
+
+def _accepts_well(chains: Chains) -> bool:
+    _acceptance(chains, 1)
+    sweeps = _sweeps(chains, 30)
+    chains.explore(sweeps)
+    rates = _acceptance(chains, sweeps)
+    return all(rates[m, : len(chosen)].min() > 0.6 for m, (_, chosen) in enumerate(chains.parts))
+
+
+def _sweeps(chains: Chains, each_of_four: int) -> int:
+    """Fewer chains run for longer, to learn as much."""
+    return math.ceil(each_of_four * max(1, 4 / len(chains.streams)))
+
+
+def _adapt(chains: Chains, batches: int, rule: int) -> Floats:
+    """Adapt the angles, and the one-block metrics. Returns the later draws."""
+    # Where sweeps are cheap, a noisy acceptance rate is the greater cost.
+    sweeps, kept, pairs = _sweeps(chains, 8 if chains.cost > 2e4 else 30), [], []
+    for batch in range(batches):
+        chains.pack()
+        draws, secants = chains.explore(sweeps, rule)
+        kept.append(draws)
+        pairs.append(secants)
+        rates = _acceptance(chains, sweeps)
+        for m, (tuning, chosen) in enumerate(chains.parts):
+            error = rates[m, : len(chosen)] - np.where(tuning.steps[chosen] > 1, 0.85, 0.7)
+            angle = tuning.angle[chosen] * np.exp(error * 2.5 / (1 + batch / 2))
+            tuning.angle[chosen] = np.clip(angle, 1e-4, tuning.limit[chosen])
+            if len(tuning.steps) == 1 and batch == batches // 2 - 1 and rule == EXACT:
+                _fit_secants(chains, tuning, np.concatenate(pairs, axis=1)[:, :, 2 * m : 2 * m + 2])
+    chains.pack()
+    return np.concatenate(kept[batches // 3 :], axis=1)
+
+
+def _fit_secants(chains: Chains, tuning: Tuning, secants: Floats) -> None:
+    """Regress the change in force on the step: the curvature that the chains really met."""
+    width = len(tuning.metric)
+    secants = secants[..., :width].reshape(-1, 2, width)
+    step, force = secants[np.isfinite(secants).all(axis=(1, 2))].transpose(1, 0, 2)
+    if not tuning.sds(chains.target) or not len(step):
+        return
+    precision = np.mean([state.vectors[PRECISION] for state in chains.states], axis=0)
+    whole = tuning.metric[..., 0] + np.diag(precision[tuning.blocks.own[:, 0]])
+    values, vectors = np.linalg.eigh(whole / np.sqrt(np.outer(np.diag(whole), np.diag(whole))))
+    root = np.sqrt(np.diag(whole))[:, None] * vectors * np.sqrt(np.maximum(values, 1e-12))
+    missed = np.linalg.solve(root, (force - step @ tuning.metric[..., 0]).T)
+    step = step @ root
+    gram = step.T @ step
+    # The ridge keeps the old metric wherever there are too few steps to tell.
+    change = np.linalg.solve(gram + np.eye(width) * np.trace(gram) / len(step), (missed @ step).T)
+    values, vectors = np.linalg.eigh((change + change.T) / 2)
+    root = root @ vectors
+    metric = tuning.metric[..., 0] + (root * np.clip(values, -0.7, 20)) @ root.T
+    if np.linalg.eigvalsh(metric)[0] >= 0:
+        tuning.metric[..., 0] = metric
+
+
+def _climb(chains: Chains) -> Floats:
+    """Accept any clear gain until the log density stops drifting."""
+    target, before = chains.target, math.inf
+    for _ in range(12):
+        draws = _adapt(chains, 2, CLIMB)
+        logp = float(np.mean([target.refresh(state) for state in chains.states]))
+        if abs(logp - before) < 10 + 2 * math.sqrt(target.size):
+            break
+        before = logp
+        _refit(chains, draws[:, -4:])
+    return draws
+
+
+def _refit(chains: Chains, draws: Floats) -> None:
+    target, draws = chains.target, draws.reshape(-1, draws.shape[-1])
+    cost = len(target.layout.rows) * target.design.thresholds.categories.max()
+    chosen = np.linspace(len(draws) - 1, 0, int(np.clip(2e5 / (cost + 2e3), 4, 40))).astype(int)
+    information = target.information(chains.visit(draws[chosen]))
+    centre = next(chains.visit(draws.mean(axis=0)[None])).vectors
+    for tuning in chains.tunings:
+        tuning.fit(target, information, centre)
+
+
+def _add_sd_moves(chains: Chains) -> None:
+    """Given several weakly informed effects, an SD hardly moves: let it carry them too."""
+    design, moved = chains.target.design, chains.tunings[-1].blocks.own
+    for name, sd in design.sd_positions.items():
+        effects = np.arange(design.size)[design.slices[name]]
+        if sd not in moved and len(effects) > 3:
+            chains.tunings.append(Tuning.untuned(one_block(design, np.array([sd]), effects)))
+
+
+def _choose_steps(chains: Chains) -> None:
+    """A block that needs short steps takes several."""
+    for tuning in chains.tunings:
+        wanted = np.where(tuning.angle > 1.3, 1, np.ceil(_PATH / tuning.angle - 0.2))
+        _set_steps(chains, tuning, wanted)
+        tuning.limit = np.where(tuning.steps > 1, _PATH / tuning.steps, FULL_ANGLE)
+        tuning.angle = np.minimum(tuning.angle, tuning.limit)
+    chains.sort_records()
+
+
+def _set_steps(chains: Chains, tuning: Tuning, wanted: Floats) -> None:
+    if tuning is chains.tunings[0] and len(wanted) > 1:
+        wanted = 2 ** np.ceil(np.log2(wanted))  # Each number of steps is a move, so have few.
+    else:
+        wanted = np.full(len(wanted), np.ceil(np.quantile(wanted, 0.98)))
+    most = max(2, min(_MOST_STEPS, int(_MOST_COST / chains.cost * tuning.steps.mean())))
+    tuning.steps = np.minimum(wanted, most).astype(int)
+
+
+def _choose_effort(chains: Chains) -> None:
+    """Lengthen the paths of slow blocks, then thin, until draws are only mildly correlated."""
+    sweeps = _sweeps(chains, 50 if chains.cost > 2e4 else 200)
+    for attempt in range(6):
+        slowness = _slowness(chains.explore(sweeps)[0])
+        first = chains.tunings[0]
+        slow = slowness[first.blocks.own].max(axis=0)
+        estimated = np.zeros(len(slowness), bool)
+        estimated[chains.target.positions] = True
+        worst = slowness[estimated].max()
+        estimated[first.blocks.own] = False
+        lagging = slow > max(1, slowness[estimated].max(initial=0))
+        if (
+            attempt < 2
+            and len(slow) > 1
+            and lagging.any()
+            and lagging.mean() < 0.5 + (len(slow) < 50)
+        ):
+            first.limit[lagging] = np.minimum(first.limit[lagging], _PATH / 2)
+            first.angle = np.minimum(first.angle, first.limit)
+            _set_steps(chains, first, first.steps * (1 + lagging))
+            chains.sort_records()
+            chains.pack()
+            continue
+        most = max(1, min(_MOST_THIN, int(_MOST_COST / chains.cost)))
+        thin = min(most, math.ceil(chains.thin * min(worst, 6) - 0.1))
+        if thin <= chains.thin:
+            return
+        chains.thin, sweeps = thin, _sweeps(chains, 50 if chains.cost * thin > 2e4 else 200)
+        if worst < 2.5:
+            return
+
+
+def _slowness(draws: Floats) -> Floats:
+    """For each parameter, the thinning that would leave an ESS of about a quarter of the draws."""
+    variance = draws.var(axis=(0, 1)) + 1e-300
+    # The largest of many estimates is partly noise.
+    noise = math.sqrt(math.log(draws.shape[2]) / (draws.shape[0] * draws.shape[1]))
+    needs = []
+    for lag, allowed in (1, 0.6), (5, 0.2):
+        rho = 1 - np.mean((draws[:, lag:] - draws[:, :-lag]) ** 2, axis=(0, 1)) / (2 * variance)
+        rho = np.clip(rho - noise * (1 - rho * rho) * (1 if lag == 1 else 2), 1e-9, 1 - 1e-9)
+        needs.append(math.log(allowed) / np.log(rho))
+    return np.maximum(*needs)
