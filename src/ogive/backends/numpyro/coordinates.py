@@ -115,8 +115,10 @@ class Cuts:
     step: Floats
     first: Ints  # For each threshold, the first of its set. That coordinate is the anchor's value.
     anchor: Ints
+    sigmas: Ints  # [term, threshold]: the scalars that add up to the log sigma of its set.
+    log_unit: Floats  # Their sum at the start.
 
-    def constrain(self, raw: Array) -> tuple[Array, Array]:
+    def constrain(self, raw: Array, scalars: Array) -> tuple[Array, Array]:
         """All thresholds and their log Jacobian."""
         v = self.centre + self.step * raw
         if self.rule == "pinned":
@@ -127,7 +129,10 @@ class Cuts:
         is_gap = self.first != np.arange(len(v))
         log_gaps = jnp.where(is_gap, v, 0.0)
         ladder = jnp.cumsum(is_gap * jnp.exp(log_gaps))
-        return v[self.first] + (ladder - ladder[self.anchor]), log_gaps.sum()
+        # The data fix threshold / sigma, which is a curved ridge unless it is a coordinate.
+        stretch = scalars[self.sigmas].sum(axis=0) - self.log_unit
+        cuts = (v[self.first] + (ladder - ladder[self.anchor])) * jnp.exp(stretch)
+        return cuts, jnp.sum(log_gaps + stretch)
 
     def log_prior(self, cuts: Array) -> Array:
         if self.priors.family != "dirichlet":
@@ -165,15 +170,15 @@ class Coordinates(NamedTuple):
             effects.append(values.ravel())
             means = means.at[group.partner].add(group.paired * values.mean(axis=1))
             total += log_prior
-        scalars, at = (scalars - means)[:-1], 0
+        scalars, at = scalars - means * (np.arange(len(means)) < len(means) - 1), 0
         for block in self.scalars:
             total += block.priors.log_density(scalars[at : (at := at + len(block.centre))])
         cuts = jnp.asarray(self.cuts.known)
         if len(self.cuts.centre):
-            cuts, jacobian = self.cuts.constrain(raw["raw(thresholds)"])
+            cuts, jacobian = self.cuts.constrain(raw["raw(thresholds)"], scalars)
             cuts += means[-1]
             total += jacobian + self.cuts.log_prior(cuts)
-        return jnp.concatenate([scalars, *effects]), cuts, total
+        return jnp.concatenate([scalars[:-1], *effects]), cuts, total
 
 
 class _Entry(NamedTuple):
@@ -206,7 +211,7 @@ def choose(design: Design) -> tuple[Coordinates, Ints]:
     place = np.argsort(np.concatenate([every[:0], *order]))
     scalars = tuple(_scalars(entries, start) for entries in forms.values())
     effects = tuple(_effects(design, terms, place, count) for terms in groups.values())
-    return Coordinates(scalars, effects, _cuts(design, start)), place
+    return Coordinates(scalars, effects, _cuts(design, start, np.append(place, count))), place
 
 
 def _width(prior: Prior) -> float:
@@ -252,7 +257,23 @@ def _effects(design: Design, terms: list[Term], place: Ints, scalars: int) -> Ef
     return Effects(site, pooled, np.array(sd), information, mirror, partner, 1.0 * mirror.any(1))
 
 
-def _cuts(design: Design, start: Floats) -> Cuts:
+def _set_sigmas(design: Design) -> Ints:
+    """[term, threshold]: the canonical coefficient in the log sigma of a whole set, or -1."""
+    thresholds, found = design.thresholds, []
+    for term in design.terms:
+        if term.parameter == "scale" and term.x is None and not term.coding.grouped:
+            index = np.zeros(design.rows, int) if term.index is None else term.index
+            by_set = np.full(len(thresholds.categories), term.size)
+            by_set[thresholds.row_set] = index
+            if np.array_equal(by_set[thresholds.row_set], index):
+                found.append(
+                    np.where(by_set < term.size, design.slices[term.name].start + by_set, -1)
+                )
+    table = np.array(found, int).reshape(len(found), len(thresholds.categories))
+    return np.repeat(table, np.diff(thresholds.offsets), axis=1)
+
+
+def _cuts(design: Design, start: Floats, place: Ints) -> Cuts:
     thresholds = design.thresholds
     cuts = thresholds.complete(start[design.threshold_slice])
     centre, step, first, anchor = np.empty(0), np.empty(0), np.empty(0, int), np.empty(0, int)
@@ -269,4 +290,6 @@ def _cuts(design: Design, start: Floats) -> Cuts:
         centre = np.log(gaps[:-1] / gaps[-1])
         step = (hints.category_counts(design)[0][1:-2] + 4) ** -0.5
     priors, known = Priors.of([thresholds.prior], [1]), np.nan_to_num(thresholds.known)
-    return Cuts(thresholds.rule, design.link, priors, known, centre, step, first, anchor)
+    sigmas = _set_sigmas(design)
+    unit = place[sigmas], np.append(start, 0.0)[sigmas].sum(axis=0)
+    return Cuts(thresholds.rule, design.link, priors, known, centre, step, first, anchor, *unit)

@@ -146,10 +146,11 @@ def _windows(warmup: int) -> list[int]:
 
 def _target(design: Design) -> float:
     """Smaller steps where curvature varies: under an SD, or under a sigma with few answers."""
-    if any(term.pooled and term.size < 10 for term in design.terms):
-        return 0.95
     scales = (term for term in design.terms if term.parameter == "scale" and not term.pooled)
-    if any(hints.information(design, term).min() < 30 for term in scales):
+    least = min((hints.information(design, term).min() for term in scales), default=np.inf)
+    if least < 8:
+        return 0.99
+    if least < 30 or any(term.pooled and term.size < 10 for term in design.terms):
         return 0.95
     return 0.85 if design.sd_positions else 0.8
 
