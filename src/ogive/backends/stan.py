@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ogive.arrays import Floats
+from ogive.backends import hints
 from ogive.backends.base import Density, Draws, Settings, cores
 from ogive.models.design import Design
 from ogive.stan import data, program
@@ -16,16 +17,18 @@ from ogive.stan.build import executable
 from ogive.stan.runs import read_csv, run, workspace
 
 _OUTPUTS = ("coefficient", "sd", "threshold")
-_WARMUP = 1000
 _DENSE_METRIC = 50  # Warm-up is too short to estimate a larger covariance matrix well.
 _FEW_LEVELS = 10  # With fewer, a group SD is uncertain enough to leave a trace of its funnel.
+_LITTLE_INFORMATION = 25  # A log sigma known less well than this makes a funnel with its mu.
 
 
 def sample(design: Design, settings: Settings) -> Draws:
     began = time.perf_counter()
     compiled = executable(program(design), settings.progress)
     ready = time.perf_counter()
-    warmup = _WARMUP if settings.warmup is None else settings.warmup
+    # The coordinates are already scaled, so a regular posterior needs half the usual warm-up.
+    usual = 1000 if _has_funnel(design) else 500
+    warmup = usual if settings.warmup is None else settings.warmup
     arguments = _arguments(design, settings, warmup)
     # Stan derives each chain's stream from the seed and the id, wherever the chain runs.
     jobs = [[f"id={chain + 1}", *arguments] for chain in range(settings.chains)]
@@ -67,13 +70,23 @@ def density(design: Design) -> Density:
     )
 
 
+def _has_funnel(design: Design) -> bool:
+    """Whether some scale is so uncertain that the sampler must take smaller steps."""
+    scales = [term for term in design.terms if term.parameter == "scale" and not term.pooled]
+    return any(term.pooled and term.size < _FEW_LEVELS for term in design.terms) or any(
+        hints.information(design, term).min() < _LITTLE_INFORMATION for term in scales
+    )
+
+
 def _arguments(design: Design, settings: Settings, warmup: int) -> list[str]:
-    few = any(term.pooled and term.size < _FEW_LEVELS for term in design.terms)
+    # A covariance from fewer draws than parameters is singular, and each step then takes ages.
+    dense = design.size <= _DENSE_METRIC and warmup >= max(8 * design.size, 150)
+    window = max(25, 3 * design.size) if dense else 25
     return [
         *("random", f"seed={settings.seed}"),
         *("sample", f"num_samples={settings.draws}", f"num_warmup={warmup}"),
-        *("adapt", f"engaged={int(warmup > 0)}", f"delta={0.95 if few else 0.8}"),
-        *("algorithm=hmc", f"metric={'dense_e' if design.size <= _DENSE_METRIC else 'diag_e'}"),
+        *("adapt", f"engaged={int(warmup > 0)}", f"delta={0.95 if _has_funnel(design) else 0.8}"),
+        *(f"window={window}", "algorithm=hmc", f"metric={'dense_e' if dense else 'diag_e'}"),
     ]
 
 

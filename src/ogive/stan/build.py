@@ -72,6 +72,8 @@ def _toolchain(cmdstan: Path) -> tuple[list[str], dict[str, str]]:
         # headers keep any space in the folder's name away from make.
         environment["PATH"] = os.pathsep.join([str(tools), environment.get("PATH", os.defpath)])
         make = ["make", f"CXX={compilers[0].name}", "TBB_INC=../../include"]
+        # Every index comes from our own data, and the checks slow both compiling and sampling.
+        make += ["O=2", "CXXFLAGS_PROGRAM=-DSTAN_NO_RANGE_CHECKS -DEIGEN_NO_DEBUG"]
     return make, environment
 
 
