@@ -20,6 +20,10 @@ class BackendError(OgiveError):
     """A backend could not run."""
 
 
+class ConvergenceWarning(UserWarning):
+    """Numbers were taken from a fit that has not converged."""
+
+
 def listing(values: Iterable[object], most: int = 12) -> str:
     """Quote values for a message. `repr` keeps control characters off the terminal."""
     shown = [repr(str(value)) for value in values]

@@ -4,6 +4,7 @@ import secrets
 from numbers import Integral
 from typing import Any
 
+from ogive import limits
 from ogive.backends import check_backend, load_backend
 from ogive.backends.base import Settings
 from ogive.errors import ModelError
@@ -43,9 +44,21 @@ def fit(
 
 def fit_design(model: Model, design: Design, backend: str, settings: Settings) -> Fit:
     """Sample a model that is already lowered."""
+    check_room(design, settings)
     return Fit(
         model, design, load_backend(backend).sample(design, settings), backend, settings.seed
     )
+
+
+def check_room(design: Design, settings: Settings) -> None:
+    """Refuse at once a run whose draws would not fit in memory."""
+    needed = 8 * settings.chains * settings.draws * design.size
+    if needed > limits.DRAW_BYTES:
+        raise ModelError(
+            f"{settings.chains} chains of {settings.draws:,} draws of {design.size:,} parameters "
+            f"need {needed / 1e9:,.1f} GB, and the limit is {limits.DRAW_BYTES / 1e9:.0f} GB; "
+            "ask for fewer draws."
+        )
 
 
 def checked_settings(

@@ -29,7 +29,7 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
     (first, one), *others = fits.items()
     for name, other in others:
         _check_comparable(listing([first]), one.design, listing([name]), other.design)
-    loos = [fit.loo() for fit in fits.values()]
+    loos = [fit.unchecked_loo for fit in fits.values()]
     for name, loo in zip(fits, loos, strict=True):
         if not np.isfinite(loo.elpd):
             raise ModelError(f"The draws of {name!r} give some answer no probability; refit it.")

@@ -178,7 +178,7 @@ def _backend_row(run: Run) -> dict[str, Any]:
         "ess_bulk": found.ess_bulk.min(),
         "ess_tail": found.ess_tail.min(),
         "divergences": draws.divergences,
-        "elpd": run.fit.loo().elpd,
+        "elpd": run.fit.unchecked_loo.elpd,
         "seconds": draws.seconds,
         "compile_seconds": draws.compile_seconds,
         "ess_per_second": found.ess_bulk.min() / draws.seconds if draws.seconds else np.nan,

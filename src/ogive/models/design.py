@@ -140,6 +140,12 @@ class Design:
     def row_counts(self) -> Floats:
         return np.bincount(self.cells.row, self.cells.count, self.rows).astype(float)
 
+    def coefficients(self, values: Floats, term: Term) -> Floats:
+        """A term's part [..., term.size] of canonical parameters, or its constants."""
+        if term.name in self.slices:
+            return values[..., self.slices[term.name]]
+        return np.full((*values.shape[:-1], term.size), term.prior.loc)
+
     def offset(self, parameter: str, rows: Ints | slice = slice(None)) -> Floats:
         """The part of a parameter that is known, by row."""
         offset = np.zeros(len(self.thresholds.row_set[rows]))

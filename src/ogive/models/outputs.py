@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ogive.models import reference
 from ogive.models.coding import Shift
 from ogive.models.design import Design, Term
 
-_SYMBOLS = {"location": "mu", "scale": "sigma", "alpha": "alpha", "beta": "beta"}
+SYMBOLS = {"location": "mu", "scale": "sigma", "alpha": "alpha", "beta": "beta"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Output:
 def output_name(design: Design, term: Term) -> str:
     """A term that is all there is to mu or sigma goes by that name."""
     alone = sum(t.parameter == term.parameter for t in design.terms + design.constants) == 1
-    return _SYMBOLS[term.parameter] if alone and term.coding.baseline else term.name
+    return SYMBOLS[term.parameter] if alone and term.coding.baseline else term.name
 
 
 def outputs(design: Design) -> list[Output]:
@@ -75,7 +76,7 @@ def _threshold_labels(design: Design) -> list[str]:
     return [
         f"{prefix}{names[below]}|{names[above]}"
         for prefix, order in zip(prefixes, design.thresholds.levels.tolist(), strict=True)
-        for below, above in zip(order, order[1:], strict=False)
+        for below, above in pairwise(order)
         if above >= 0
     ]
 
@@ -94,7 +95,7 @@ def to_user(design: Design, values: Floats) -> Floats:
             np.exp(own, out=own)
     for term in design.terms + design.constants:
         for shift in term.coding.shifts:
-            _apply(design, user, term, shift, _coefficients(design, values, term))
+            _apply(design, user, term, shift, design.coefficients(values, term))
     return user
 
 
@@ -112,7 +113,7 @@ def from_user(design: Design, user: Floats) -> Floats:
         if term.pooled:
             values[..., design.sd_positions[term.name]] *= term.coding.spread
         for shift in term.coding.shifts:
-            _apply(design, values, term, shift, -_coefficients(design, values, term))
+            _apply(design, values, term, shift, -design.coefficients(values, term))
     return values
 
 
@@ -120,7 +121,7 @@ def named(design: Design, user: Floats) -> Mapping[str, Floats]:
     """Each output's values [..., labels] or [...], known ones included, from `to_user`'s."""
     known = {"thresholds": reference.thresholds(design, user)}
     for term in design.constants:
-        name, value = output_name(design, term), _coefficients(design, user, term)
+        name, value = output_name(design, term), design.coefficients(user, term)
         known[name] = np.exp(value) if name == "sigma" else value / term.coding.spread
     result = {}
     for output in outputs(design):
@@ -132,12 +133,6 @@ def named(design: Design, user: Floats) -> Mapping[str, Floats]:
 
 def _is_plain(design: Design, term: Term) -> bool:
     return not term.coding.parts and output_name(design, term) != "sigma"
-
-
-def _coefficients(design: Design, values: Floats, term: Term) -> Floats:
-    if term.name in design.slices:
-        return values[..., design.slices[term.name]]
-    return np.full((*values.shape[:-1], term.size), term.prior.loc)
 
 
 def _apply(design: Design, user: Floats, term: Term, shift: Shift, coefficients: Floats) -> None:

@@ -31,19 +31,39 @@ def thresholds(design: Design, values: Floats) -> Floats:
 
 def log_probability(design: Design, values: Floats, rows: Ints, y: Ints | Floats) -> Floats:
     """The log probability (or Gaussian density) of a single answer `y` at each of `rows`."""
+    return log_probability_from(design, rows, y, ingredients(design, values, rows, y))
+
+
+def ingredients(design: Design, values: Floats, rows: Ints, y: Ints | Floats) -> list[Floats]:
+    """All that an answer depends on: the predictors, then the thresholds below and above it."""
     distinct, at = np.unique(rows, return_inverse=True)
-    mu, log_sigma, *shape = (
-        predictor(design, values, parameter, distinct)[..., at] for parameter in design.parameters
-    )
+    found = [predictor(design, values, name, distinct)[..., at] for name in design.parameters]
     if design.link == "gaussian":
-        return LINKS["probit"].log_pdf((y - mu) * np.exp(-log_sigma)) - log_sigma
+        return found
+    cuts = thresholds(design, values)
+    for edge, beyond in zip(edges(design, rows, y), (-np.inf, np.inf), strict=True):
+        found.append(np.where(edge >= 0, cuts[..., edge], beyond))
+    return found
+
+
+def edges(design: Design, rows: Ints, y: Ints) -> tuple[Ints, Ints]:
+    """Which thresholds lie below and above each answer; -1 at the ends of the scale."""
     sets = design.thresholds.row_set[rows]
-    categories, above = design.thresholds.categories[sets], design.thresholds.offsets[sets] + y
-    cuts, sigma = thresholds(design, values), np.exp(log_sigma)
-    lower = np.where(y > 0, np.take(cuts, above - 1, -1, mode="clip"), -np.inf)
-    upper = np.where(y < categories - 1, np.take(cuts, above, -1, mode="clip"), np.inf)
-    lower, upper = (lower - mu) / sigma, (upper - mu) / sigma
+    above, last = design.thresholds.offsets[sets] + y, design.thresholds.categories[sets] - 1
+    return np.where(y > 0, above - 1, -1), np.where(y < last, above, -1)
+
+
+def log_probability_from(
+    design: Design, rows: Ints, y: Ints | Floats, ingredients: list[Floats]
+) -> Floats:
+    mu, log_sigma, *rest = ingredients
+    inverse = np.exp(-log_sigma)
+    if design.link == "gaussian":
+        return LINKS["probit"].log_pdf((y - mu) * inverse) - log_sigma
+    *shape, lower, upper = rest
+    lower, upper = (lower - mu) * inverse, (upper - mu) * inverse
     if design.link == "stable":
+        categories = design.thresholds.categories[design.thresholds.row_set[rows]]
         share = stable_cdf(upper, *shape) - stable_cdf(lower, *shape)
         return np.log((1 - categories * FLOOR) * share + FLOOR)
     return log_interval(design.link, lower, upper)

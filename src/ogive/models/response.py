@@ -63,6 +63,11 @@ def positions(levels: Factor) -> Floats:
     return np.arange(1.0, len(levels) + 1)
 
 
+def scores(levels: Factor) -> Floats:
+    """What each category counts for in an average: its own number, or else its place."""
+    return np.array(levels.labels, float) if levels.numeric else positions(levels)
+
+
 def _key(value: object) -> str:
     """What two spellings of one category share."""
     number = tables.as_number(value)
@@ -87,8 +92,7 @@ def _count_columns(model: Model, names: list[str], columns: list[pd.Series]) -> 
         raise ModelError("`missing` does not apply to counts(); leave that column out instead.")
     count = np.column_stack([tables.counts(column) for column in columns])
     if model.family == "gaussian":
-        y = np.array(levels.labels, float) if levels.numeric else positions(levels)
-        return Answers(names, np.broadcast_to(y, count.shape), count, Factor(()))
+        return Answers(names, np.broadcast_to(scores(levels), count.shape), count, Factor(()))
     return Answers(names, np.broadcast_to(np.arange(len(names)), count.shape), count, levels)
 
 
@@ -135,9 +139,9 @@ def _own_order(columns: list[pd.Series], missing: set[str]) -> list[object]:
     dtype = columns[0].dtype
     if all(column.dtype.kind == "b" for column in columns):
         return [False, True]
-    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
-        if all(column.dtype == dtype for column in columns):
-            return [value for value in dtype.categories if _key(value) not in missing]
+    ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+    if ordered and all(column.dtype == dtype for column in columns):
+        return [value for value in dtype.categories if _key(value) not in missing]
     return []
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.arrays import Floats, chunks
+from ogive.arrays import Floats, Ints, chunks
 from ogive.models import reference
 from ogive.models.design import Cells, Design, collapse
 from ogive.models.links import LINKS
@@ -70,18 +70,29 @@ def _draw(
 
 def draw_cells(design: Design, values: Floats, rng: np.random.Generator) -> Cells:
     """New answers from one canonical vector, as many in each row as the design has."""
-    totals = design.row_counts.astype(np.int64)
-    rows = np.arange(design.rows)
+    rows, totals = np.arange(design.rows), design.row_counts.astype(np.int64)
     if design.link == "gaussian":
         row = np.repeat(rows, totals)
-        mu, log_sigma = (reference.predictor(design, values, p, row) for p in design.parameters)
-        return collapse(row, rng.normal(mu, np.exp(log_sigma)), np.ones(len(row)))[0]
+        return collapse(row, draw_metric(design, values, row, rng), np.ones(len(row)))[0]
+    counts = draw_counts(design, values, rows, totals, rng)
+    row, y = np.nonzero(counts)
+    return Cells(row, y, counts[row, y].astype(float))
+
+
+def draw_metric(design: Design, values: Floats, rows: Ints, rng: np.random.Generator) -> Floats:
+    """One Gaussian answer for each of `rows`."""
+    mu, log_sigma = (reference.predictor(design, values, p, rows) for p in design.parameters)
+    return rng.normal(mu, np.exp(log_sigma))
+
+
+def draw_counts(
+    design: Design, values: Floats, rows: Ints, totals: Ints, rng: np.random.Generator
+) -> Ints:
+    """A histogram [row, category] of `totals` answers for each of `rows`."""
     parts = []
-    for part in chunks(design.rows, design.thresholds.categories.max()):
+    for part in chunks(len(rows), design.thresholds.categories.max()):
         shares = reference.probabilities(design, values, rows[part])
         # Reversed, so that rounding error goes to the first category, which every set has.
         shares = shares[:, ::-1] / shares.sum(axis=1, keepdims=True)
         parts.append(rng.multinomial(totals[part], shares)[:, ::-1])
-    counts = np.vstack(parts)
-    row, y = np.nonzero(counts)
-    return Cells(row, y, counts[row, y].astype(float))
+    return np.vstack(parts)

@@ -42,7 +42,7 @@ class Rows:
 def code_factors(
     parameter: str, effects: Sequence[Effect], rows: Rows, implied: bool
 ) -> list[Term]:
-    """Terms with raw numbers and no prior yet. `implied`: the thresholds stand for the intercept."""
+    """Terms with raw numbers and no prior yet. `implied`: thresholds stand for the intercept."""
     terms: list[Term] = []
     present = {effect.key for effect in effects}
     has_constant = implied and Effect(()).key in present

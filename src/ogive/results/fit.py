@@ -1,17 +1,37 @@
 """`Fit`: a labelled posterior, the same from every backend."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from ogive.arrays import Floats
+import numpy as np
+import pandas as pd
+
+from ogive.arrays import Bools, Floats
 from ogive.backends.base import Draws
+from ogive.errors import ConvergenceWarning
+from ogive.models import description
 from ogive.models.design import Design
-from ogive.models.outputs import parameter_names, to_user
+from ogive.models.outputs import outputs, parameter_names, to_user
 from ogive.models.spec import Model
+from ogive.results.diagnostics import Convergence, Diagnostics, diagnose, judge
+from ogive.results.groups import chosen_factor, groups_table
+from ogive.results.loo import Loo, loo
+from ogive.results.moments import moments_table
+from ogive.results.prediction import Prediction
+from ogive.results.sensitivity import prior_decides
+from ogive.results.tree import posterior_tree
+from ogive.text import printable, table_text
+
+if TYPE_CHECKING:
+    from xarray import DataTree
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
+    """A posterior. If it has not converged, each method that gives numbers warns of it."""
+
     model: Model
     design: Design
     draws: Draws
@@ -27,3 +47,122 @@ class Fit:
     def names(self) -> list[str]:
         """The name of each parameter in `values`."""
         return parameter_names(self.design)
+
+    @property
+    def canonical(self) -> Floats:
+        """The Design's own parameters, with the chains joined: [draw, parameter]."""
+        return self.draws.values.reshape(-1, self.design.size)
+
+    @property
+    def priors(self) -> dict[str, str]:
+        """Every prior, defaults included, in the user's units."""
+        return description.priors(self.design)
+
+    @property
+    def notes(self) -> list[str]:
+        """How the table was understood: the order of the categories, and what was dropped."""
+        return description.data_notes(self.design)
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return diagnose(self.values)
+
+    @cached_property
+    def convergence(self) -> Convergence:
+        return judge(self.diagnostics, self.names, self.draws.divergences, len(self.canonical))
+
+    @property
+    def converged(self) -> bool:
+        return self.convergence.converged
+
+    @cached_property
+    def prior_decides(self) -> Bools:
+        """For each parameter in `values`, whether the prior and not the data settles it."""
+        return prior_decides(self.design, self.canonical)
+
+    @cached_property
+    def idata(self) -> "DataTree":
+        """The draws as an ArviZ tree. `posterior["thresholds"]` includes the known ones."""
+        self.warn_if_unconverged(4)
+        attrs = {"backend": self.backend, "seed": self.seed, "converged": int(self.converged)}
+        return posterior_tree(self.design, self.values, attrs)  # type: ignore[arg-type]
+
+    def summary(self, interval: float = 0.95) -> pd.DataFrame:
+        """A row for each estimated parameter: mean, sd, interval, ESS and R-hat."""
+        self.warn_if_unconverged()
+        return self._summary(interval)
+
+    def _summary(self, interval: float) -> pd.DataFrame:
+        index, found = pd.Index(self.names, name="parameter"), self.diagnostics
+        table = moments_table(self.values.reshape(-1, len(index)), index, interval).assign(
+            ess_bulk=found.ess_bulk,
+            ess_tail=found.ess_tail,
+            r_hat=found.r_hat,
+            prior_decides=self.prior_decides,
+        )
+        order = np.concatenate([output.positions for output in outputs(self.design)])
+        return table.iloc[order[order >= 0]]
+
+    def groups(self, factor: str | None = None, interval: float = 0.95) -> pd.DataFrame:
+        """A row for each level of a factor, with the other predictors at their means.
+
+        `n` and `average` describe its answers, and `mu` and `sigma` its latent distribution.
+        `rank` goes by `mu_lower`, so that a lone five-star rating does not top the list;
+        `rank_average` goes by `average`; `rank_lower` and `rank_upper` bound its place by `mu`.
+        """
+        factor = chosen_factor(self.design, factor)
+        self.warn_if_unconverged()
+        return groups_table(self.design, self.canonical, self.prior_decides, factor, interval)
+
+    def loo(self) -> Loo:
+        """Leave-one-out cross-validation, by single answer."""
+        self.warn_if_unconverged()
+        return self.unchecked_loo
+
+    @cached_property
+    def unchecked_loo(self) -> Loo:
+        """`loo()` without the warning, for tables that show convergence beside it."""
+        return loo(self.design, self.draws.values)
+
+    def predict(self, data: Any, interval: float = 0.95) -> pd.DataFrame:
+        """For each row of `data`: each category's probability, and the expected rating.
+
+        The columns are `p_<category>` and `expected`, then the same with `_lower` and `_upper`.
+        An unseen level of a pooled term gets a new effect in each draw, shared by its rows.
+        """
+        self.warn_if_unconverged()
+        return Prediction(self.design, self.canonical, data, self.seed).table(interval)
+
+    def predict_draws(self, data: Any) -> Floats:
+        """The draws behind `predict`: [draw, row, each category and then the expected rating]."""
+        self.warn_if_unconverged()
+        return Prediction(self.design, self.canonical, data, self.seed).draws()
+
+    @property
+    def status(self) -> str:
+        """Whether the fit converged, and if not, why and what to do."""
+        if not self.converged:
+            return f"NOT CONVERGED: do not use these numbers. {' '.join(self.convergence.problems)}"
+        found = self.diagnostics
+        return (
+            f"Converged: R-hat is at most {found.r_hat.max():.3f}, and ESS at least "
+            f"{min(found.ess_bulk.min(), found.ess_tail.min()):,.0f}."
+        )
+
+    def warn_if_unconverged(self, depth: int = 3) -> None:
+        if not self.converged:
+            warnings.warn(self.status, ConvergenceWarning, stacklevel=depth)
+
+    def __repr__(self) -> str:
+        chains, draws, _ = self.draws.values.shape
+        lines = [
+            f"{self.backend}: {chains} chains of {draws:,} draws, seed {self.seed}. {self.status}",
+            *self.notes,
+            "",
+            *description.equation(self.model, self.design),
+            "",
+            "Priors:",
+            *(f"  {name}: {prior}" for name, prior in self.priors.items()),
+            "",
+        ]
+        return "\n".join([*map(printable, lines), table_text(self._summary(0.95), 80)])

@@ -10,11 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
-from numba.core import event
 from threadpoolctl import ThreadpoolController
 
 from ogive.arrays import Floats
-from ogive.backends.base import Density, Draws, Settings, cores
+from ogive.backends.base import Density, Draws, Settings, cores, timed_compilation
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.posterior import FORCE, VALUE, U
 from ogive.backends.gibbs.sweep import sweep
@@ -27,12 +26,11 @@ _blas = cache(ThreadpoolController)
 
 
 def sample(design: Design, settings: Settings) -> Draws:
-    compiling = event.TimingListener()
     one_thread = _blas().limit(limits=1)  # More would change rounding, and so the draws.
     started = time.perf_counter()
     with (
         one_thread,
-        event.install_listener("numba:compiler_lock", compiling),
+        timed_compilation() as compile_seconds,
         ThreadPoolExecutor(min(cores(), settings.chains)) as pool,
         progress_bar(settings.progress, "gibbs", settings.chains * settings.draws) as bar,
     ):
@@ -41,8 +39,7 @@ def sample(design: Design, settings: Settings) -> Draws:
         warm_up(chains, settings.warmup or 0)
         bar.set_postfix_str("")
         values = chains.sample(settings.draws, bar.update)
-    compile_seconds = compiling.duration if compiling.done else 0.0
-    return Draws(values, time.perf_counter() - started - compile_seconds, compile_seconds)
+    return Draws(values, time.perf_counter() - started - compile_seconds(), compile_seconds())
 
 
 def density(design: Design) -> Density:

@@ -1,0 +1,28 @@
+# Each target sets up what it needs: a virtual environment in .venv, and CmdStan in the user's cache.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint benchmark
+
+demo: $(VENV)/installed
+	$(BIN)/ogive demo
+
+test: $(VENV)/installed
+	$(BIN)/ogive install-stan
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/installed
+	$(BIN)/ogive install-stan
+	$(BIN)/python benchmarks/samplers.py $(ARGS)
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@

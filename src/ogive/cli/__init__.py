@@ -1,0 +1,39 @@
+"""The command line. Results go to stdout, and progress and errors to stderr."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from ogive.cli.parser import build_parser
+from ogive.errors import ConvergenceWarning, OgiveError
+
+FINE, DISAGREE, BAD_INPUT, UNDECIDED, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    options = parser.parse_args(arguments)
+    if options.command is None:
+        parser.print_help()
+        return BAD_INPUT
+    try:
+        # Imported late, so that --help loads no numeric library.
+        command = import_module(f"ogive.cli.{options.command.replace('-', '_')}")
+        with warnings.catch_warnings():
+            # Each command reports convergence itself, beside the numbers and in its exit code.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            return command.run(options)
+    except OgiveError as error:
+        print(f"ogive: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except MemoryError:
+        print("ogive: Out of memory; ask for fewer draws, or use less data.", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("ogive: Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # As with `| head`. Python would otherwise complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return INTERRUPTED

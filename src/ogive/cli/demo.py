@@ -1,0 +1,74 @@
+"""`ogive demo`: the whole job on the built-in movie ratings."""
+
+import sys
+from argparse import Namespace
+
+import pandas as pd
+
+from ogive.cli import UNDECIDED
+from ogive.cli.inputs import backends, sampling
+from ogive.cli.output import VERDICT_CODES, Output
+from ogive.comparisons.ranking import compare
+from ogive.comparisons.validation import validate
+from ogive.data import STARS, movies
+from ogive.errors import BackendError
+from ogive.models.named import heteroscedastic_probit, proportional_odds
+from ogive.results.fit import Fit
+from ogive.stan.install import install_cmdstan
+
+_READING = """\
+Both models rank by the lower end of mu's 95% interval; a positive shift is a rise from the rank
+by mean stars. A high mu with a high sigma means a divided audience, and not a better film."""
+
+
+def run(options: Namespace) -> int:
+    names, table = backends(options), movies()
+    if "stan" in names:
+        try:
+            install_cmdstan()
+        except BackendError as error:  # The other backends can still run.
+            print(f"ogive: {error}", file=sys.stderr)
+    models = {
+        "heteroscedastic probit": heteroscedastic_probit(STARS, group="Descrip"),
+        "proportional odds": proportional_odds(STARS, group="Descrip"),
+    }
+    results = {
+        name: validate(model, table, names, budget=options.budget, **sampling(options))
+        for name, model in models.items()
+    }
+    output = Output(
+        [f"284,671 Amazon ratings of {len(table)} titles, from Liddell & Kruschke (2018)."],
+        {"validation": {name: result.to_dict() for name, result in results.items()}},
+    )
+    output.text += [f"Verdict on the {name}: {r.verdict}\n{r}" for name, r in results.items()]
+    rows = {
+        name: result.backends.assign(verdict=result.verdict) for name, result in results.items()
+    }
+    output.add("verdict", pd.concat(rows, names=["model"]))
+    fits = {
+        name: next((fit for fit in result.fits.values() if fit.converged), None)
+        for name, result in results.items()
+    }
+    sound = {name: fit for name, fit in fits.items() if fit}
+    if len(sound) == len(models):
+        output.add("loo", compare(sound), "Models by leave-one-rating-out cross-validation:")
+        output.add("rankings", _rankings(*sound.values()), "The films, ranked three ways:")
+        output.text.append(_READING)
+    output.deliver(options)
+    codes = {VERDICT_CODES[result.verdict] for result in results.values()}
+    return (
+        min(codes - {0}, default=0) if len(sound) == len(models) else min(codes - {0} | {UNDECIDED})
+    )
+
+
+def _rankings(unequal: Fit, equal: Fit) -> pd.DataFrame:
+    latent, odds = unequal.groups(), equal.groups()
+    table = latent[["n", "average", "mu", "sigma"]].assign(
+        by_stars=latent["rank_average"],
+        by_odds=odds["rank"],
+        by_mu=latent["rank"],
+        odds_shift=latent["rank_average"] - odds["rank"],
+        mu_shift=latent["rank_average"] - latent["rank"],
+        prior_decides=latent["prior_decides"],
+    )
+    return table.sort_values("by_mu").rename_axis("film")

@@ -1,0 +1,101 @@
+"""From the command line's words to a table, models and settings."""
+
+from argparse import Namespace
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ogive.backends import DEFAULT_BACKENDS, check_backend
+from ogive.errors import ModelError, listing
+from ogive.models.named import heteroscedastic_probit, proportional_odds
+from ogive.models.spec import Model
+from ogive.reading import read
+
+_KEYWORDS = (
+    *("scale", "link", "thresholds", "thresholds_by", "family"),
+    *("levels", "missing", "reverse", "weights"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    table: pd.DataFrame
+    models: dict[str, Model]
+    paths: list[str]  # Every file that was read, which no output may replace.
+
+    @property
+    def model(self) -> Model:
+        if len(self.models) > 1:
+            raise ModelError(
+                f"Give one model, not {listing(self.models)}; `compare` takes several."
+            )
+        return next(iter(self.models.values()))
+
+
+def read_inputs(options: Namespace, both_named: bool = False) -> Inputs:
+    """`both_named`: --response alone stands for both named models."""
+    files, formulas, tables = list(options.model), list(options.formula), []
+    for word in options.inputs:
+        is_formula = "~" in word[1:] and not _exists(word)
+        (files if word.lower().endswith(".toml") else formulas if is_formula else tables).append(
+            word
+        )
+    if len(tables) != 1:
+        found = f", not {listing(tables)}" if tables else ""
+        raise ModelError(f"Give one table{found}; a model file must end in .toml.")
+    stems = [Path(path).stem for path in files]
+    names = stems if len(set(stems)) == len(stems) else files
+    models = {name: Model.from_toml(path) for name, path in zip(names, files, strict=True)}
+    models |= {formula: Model(formula) for formula in formulas}
+    if options.response:
+        for named in heteroscedastic_probit, proportional_odds:
+            if (
+                both_named and not models.keys() - {"heteroscedastic_probit"}
+            ) or options.proportional_odds == (named is proportional_odds):
+                models[named.__name__] = named(
+                    options.response, options.group, pooled=options.pooled
+                )
+    elif options.group or options.pooled or options.proportional_odds:
+        raise ModelError("--group, --pooled and --proportional-odds need --response; add it.")
+    if not models:
+        raise ModelError(
+            "Give a model: a formula such as 'rating ~ price', a .toml file, or --response."
+        )
+    models = {name: _with_options(model, options) for name, model in models.items()}
+    return Inputs(read(tables[0]), models, files + tables)
+
+
+def sampling(options: Namespace) -> dict[str, Any]:
+    keywords = {name: getattr(options, name) for name in ("chains", "draws", "seed")}
+    return keywords | {"progress": not options.quiet}
+
+
+def backends(options: Namespace) -> list[str]:
+    names = [name for word in options.backends or DEFAULT_BACKENDS for name in word.split(",")]
+    for name in names:
+        check_backend(name)
+    return names
+
+
+def _exists(word: str) -> bool:
+    return len(word) < 250 and Path(word).exists()
+
+
+def _with_options(model: Model, options: Namespace) -> Model:
+    given = {name: value for name in _KEYWORDS if (value := getattr(options, name)) is not None}
+    # One word such as "poor,fair,good" cannot be a whole scale, so it is a list.
+    if len(given.get("levels", ())) == 1:
+        given["levels"] = given["levels"][0].split(",")
+    priors, shape = (
+        {**model.priors, **_pairs(options.prior)},
+        {**model.shape, **_pairs(options.shape)},
+    )
+    return replace(model, priors=priors, shape=shape, **given)
+
+
+def _pairs(words: list[str]) -> dict[str, str]:
+    if wrong := [word for word in words if "=" not in word]:
+        raise ModelError(f"Write {wrong[0]!r} as NAME=VALUE, as in 'location=normal(0, 2)'.")
+    return {name.strip(): value for name, _, value in (word.rpartition("=") for word in words)}

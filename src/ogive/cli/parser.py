@@ -1,0 +1,144 @@
+"""The commands and their options."""
+
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from typing import Any, NoReturn
+
+_EXIT_CODES = "exit codes: 0 fine, 1 disagree, 2 bad input, 3 inconclusive or not converged"
+_BACKENDS = "gibbs, pymc, numpyro, stan or albert-chib"
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"ogive: {message}; see '{self.prog} --help'.\n")
+
+
+def build_parser() -> ArgumentParser:
+    parser = _Parser(
+        prog="ogive",
+        description="Bayesian models of ratings and other ordered answers.",
+        epilog=_EXIT_CODES,
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str, example: str, *groups: Any) -> ArgumentParser:
+        own = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.\n\nexample:\n  ogive {name} {example}",
+            epilog=_EXIT_CODES,
+            formatter_class=RawDescriptionHelpFormatter,
+        )
+        for add in groups:
+            add(own)
+        return own
+
+    stars = "movies.csv --response 'counts(n1:n5)' --group Descrip"
+    demo = command(
+        "demo",
+        "fit two models to 284,671 movie ratings on four backends",
+        "",
+        _sampling,
+        _backends,
+        _output,
+    )
+    demo.set_defaults(out="results", seed=1)
+
+    fit = command("fit", "fit one model", stars, _model, _sampling, _backend, _output)
+    fit.add_argument("--mle", action="store_true", help="maximum likelihood, and no sampling")
+    fit.add_argument("--groups", metavar="FACTOR", help="also rank this factor's levels")
+    fit.add_argument("--predict", metavar="FILE", help="also predict the rows of this table")
+    fit.add_argument("--loo", action="store_true", help="also cross-validate")
+
+    command(
+        "validate",
+        "say whether samplers agree on a model",
+        stars,
+        _model,
+        _sampling,
+        _backends,
+        _output,
+    )
+
+    command(
+        "compare",
+        "rank models by leave-one-out cross-validation",
+        "data.csv first.toml second.toml",
+        _model,
+        _sampling,
+        _backend,
+        _output,
+    )
+    command("install-stan", "install CmdStan, unless there is one already", "")
+    return parser
+
+
+def _model(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="the table, and the model as a .toml file or a formula such as 'rating ~ price'",
+    )
+    add = parser.add_argument_group(
+        "model", "These options also override a model file."
+    ).add_argument
+    add("--model", action="append", default=[], metavar="FILE", help="a TOML model file")
+    add("--formula", action="append", default=[], help="such as 'rating ~ price + (1 | rater)'")
+    add("--response", help="a column or 'counts(n1:n5)': fit the heteroscedastic probit to it")
+    add("--group", metavar="COLUMN", help="with --response: each level gets its own mu and sigma")
+    add("--proportional-odds", action="store_true", help="with --response: one sigma, logit link")
+    add("--pooled", action="store_true", help="with --response: shrink groups toward each other")
+    add("--scale", metavar="FORMULA", help="for log sigma")
+    add("--link", help="probit, logit, cloglog, loglog, cauchit or stable")
+    add("--thresholds", help="free, pinned or fixed")
+    add("--thresholds-by", metavar="COLUMN", help="each level has its own thresholds")
+    add("--family", help="ordinal or gaussian")
+    add("--levels", nargs="+", metavar="LEVEL", help="the categories, lowest first")
+    add("--missing", nargs="+", metavar="VALUE", help="responses that mean no answer")
+    add("--reverse", nargs="+", metavar="ITEM", help="items whose categories run the other way")
+    add("--weights", metavar="COLUMN", help="frequencies")
+    add(
+        "--prior",
+        action="append",
+        default=[],
+        metavar="NAME=PRIOR",
+        help="such as 'location=normal(0, 2)'",
+    )
+    add(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="NAME=FORMULA",
+        help="such as 'alpha=0 + film'",
+    )
+
+
+def _sampling(parser: ArgumentParser) -> None:
+    parser.add_argument("--chains", type=int, default=4, help="default: %(default)s")
+    parser.add_argument(
+        "--draws", type=int, default=1000, help="in each chain; default: %(default)s"
+    )
+    parser.add_argument("--seed", type=int, help="decides the draws")
+
+
+def _backend(parser: ArgumentParser) -> None:
+    parser.add_argument("--backend", default="gibbs", help=f"{_BACKENDS}; default: %(default)s")
+
+
+def _backends(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--backends", nargs="+", metavar="NAME", help=f"any of {_BACKENDS}; default: the first four"
+    )
+    parser.add_argument(
+        "--budget",
+        type=float,
+        default=600,
+        metavar="SECONDS",
+        help="for lengthening runs; default: %(default)s",
+    )
+
+
+def _output(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", help="write the results to this folder")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--quiet", action="store_true", help="show no progress")

@@ -1,0 +1,18 @@
+"""`ogive validate`."""
+
+from argparse import Namespace
+
+from ogive.cli.inputs import backends, read_inputs, sampling
+from ogive.cli.output import VERDICT_CODES, Output
+from ogive.comparisons.validation import validate
+
+
+def run(options: Namespace) -> int:
+    names, inputs = backends(options), read_inputs(options)
+    result = validate(inputs.model, inputs.table, names, budget=options.budget, **sampling(options))
+    notes = [note for fit in list(result.fits.values())[:1] for note in fit.notes]
+    output = Output([str(result), "\n".join(notes)], result.to_dict() | {"notes": notes})
+    output.add("backends", result.backends)
+    output.add("differences", result.differences.set_index("parameter"))
+    output.deliver(options, inputs.paths)
+    return VERDICT_CODES[result.verdict]

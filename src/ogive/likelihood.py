@@ -1,0 +1,209 @@
+"""`mle`: maximum likelihood with standard errors, to check against R's polr and clm."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from ogive.arrays import Bools, Floats, chunks
+from ogive.backends import hints
+from ogive.errors import DataError, ModelError, listing
+from ogive.models import description, reference
+from ogive.models.defaults import SHAPE_RANGES
+from ogive.models.design import Design
+from ogive.models.lowering import lower
+from ogive.models.outputs import parameter_names, to_user
+from ogive.models.spec import Model
+from ogive.models.terms import term_matrix
+from ogive.text import printable, table_text
+
+_STEP = 2e-4  # Of finite differences: errors of truncation and of rounding are both near 1e-8.
+_UNBOUNDED = 300  # A standard error of this many latent units means that there is no maximum.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mle:
+    model: Model
+    design: Design
+    coef: pd.Series  # In the user's units, under the names that a Fit uses.
+    se: pd.Series  # From the observed information. NaN for an estimate on a bound.
+    loglik: float
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.coef.count() - 2 * self.loglik
+
+    def summary(self) -> pd.DataFrame:
+        return pd.DataFrame({"estimate": self.coef, "se": self.se, "z": self.coef / self.se})
+
+    def __repr__(self) -> str:
+        lines = [
+            f"Maximum likelihood: log-likelihood {self.loglik:,.3f}, AIC {self.aic:,.3f}.",
+            *description.data_notes(self.design),
+            "",
+            *description.equation(self.model, self.design),
+            "",
+        ]
+        return "\n".join([*map(printable, lines), table_text(self.summary())])
+
+
+def mle(model: Model, data: Any) -> Mle:
+    """Maximise the likelihood of a model without group terms. Priors other than constants are unused."""
+    design = lower(model, data)
+    names = pd.Index(parameter_names(design), name="parameter")
+    _check_estimable(design)
+    surface = _Surface(design)
+    values, free = surface.maximum()
+    information = surface.derivatives(values, observed=True)[1]
+    solver = _solver(information, free, np.full(design.size, 1e-12) / surface.units**2)
+    canonical, se = np.full((2, design.size), np.nan)
+    for part in chunks(len(free), design.size, 2_000_000):
+        columns = np.zeros((len(free), part.stop - part.start))
+        columns[part] = np.eye(columns.shape[1])
+        canonical[free[part]] = np.diag(solver.solve(columns)[part])
+    if (
+        lost := ~(
+            (canonical[free] > 0) & (canonical[free] < (_UNBOUNDED * surface.units[free]) ** 2)
+        )
+    ).any():
+        raise DataError(
+            f"The likelihood has no maximum, because of separation in {listing(names[free[lost]], 6)}: "
+            "the estimates run off to infinity; use ogive.fit, whose prior keeps them finite."
+        )
+    rates = _user_rates(design, values, surface.units)[:, free]
+    for part in chunks(design.size, design.size, 2_000_000):
+        columns = rates[part].T.toarray()
+        se[part] = np.sqrt(np.sum(columns * solver.solve(columns), axis=0))
+    coef = np.where(surface.used, to_user(design, values), np.nan)
+    se[se == 0] = np.nan
+    loglik = float(reference.log_likelihood(design, values))
+    return Mle(model, design, pd.Series(coef, names), pd.Series(se, names), loglik)
+
+
+def _check_estimable(design: Design) -> None:
+    if grouped := [term.name for term in design.terms if term.coding.grouped]:
+        raise ModelError(f"`mle` cannot fit the group term {grouped[0]!r}; use ogive.fit.")
+    if design.thresholds.estimated.any():
+        for order, counts in zip(
+            design.thresholds.levels, hints.category_counts(design), strict=True
+        ):
+            if not counts.all():
+                raise DataError(
+                    f"Nobody chose {design.levels.labels[order[np.argmin(counts)]]!r}, so its "
+                    "threshold has no maximum; leave it out of `levels`, or use ogive.fit."
+                )
+
+
+def _solver(information: sparse.sparray, free: Floats, ridge: Floats) -> Any:
+    matrix = sparse.csr_array(information + sparse.diags_array(ridge))[free][:, free]
+    return splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0)
+
+
+def _user_rates(design: Design, values: Floats, units: Floats) -> sparse.csr_array:
+    """d user / d canonical."""
+    columns = []
+    for part in chunks(design.size, design.size, 2_000_000):
+        step = np.eye(part.stop - part.start, design.size, part.start) * units * 1e-4
+        change = to_user(design, values + step) - to_user(design, values - step)
+        columns.append(sparse.csc_array(change.T / (2e-4 * units[part])))
+    return sparse.hstack(columns, format="csr")
+
+
+class _Surface:
+    """The log-likelihood. A cell depends on a few ingredients, each linear in the parameters."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, cells = design, design.cells
+        self.units = np.full(design.size, design.unit)
+        self.lower, self.upper = np.full(design.size, -np.inf), np.full(design.size, np.inf)
+        rest = sparse.csr_array((len(cells), design.size - design.threshold_slice.start))
+        self.jacobians = []
+        for parameter in design.parameters:
+            blocks = [
+                term_matrix(term.size, term.index, term.x, design.rows)[cells.row]
+                if term.parameter == parameter
+                else sparse.csr_array((len(cells), term.size))
+                for term in design.terms
+            ]
+            self.jacobians.append(sparse.hstack([*blocks, rest], format="csr"))
+        if design.link != "gaussian":
+            estimated = design.thresholds.estimated
+            positions = np.where(
+                estimated, np.cumsum(estimated) - 1 + design.threshold_slice.start, design.size
+            )
+            for edge in reference.edges(design, cells.row, cells.y):
+                index = np.append(positions, design.size)[edge]
+                self.jacobians.append(term_matrix(design.size, index, None, len(cells)))
+        for term in design.terms:
+            own = design.slices[term.name]
+            self.units[own] = design.unit if term.parameter == "location" else 1.0
+            self.lower[own], self.upper[own] = SHAPE_RANGES.get(term.parameter, (-np.inf, np.inf))
+        self.used: Bools = sum(abs(jacobian).sum(axis=0) for jacobian in self.jacobians) > 0
+
+    def derivatives(self, values: Floats, observed: bool) -> tuple[Floats, sparse.sparray]:
+        """The gradient; and the observed information, or the scores' outer product, which is safer."""
+        design, cells = self.design, self.design.cells
+        centre = reference.ingredients(design, values, cells.row, cells.y)
+        width = np.exp(centre[1])
+        if design.link != "gaussian":
+            width = np.minimum(width, 10 * (centre[-1] - centre[-2]))
+        steps = [
+            _STEP * (1.0 if 0 < i < len(design.parameters) else width) for i in range(len(centre))
+        ]
+
+        def moved(sign: int, *which: int) -> Floats:
+            shifted = [x + sign * steps[i] if i in which else x for i, x in enumerate(centre)]
+            return reference.log_probability_from(design, cells.row, cells.y, shifted)
+
+        def weighted(i: int, j: int, weight: Floats) -> sparse.sparray:
+            return self.jacobians[i].T @ (self.jacobians[j] * (cells.count * weight)[:, None])
+
+        active = [i for i, jacobian in enumerate(self.jacobians) if jacobian.nnz]
+        up, down = {i: moved(1, i) for i in active}, {i: moved(-1, i) for i in active}
+        scores = sum(
+            self.jacobians[i] * ((up[i] - down[i]) / (2 * steps[i]))[:, None] for i in active
+        )
+        gradient = cells.count @ scores
+        if not observed:
+            return gradient, scores.T @ (scores * cells.count[:, None])
+        middle = 2 * moved(0)
+        bend = {i: up[i] + down[i] - middle for i in active}
+        information = -sum(weighted(i, i, bend[i] / steps[i] ** 2) for i in active)
+        for i, j in combinations(active, 2):
+            both = moved(1, i, j) + moved(-1, i, j) - middle - bend[i] - bend[j]
+            half = weighted(i, j, both / (2 * steps[i] * steps[j]))
+            information = information - half - half.T
+        return gradient, information
+
+    def maximum(self) -> tuple[Floats, Floats]:
+        """Damped Newton steps. Also returns the parameters that are neither unused nor on a bound."""
+        values, observed = hints.start(self.design), False
+        loglik = reference.log_likelihood(self.design, values)
+        for _ in range(500):
+            with np.errstate(all="ignore"):
+                gradient, information = self.derivatives(values, observed)
+            pressing = np.where(gradient > 0, values >= self.upper, values <= self.lower)
+            free = np.flatnonzero(self.used & ~pressing)
+            # Damping by the gradient keeps steps to a few units, and fades out near the maximum.
+            ridge = np.abs(gradient) / (3 * self.units + np.abs(values)) + 1e-12 / self.units**2
+            step = np.zeros(len(values))
+            step[free] = _solver(information, free, ridge).solve(gradient[free])
+            gain = step @ gradient
+            if observed and abs(gain) < 1e-9 + 1e-15 * abs(loglik):
+                return values, free
+            for halving in range(30):
+                trial = np.clip(values + step / 2**halving, self.lower, self.upper)
+                with np.errstate(all="ignore"):
+                    found = reference.log_likelihood(self.design, trial)
+                if found > loglik:
+                    values, loglik = trial, found
+                    break
+            else:
+                if observed and abs(gain) < 1e-4:  # Rounding hides any further gain.
+                    return values, free
+            observed = (halving < 3) if observed else (gain < len(free) or halving > 0)
+        raise DataError("The search for the maximum did not settle; use ogive.fit instead.")

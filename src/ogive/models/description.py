@@ -1,0 +1,72 @@
+"""A lowered model in words: its data, its equation and its priors."""
+
+from ogive.errors import listing
+from ogive.models.design import Design, Term
+from ogive.models.outputs import output_name
+from ogive.models.spec import Model
+
+_CDFS = {
+    "probit": "the normal CDF",
+    "logit": "the logistic CDF",
+    "cloglog": "1 - exp(-exp(z))",
+    "loglog": "exp(-exp(-z))",
+    "cauchit": "the Cauchy CDF",
+    "stable": "the stable CDF in the S0 form, whose scale gamma is sigma",
+}
+
+
+def data_notes(design: Design) -> list[str]:
+    """How the table was understood."""
+    notes = [f"{design.cells.count.sum():,.0f} answers in {len(design.cells):,} cells."]
+    if design.link != "gaussian":
+        notes.append(f"Categories, lowest first: {listing(design.levels.labels, 25)}.")
+    for name, lost in design.source.dropped.items():
+        wide = name == "items"
+        what = "empty answers" if wide else f"rows with an empty or missing {name!r}"
+        notes.append(f"Dropped {lost:,} {what}.")
+    return notes + ["No rows were dropped."] * (not design.source.dropped) + [*design.source.notes]
+
+
+def equation(model: Model, design: Design) -> list[str]:
+    if design.link == "gaussian":
+        lines = ["y ~ normal(mu, sigma)"]
+    else:
+        by = f" for each {design.thresholds.by!r}" * bool(design.thresholds.by)
+        lines = [
+            f"P(y <= k) = F((threshold[k] - mu) / sigma), where F is {_CDFS[design.link]}",
+            f"thresholds: {design.thresholds.rule}{by}",
+        ]
+    terms = design.terms + design.constants
+    for parameter in design.parameters:
+        names = [t.name.removeprefix(f"{parameter}.") for t in terms if t.parameter == parameter]
+        left = {"location": "mu", "scale": "log sigma"}.get(parameter, parameter)
+        lines.append(f"{left}: {' + '.join(f'({n})' if '|' in n else n for n in names) or 0}")
+    for term in terms:
+        if len(term.coding.factors) == 1 and len(term.coding.combinations) > term.size:
+            baseline = term.coding.labels(design.factors)[-1]
+            lines.append(f"{term.name} is measured against {baseline!r}.")
+    if any(term.coding.grouped and term.x is not None for term in terms):
+        lines.append("A group's effects are independent, at the mean of the numeric predictors.")
+    if model.thresholds == "free" and any(t.parameter == "scale" and t.coding.parts for t in terms):
+        lines.append("The scale's effects are measured from the mean of its numeric predictors.")
+    return lines
+
+
+def priors(design: Design) -> dict[str, str]:
+    """Each prior in the user's units, under the key that would set it."""
+    found = {}
+    if design.thresholds.estimated.any():
+        prior = design.thresholds.prior
+        found["thresholds"] = str(prior) + (", in order" if prior.family != "dirichlet" else "")
+    for term in design.terms + design.constants:
+        found[f"sd({term.name})" if term.coding.grouped else term.name] = _prior(design, term)
+    return found
+
+
+def _prior(design: Design, term: Term) -> str:
+    prior = term.prior.times(1 / term.coding.spread)
+    if term.coding.grouped and not term.pooled:
+        return f"constant({prior.scale:.4g})"
+    if output_name(design, term) == "sigma" or prior.of_sigma:
+        return f"{prior}, on {'sigma' if prior.of_sigma else 'log sigma'}"
+    return str(prior)

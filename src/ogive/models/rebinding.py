@@ -1,0 +1,105 @@
+"""A fitted Design on other rows, coded exactly as the fitted ones were."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ogive.arrays import Bools, Floats, Ints
+from ogive.errors import DataError, suggestion
+from ogive.models import table as tables
+from ogive.models.coding import Factor, distinct
+from ogive.models.design import Cells, Design, Term
+
+
+def read_rows(
+    design: Design, table: pd.DataFrame
+) -> tuple[dict[str, Floats | Ints], dict[str, Factor], Bools]:
+    """The predictors of the complete rows, the factors with any new levels, and which rows."""
+    columns, factors, complete = {}, {}, np.ones(len(table), bool)
+    for name in design.columns:
+        given = tables.column(table, name)
+        if name in design.factors:
+            codes, found = tables.factor(given)
+            known = design.factors[name]
+            labels = found.labels
+            if known.numeric:  # A column read as text may spell 12 as "12.0".
+                numbers = map(tables.as_number, labels)
+                labels = tuple(
+                    text if np.isnan(number) else tables.label(number)
+                    for text, number in zip(labels, numbers, strict=True)
+                )
+            factors[name] = Factor(tuple(dict.fromkeys(known.labels + labels)))
+            recode = pd.Index(factors[name].labels).get_indexer(pd.Index(labels))
+            columns[name] = np.append(recode, -1)[codes]
+            complete &= codes >= 0
+        else:
+            columns[name] = tables.numbers(given)
+            complete &= ~np.isnan(columns[name])
+    return {name: values[complete] for name, values in columns.items()}, factors, complete
+
+
+def rebind(
+    design: Design, columns: dict[str, Floats | Ints], factors: dict[str, Factor], rows: int
+) -> Design:
+    """The design on `rows` new rows with no cells. Group terms grow to take in unseen levels."""
+    by = design.thresholds.by
+    needed = [name for t in design.terms for name, _ in t.coding.only] + ([by] if by else [])
+    for name in needed:
+        if (unseen := columns[name] >= len(design.factors[name])).any():
+            _refuse(design, (name,), columns, factors, unseen)
+    moved = replace(
+        design,
+        terms=tuple(_term_at(design, term, columns, factors) for term in design.terms),
+        constants=tuple(_term_at(design, term, columns, factors) for term in design.constants),
+        thresholds=replace(design.thresholds, row_set=columns[by] if by else np.zeros(rows, int)),
+        factors=factors,
+        columns=columns,
+    )
+    return moved.with_cells(Cells(np.empty(0, int), np.empty(0, int), np.empty(0)))
+
+
+def with_new_effects(
+    design: Design, moved: Design, values: Floats, rng: np.random.Generator
+) -> Floats:
+    """Draws [draw, parameter] for a rebound design: each unseen group gets one new effect a draw."""
+    if moved.size == design.size:
+        return values
+    parts = []
+    for old, new in zip(design.terms, moved.terms, strict=True):
+        sd = values[:, [design.sd_positions[old.name]]] if old.pooled else old.prior.scale
+        fresh = sd * rng.standard_normal((len(values), new.size - old.size))
+        parts += [values[:, design.slices[old.name]], fresh]
+    return np.hstack([*parts, values[:, sum(term.size for term in design.terms) :]])
+
+
+def _term_at(
+    design: Design, term: Term, columns: dict[str, Floats | Ints], factors: dict[str, Factor]
+) -> Term:
+    coding = term.coding
+    if term.index is None:
+        return replace(term, x=coding.x(columns))
+    index, size = coding.lookup(columns), term.size
+    if (unseen := index < 0).any():
+        if not coding.grouped:
+            _refuse(design, coding.factors, columns, factors, unseen)
+        new, first = distinct([columns[name][unseen] for name in coding.factors])
+        index[unseen], size = size + new, size + len(first)
+    return replace(term, size=size, index=np.minimum(index, size), x=coding.x(columns))
+
+
+def _refuse(
+    design: Design,
+    names: tuple[str, ...],
+    columns: dict[str, Floats | Ints],
+    factors: dict[str, Factor],
+    unseen: Bools,
+) -> None:
+    level = ":".join(factors[name].labels[columns[name][unseen][0]] for name in names)
+    hint = (
+        suggestion(level, design.factors[names[0]].labels) if len(names) == 1 else "leave it out."
+    )
+    raise DataError(
+        f"The fit has no level {level!r} of {':'.join(names)!r}, and only a pooled term such as "
+        f"(1 | group) can predict an unseen one; {hint}"
+    )

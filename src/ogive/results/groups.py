@@ -1,0 +1,128 @@
+"""The latent distribution of each level of a factor, and the levels' ranks."""
+
+import numpy as np
+import pandas as pd
+
+from ogive.arrays import Bools, Floats, chunks
+from ogive.errors import ModelError, listing, suggestion
+from ogive.models.design import Design, Term
+from ogive.models.outputs import SYMBOLS
+from ogive.models.response import scores
+from ogive.models.terms import term_matrix
+from ogive.results.moments import moments
+from ogive.results.threads import in_threads
+
+_RANKED_DRAWS = 1000
+
+
+def chosen_factor(design: Design, name: str | None) -> str:
+    """The factor that the user means; with only one, they need not name it."""
+    if not design.factors:
+        raise ModelError("This model has no factor; add one to its formula, as in 'y ~ C(group)'.")
+    if name is None and len(design.factors) > 1:
+        raise ModelError(f"Name the factor that you want, one of {listing(design.factors)}.")
+    if name is not None and name not in design.factors:
+        raise ModelError(f"This model has no factor {name!r}; {suggestion(name, design.factors)}")
+    return name or next(iter(design.factors))
+
+
+def level_draws(
+    design: Design, values: Floats, factor: str, parameter: str, levels: slice = slice(None)
+) -> Floats:
+    """mu, sigma, alpha or beta [draw, level], with other predictors at their means.
+
+    Other factors' pooled effects are 0. mu is on the same origin as the reported thresholds.
+    """
+    every = np.arange(len(design.factors[factor]))[levels]
+    total = np.zeros((len(values), len(every)))
+    weight = design.row_counts / design.row_counts.sum()
+    for term in design.terms + design.constants:
+        if term.parameter != parameter:
+            continue
+        own = design.coefficients(values, term)
+        mean_x = 1.0 if term.x is None else term.x @ weight
+        if term.coding.factors == (factor,):
+            slot = term.coding.lookup({factor: every})
+            slot = np.where(slot < 0, term.size, np.minimum(slot, term.size))
+            total += np.take(own, slot, axis=1, mode="clip") * ((slot < term.size) * mean_x)
+        elif factor in term.coding.factors and not term.coding.grouped:
+            members = term_matrix(
+                len(design.factors[factor]), design.columns[factor], weight, design.rows
+            )
+            shares = (members.T @ term_matrix(term.size, term.index, None, design.rows)).tocsr()[
+                every
+            ]
+            total += (shares @ own.T).T * (mean_x / np.maximum(members.sum(axis=0)[every], 1e-300))
+        elif not term.coding.grouped:
+            total += (own @ (weight @ term_matrix(term.size, term.index, term.x, design.rows)))[
+                :, None
+            ]
+        for shift in term.coding.shifts:
+            if shift.target == "thresholds" and parameter == "location":
+                total -= (own[:, shift.of] @ shift.weight / term.coding.spread)[:, None]
+    return np.exp(total) if parameter == "scale" else total
+
+
+def groups_table(
+    design: Design, values: Floats, decided: Bools, factor: str, interval: float
+) -> pd.DataFrame:
+    """`values` are canonical draws [draw, parameter], and `decided` their flags."""
+    size, cells = len(design.factors[factor]), design.cells
+    level = design.columns[factor][cells.row]
+    n = np.bincount(level, cells.count, size)
+    with np.errstate(invalid="ignore"):
+        table = {
+            "n": n.astype(np.int64),
+            "average": np.bincount(level, cells.count * cell_scores(design), size) / n,
+        }
+    for parameter in design.parameters:
+        found = np.vstack(
+            [
+                moments(level_draws(design, values, factor, parameter, part), interval)
+                for part in chunks(size, len(values), 8_000_000)
+            ]
+        )
+        names = (SYMBOLS[parameter] + end for end in ("", "_sd", "_lower", "_upper"))
+        table |= dict(zip(names, found.T, strict=True))
+    result = pd.DataFrame(table, design.factors[factor].index(factor))
+    for name, column in ("rank", "mu_lower"), ("rank_average", "average"):
+        result[name] = (
+            result[column].rank(method="min", ascending=False, na_option="bottom").astype(int)
+        )
+    step = max(1, len(values) // _RANKED_DRAWS)
+    ends = moments(_rank_draws(design, values[::step], factor), interval)[:, 2:]
+    result["rank_lower"], result["rank_upper"] = np.round(ends.T).astype(int)
+    result["prior_decides"] = False
+    for term in design.terms:
+        if term.coding.factors == (factor,):
+            flagged = _levels(term)[decided[design.slices[term.name]]]
+            result.iloc[flagged, -1] = True
+    return result
+
+
+def cell_scores(design: Design) -> Floats:
+    """What each cell's answer counts for in an average. A reversed item counts reversed."""
+    if design.link == "gaussian":
+        return design.cells.y
+    order = design.thresholds.levels
+    lowest = np.where(order >= 0, order, order.shape[1]).min(axis=1)
+    return scores(design.levels)[
+        lowest[design.thresholds.row_set[design.cells.row]] + design.cells.y
+    ]
+
+
+def _levels(term: Term) -> Floats:
+    return term.coding.combinations[: term.size, 0]
+
+
+def _rank_draws(design: Design, values: Floats, factor: str) -> Floats:
+    """Each level's place by mu in each draw, the highest being 1."""
+    size = len(design.factors[factor])
+
+    def work(part: slice) -> Floats:
+        order = np.argsort(-level_draws(design, values[part], factor, "location"), axis=1)
+        ranks = np.empty(order.shape, np.int32)
+        np.put_along_axis(ranks, order, np.arange(1, size + 1), axis=1)
+        return ranks
+
+    return np.vstack(list(in_threads(work, chunks(len(values), size, 4_000_000))))

@@ -1,0 +1,113 @@
+"""`simulate`: a table of made-up answers, from given parameters or from the prior."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ogive.arrays import Floats, Ints
+from ogive.errors import ModelError, listing, suggestion
+from ogive.models import reference
+from ogive.models.design import Design
+from ogive.models.lowering import lower
+from ogive.models.outputs import from_user, named, outputs, to_user
+from ogive.models.response import response_columns
+from ogive.models.simulator import draw_counts, draw_metric, draw_prior
+from ogive.models.spec import Model
+from ogive.models.table import as_table
+
+
+def simulate(
+    model: Model,
+    data: Any,
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    seed: int | None = None,
+) -> pd.DataFrame:
+    """A copy of `data` with new answers.
+
+    Args:
+        model: What to simulate from.
+        data: The predictors. Count columns give each row's total. A single response column may
+            be absent if the model declares its `levels` or is Gaussian.
+        parameters: Values under the names in `fit.idata.posterior`, in the user's units. Group
+            effects that are left out are drawn from their SD. None draws all from the prior.
+        seed: Decides the result.
+
+    Returns:
+        The table. `attrs["parameters"]` holds the values that were used.
+    """
+    rng, table = np.random.default_rng(seed), as_table(data).copy()
+    response = model.response.spans[0][0]
+    if model.response.form == "column" and response not in table:
+        if model.levels is None and model.family != "gaussian":
+            raise ModelError(f"The data has no column {response!r}; give the model its `levels`.")
+        table[response] = np.resize(np.array(model.levels or (-1.0, 1.0), object), len(table))
+    design = lower(model, table)
+    values = (
+        draw_prior(design, 1, rng)[0] if parameters is None else _given(design, parameters, rng)
+    )
+    result = _answers(model, design, values, table, rng)
+    used = named(design, to_user(design, values))
+    result.attrs["parameters"] = {name: value.tolist() for name, value in used.items()}
+    return result
+
+
+def _given(design: Design, parameters: Mapping[str, Any], rng: np.random.Generator) -> Floats:
+    user, known = np.zeros(design.size + 1), {output.name: output for output in outputs(design)}
+    for name, value in parameters.items():
+        if name not in known:
+            raise ModelError(f"The model has no parameter {name!r}; {suggestion(name, known)}")
+        positions = known[name].positions
+        if np.size(value) not in (1, len(positions)):
+            raise ModelError(f"Give {name!r} {len(positions)} values, not {np.size(value)}.")
+        user[positions] = value
+    drawn = [t for t in design.terms if t.coding.grouped and t.name not in parameters]
+    needed = {name for name, output in known.items() if output.positions.max() >= 0}
+    if lacking := needed - set(parameters) - {term.name for term in drawn}:
+        raise ModelError(f"Give `parameters` values for {listing(sorted(lacking))} too.")
+    with np.errstate(all="ignore"):
+        values = from_user(design, user[:-1])
+        for term in drawn:
+            sd = values[design.sd_positions[term.name]] if term.pooled else term.prior.scale
+            values[design.slices[term.name]] = sd * rng.standard_normal(term.size)
+        if not np.isfinite(reference.log_prior(design, values)):
+            raise ModelError("Keep the `parameters` within their priors, with thresholds in order.")
+    return values
+
+
+def _answers(
+    model: Model, design: Design, values: Floats, table: pd.DataFrame, rng: np.random.Generator
+) -> pd.DataFrame:
+    names, source = response_columns(model, table), design.source
+    line, column = np.divmod(source.position, len(names))
+    rows, totals = design.cells.row[source.cell], source.count.astype(np.int64)
+    if model.response.form == "counts" and design.link != "gaussian":
+        counts = np.zeros((len(table), len(names)), np.int64)
+        np.add.at(counts, line, draw_counts(design, values, rows, totals, rng))
+        table[names] = counts
+        return table.assign(**({model.weights: 1} if model.weights else {}))
+    if model.response.form == "counts" or (model.weights and len(names) > 1):
+        raise ModelError("New answers would not fit this table's layout; give one answer a row.")
+    if model.weights:  # The people in one row need not give the same answer.
+        entry, y, count = _draw(design, values, rows, totals, rng)
+        return table.iloc[line[entry]].assign(**{names[0]: y, model.weights: count})
+    y = _draw(design, values, rows, totals, rng)[1]
+    for at, name in enumerate(names):
+        answers = pd.Series(y[column == at], line[column == at]).reindex(range(len(table)))
+        table[name] = answers.to_numpy()
+    return table
+
+
+def _draw(
+    design: Design, values: Floats, rows: Ints, totals: Ints, rng: np.random.Generator
+) -> tuple[Ints, Any, Ints]:
+    """(entry, answer in the user's labels, count) for each distinct answer of each entry."""
+    if design.link == "gaussian":
+        entry = np.repeat(np.arange(len(rows)), totals)
+        return entry, draw_metric(design, values, rows[entry], rng), np.ones(len(entry), int)
+    counts = draw_counts(design, values, rows, totals, rng)
+    entry, y = np.nonzero(counts)
+    level = design.thresholds.levels[design.thresholds.row_set[rows[entry]], y]
+    return entry, design.levels.index().to_numpy()[level], counts[entry, y]
