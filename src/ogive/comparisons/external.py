@@ -45,7 +45,7 @@ def read_draws(design: Design, source: Any, name: str) -> Draws:
 def _read_file(path: Path) -> Any:
     try:
         if ".csv" in map(str.lower, path.suffixes):
-            return pd.read_csv(path, float_precision="round_trip")
+            return pd.read_csv(path)
         import xarray
 
         with xarray.open_datatree(path, engine="h5netcdf") as tree:

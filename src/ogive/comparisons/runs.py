@@ -95,13 +95,17 @@ class Run:
         return max(2.0, _AGREEMENT_ESS / ess, LEAST_DRAWS / self.fit.diagnostics.draws)
 
     def affordable_draws(self, factor: float, seconds: float, held_bytes: int) -> int | None:
-        """The draws a chain to take next. If even half the factor is too dear, the run halts."""
+        """The draws a chain to take next. Without any, the run halts."""
         assert self.fit is not None
         values = self.fit.draws.values
         by_time = seconds / max(self.cost, 1e-9)
         by_memory = (_memory() / 2 - held_bytes) / (2 * values.nbytes)  # Kept in two units.
-        if min(by_time, by_memory) >= max(factor / 2, 1.5):
-            return int(np.ceil(values.shape[1] * min(factor, by_time, by_memory, _LONGEST_STEP)))
+        most = min(by_time, by_memory)
+        # One rare excursion can make the ESS far too gloomy, so a cheap second try is worth it.
+        cheap = min(by_time / 10, by_memory)
+        if (enough := most >= max(factor / 2, 1.5)) or cheap >= 4:
+            step = min(factor, most if enough else cheap, _LONGEST_STEP)
+            return int(np.ceil(values.shape[1] * step))
         needs = f"it needs at least {factor:,.0f} times the draws"
         self.halted = (
             f"{needs}, some {factor * self.cost:,.0f} s; raise the budget, or use another backend"
