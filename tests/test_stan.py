@@ -1,0 +1,194 @@
+"""What is particular to Stan: its source, its build cache and its processes."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from tables import histograms, movie_model, shared, survey
+
+import ogive
+from ogive.backends import stan
+from ogive.backends.base import Settings
+from ogive.errors import BackendError
+from ogive.stan import data, program
+from ogive.stan.build import executable
+from ogive.stan.install import find_cmdstan, install_cmdstan
+from ogive.stan.runs import read_csv, run, workspace
+
+SHORT = Settings(chains=3, draws=50, warmup=100, seed=1)
+
+
+@pytest.fixture
+def design():
+    return ogive.lower(movie_model(), histograms([10, 20, 30, 20, 10], [5, 10, 20, 40, 30]))
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """An empty folder that takes every temporary file."""
+    folder = tmp_path / "temporary"
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    return folder
+
+
+@pytest.fixture
+def no_cmdstan(tmp_path, monkeypatch):
+    monkeypatch.delenv("CMDSTAN", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("OGIVE_CACHE", str(tmp_path / "cache"))
+
+
+def fake_cmdstan(folder, release):
+    (folder / "bin").mkdir(parents=True)
+    (folder / "bin" / "stanc").touch()
+    (folder / "makefile").write_text(f"CMDSTAN_VERSION := {release}\n")
+    return folder
+
+
+def test_labels_and_sizes_never_enter_the_source(design):
+    table = survey().rename(columns={"x": "Amélie */ x"}).replace({"r1": "zebra; // }"})
+    other = ogive.lower(ogive.Model("y ~ `Amélie */ x` + f + (1 | rater)", scale="h"), table)
+    assert program(other) == program(design)
+    assert all(np.asarray(value).dtype.kind in "if" for value in data(other).values())
+
+
+def test_a_missing_cmdstan_names_the_command_and_downloads_nothing(design, no_cmdstan, tmp_path):
+    with pytest.raises(BackendError, match="`ogive install-stan`"):
+        stan.sample(design, SHORT)
+    assert not any(tmp_path.iterdir())
+
+
+def test_an_interrupted_install_is_not_used(no_cmdstan, tmp_path):
+    fake_cmdstan(tmp_path / "cache" / "cmdstan" / "bin" / "cmdstan", "2.39.0")
+    assert find_cmdstan() is None
+
+
+def test_the_users_own_cmdstan_comes_first(no_cmdstan, tmp_path, monkeypatch):
+    fake_cmdstan(tmp_path / ".cmdstan" / "cmdstan-2.9.0", "2.9.0")
+    assert find_cmdstan() is None
+    newest = fake_cmdstan(tmp_path / ".cmdstan" / "cmdstan-2.36.0", "2.36.0")
+    assert install_cmdstan() == newest
+    monkeypatch.setenv("CMDSTAN", str(fake_cmdstan(tmp_path / "named", "2.35.0")))
+    assert find_cmdstan() == tmp_path / "named"
+    monkeypatch.setenv("CMDSTAN", str(tmp_path / "nowhere"))
+    with pytest.raises(BackendError, match="nowhere"):
+        find_cmdstan()
+
+
+def test_the_cache_takes_spaces_two_builds_at_once_and_damage(tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("CMDSTAN", str(find_cmdstan()))
+    monkeypatch.setenv("OGIVE_CACHE", str(tmp_path / "my cache"))
+    source = "generated quantities { real answer = 42; }"  # The quickest to compile.
+
+    def answer(_):
+        compiled = executable(source, progress=True)
+        with workspace({}) as folder:
+            run(compiled, folder, [["sample", "algorithm=fixed_param", "num_samples=1"]])
+            return read_csv(folder / "0.csv", ["answer"], 1).item()
+
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(answer, range(2))) == [42, 42]
+    compiled = executable(source, progress=True)
+    assert compiled.is_relative_to(tmp_path / "my cache")
+    assert capfd.readouterr().err.count("compiling") == 1
+
+    compiled.write_bytes(compiled.read_bytes()[:100_000])
+    assert answer(0) == 42
+
+
+def test_failures_are_reported_with_their_cause(design):
+    with pytest.raises(BackendError, match="undeclared"):
+        executable("model { target += undeclared; }")
+    with workspace({}) as folder, pytest.raises(BackendError, match="n_coefficients"):
+        run(executable(program(design)), folder, [["sample"]])
+
+
+def test_the_seed_alone_decides_the_draws(design, monkeypatch):
+    first = stan.sample(design, SHORT).values
+    monkeypatch.setattr(stan, "cores", lambda: 1)
+    np.testing.assert_array_equal(stan.sample(design, SHORT).values, first)
+    assert not np.isin(stan.sample(design, replace(SHORT, seed=2)).values, first).any()
+    assert not np.isin(first[0], first[1:]).any()
+
+
+def test_a_fit_is_silent_and_leaves_nothing_behind(design, scratch, capfd):
+    environment = dict(os.environ)
+    stan.sample(design, SHORT)
+    assert capfd.readouterr() == ("", "")
+    stan.sample(design, replace(SHORT, progress=True))
+    out, err = capfd.readouterr()
+    assert not out and "stan" in err
+    assert os.environ == environment
+    assert not any(scratch.iterdir())
+
+
+def test_thresholds_a_billionth_apart_stay_ordered():
+    table = histograms([2e9, 0, 1e9, 1e9, 1e9])
+    design = ogive.lower(ogive.Model("counts(n1, n2, n3, n4, n5) ~ 1"), table)
+    gaps = np.diff(stan.sample(design, Settings(chains=1, draws=500)).values[0])
+    assert np.median(gaps[:, 0]) < 1e-9
+    assert gaps.min() > 0
+
+
+@pytest.mark.parametrize(("child", "cache"), [("program-", None), ("cc1plus", "empty")])
+def test_an_interrupt_leaves_no_process_or_file(child, cache, design, scratch, monkeypatch):
+    if cache:
+        monkeypatch.setenv("CMDSTAN", str(find_cmdstan()))
+        monkeypatch.setenv("OGIVE_CACHE", str(scratch.with_name(cache)))
+    else:
+        executable(program(design))
+    script = """
+import signal, ogive, pandas
+from ogive.backends import base, stan
+signal.signal(signal.SIGINT, signal.default_int_handler)
+design = ogive.lower(ogive.Model("y ~ 1"), pandas.DataFrame({"y": [1, 2, 3]}))
+stan.sample(design, base.Settings(chains=64, warmup=10**8))
+"""
+    with psutil.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as fit:
+        try:
+            deadline, children = time.monotonic() + 120, []
+            while not any(name_of(c).startswith((child, "clang")) for c in children):
+                assert fit.poll() is None and time.monotonic() < deadline
+                time.sleep(0.2)
+                children = fit.children(recursive=True)
+        finally:
+            fit.send_signal(signal.SIGINT)
+        assert b"KeyboardInterrupt" in fit.communicate(timeout=20)[1]
+    psutil.wait_procs(children, timeout=2)
+    assert not any(map(name_of, children))
+    assert not any(scratch.iterdir())
+
+
+def name_of(process):
+    """The name of a process, or nothing once it has ended."""
+    try:
+        return "" if process.status() == psutil.STATUS_ZOMBIE else process.name()
+    except psutil.NoSuchProcess:
+        return ""
+
+
+def test_the_stable_cdf_matches_the_reference_table():
+    table = pd.DataFrame({"y": [1]})
+    for x, alpha, beta, cdf in pd.read_csv(shared("reference/stable_cdf.csv")).to_numpy().tolist():
+        priors = {"alpha": f"constant({alpha})", "beta": f"constant({beta})"}
+        priors |= {"scale": "constant(0)", "location": "normal(0, 1e9)"}
+        model = ogive.Model(
+            "y ~ 1", link="stable", thresholds="fixed", levels=[1, 2], priors=priors
+        )
+        density = stan.density(ogive.lower(model, table))
+        # The location is linear in u, and one lowest answer has probability F(1.5 - location).
+        at_zero, at_one = density.to_canonical(np.array([[0.0], [1.0]]))[:, 0]
+        u = (1.5 - x - at_zero) / (at_one - at_zero)
+        share = np.exp(density.logp(np.array([[u]])).item())
+        assert (share - 1e-8) / (1 - 2e-8) == pytest.approx(cdf, abs=1e-7)
