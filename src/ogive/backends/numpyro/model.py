@@ -19,6 +19,11 @@ from ogive.models.design import Design
 _FEW = 4  # A term with up to this many coefficients is quicker as columns than as an index.
 
 
+def _take(values: Array, index: Array | Ints) -> Array:
+    """`values[index]`, without the checks on each index that would slow its gradient."""
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 class Predictor(NamedTuple):
     """One parameter of the latent distribution, unit by unit. None stands for nothing to do."""
 
@@ -34,7 +39,8 @@ class Predictor(NamedTuple):
         if self.columns is not None:
             total += values[self.columns[0]] @ self.columns[1]
         for index, x in self.indexed:
-            total += values[index] if x is None else values[index] * x
+            own = _take(values, index)
+            total += own if x is None else own * x
         return total
 
 
@@ -85,7 +91,7 @@ def _log_likelihood(bound: Bound, values: Array, cuts: Array) -> Array:
     if isinstance(data, Scores):
         squares = data.squares + data.n * (data.mean - mu) ** 2
         return -jnp.sum(squares * jnp.exp(-2 * log_sigma) / 2 + data.n * log_sigma)
-    z = (cuts[jnp.maximum(data.edges, 0)] - mu) * jnp.exp(-log_sigma)
+    z = (_take(cuts, jnp.maximum(data.edges, 0)) - mu) * jnp.exp(-log_sigma)
     if len(data.counts) == 1:
         z = jnp.where(data.edges < 0, np.array([[-np.inf], [np.inf]]), z)
     z = jnp.broadcast_to(z, (len(z), data.counts.shape[1]))

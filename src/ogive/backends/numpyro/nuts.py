@@ -31,23 +31,29 @@ _start_averaging, _average = hmc_util.dual_averaging()
 
 
 class Metric(NamedTuple):
-    """A square root of the inverse mass matrix: dense for the leading coordinates."""
+    """A square root of the inverse mass matrix.
+
+    It is dense for the leading coordinates. Each of the others leans on those, and on no other.
+    """
 
     dense: Floats
+    lean: Floats  # [leading, other]
     diagonal: Floats
 
     def colour(self, w: Array) -> Array:
-        m = len(self.dense)
-        return jnp.concatenate([self.dense @ w[:m], self.diagonal * w[m:]])
+        head = self.dense @ w[: len(self.dense)]
+        return jnp.concatenate([head, head @ self.lean + self.diagonal * w[len(head) :]])
 
     def whiten(self, u: Floats) -> Floats:
-        m = len(self.dense)
-        return np.concatenate([np.linalg.solve(self.dense, u[:m]), u[m:] / self.diagonal])
+        head, rest = np.split(u, [len(self.dense)])
+        return np.append(
+            np.linalg.solve(self.dense, head), (rest - head @ self.lean) / self.diagonal
+        )
 
     def raw_gradients(self, gradients: Floats) -> Floats:
-        m = len(self.dense)
-        head = np.linalg.solve(self.dense.T, gradients[:, :m].T).T
-        return np.hstack([head, gradients[:, m:] / self.diagonal])
+        head, rest = np.hsplit(gradients, [len(self.dense)])
+        rest = rest / self.diagonal
+        return np.hstack([np.linalg.solve(self.dense.T, head.T).T - rest @ self.lean.T, rest])
 
 
 class Chain(NamedTuple):
@@ -63,6 +69,7 @@ class Phase(NamedTuple):
     target: float
     depth: int
     tuning: bool
+    stride: int = 1
 
 
 def _kinetic(_: Array, momentum: Array) -> Array:
@@ -100,11 +107,13 @@ def _advance(chain: Chain, steps: int, phase: Phase, bound: Bound) -> tuple[Chai
         chain = Chain(key, tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad, averaging)
         u = phase.metric.colour(tree.z_proposal)
         found = jnp.where(phase.tuning, u, to_canonical(u, bound)), chain.gradient, tree.diverging
-        return chain, tuple(all_.at[i].set(one) for all_, one in zip(trace, found, strict=True))
+        return chain, tuple(
+            all_.at[i // phase.stride].set(one) for all_, one in zip(trace, found, strict=True)
+        )
 
     length = _block(size)
     trace = jnp.zeros((length, size)), jnp.zeros((length, size)), jnp.zeros(length, bool)
-    return jax.lax.fori_loop(0, steps, transition, (chain, trace))
+    return jax.lax.fori_loop(0, steps * phase.stride, transition, (chain, trace))
 
 
 def _block(size: int) -> int:
@@ -120,10 +129,15 @@ def _restart(key: Array, w: Floats, log_step: float) -> Chain:
 def _fit_metric(u: Floats, gradients: Floats, old: Metric) -> Metric:
     """The geometric mean of the draws' covariance and the inverse of the gradients'."""
     u, gradients, m = u - u.mean(axis=0), gradients - gradients.mean(axis=0), len(old.dense)
-    spread, pull = u.std(axis=0), gradients.std(axis=0)
-    if not np.all((spread > 0) & (pull > 0) & np.isfinite(spread * pull)):
+    variation = u.std(axis=0) * gradients.std(axis=0)
+    if not np.all((variation > 0) & np.isfinite(variation)):
         return old
-    scale = np.sqrt(spread / pull)
+    lean = np.zeros_like(old.lean)
+    if len(u) > 5 * m + 100:
+        lean = _lean(u[:, :m], u[:, m:], gradients[:, m:])
+        u[:, m:] -= u[:, :m] @ lean
+        gradients[:, :m] += gradients[:, m:] @ lean.T
+    scale = np.sqrt(u.std(axis=0) / gradients.std(axis=0))
 
     def covariance(a: Floats) -> Floats:
         product = a.T @ a / len(a)
@@ -132,7 +146,19 @@ def _fit_metric(u: Floats, gradients: Floats, old: Metric) -> Metric:
     root = np.linalg.cholesky(covariance(gradients[:, :m] * scale[:m]))
     values, vectors = np.linalg.eigh(root.T @ covariance(u[:, :m] / scale[:m]) @ root)
     dense = np.linalg.solve(root.T, vectors * np.maximum(values, 1e-12) ** 0.25)
-    return Metric(scale[:m, None] * dense, scale[m:])
+    return Metric(scale[:m, None] * dense, lean, scale[m:])
+
+
+def _lean(head: Floats, rest: Floats, gradients: Floats) -> Floats:
+    """Regress each conditional mode, one Newton step from the draw, on the leading coordinates.
+
+    The mode has none of the draw's own noise, which over thousands of effects would add up.
+    """
+    inverse = np.linalg.pinv(head)
+    moves, pulls = inverse @ rest, inverse @ gradients
+    return moves + pulls * (rest - head @ moves).std(axis=0) / (gradients - head @ pulls).std(
+        axis=0
+    )
 
 
 def _windows(warmup: int) -> list[int]:
@@ -142,6 +168,13 @@ def _windows(warmup: int) -> list[int]:
         windows.append(size if left >= 3 * size else left)
         left, size = left - windows[-1], size * (1 + len(windows) % 2)
     return [*windows, warmup - sum(windows)]
+
+
+def _stride(design: Design) -> int:
+    """Transitions for each draw kept: sigma mixes slowly against effects with few answers each."""
+    known = (term for term in design.terms if term.coding.grouped and not term.pooled)
+    weak = any(np.median(hints.information(design, t)) * t.prior.scale**2 < 5 for t in known)
+    return 3 if weak and any(term.parameter == "scale" for term in design.terms) else 1
 
 
 def _target(design: Design) -> float:
@@ -197,8 +230,9 @@ def run(design: Design, settings: Settings) -> Draws:
     ):
         bound = jax.device_put(bind(design))
         stops = np.cumsum([0, *map(np.prod, bound.coordinates.shapes().values())])
-        m = stops[stops <= _DENSE].max()
-        phase = Phase(Metric(np.eye(m), np.ones(design.size - m)), target, 6, True)
+        m = stops[stops <= np.clip(200_000 // design.size, 20, _DENSE)].max()
+        metric = Metric(np.eye(m), np.zeros((m, design.size - m)), np.ones(design.size - m))
+        phase = Phase(metric, target, 6, True)
         rng = np.random.default_rng(settings.seed)
         chains = [
             _restart(rng.integers(2**32, size=2, dtype=np.uint32), u, -1.0)  # type: ignore[arg-type]
@@ -210,7 +244,9 @@ def run(design: Design, settings: Settings) -> Draws:
         runner = _Runner(bound, pool, bar)
         try:
             chains, phase = _warm_up(runner, chains, phase, warmup)
-            _, values, _, diverged = runner(chains, phase, settings.draws)
+            _, values, _, diverged = runner(
+                chains, phase._replace(stride=_stride(design)), settings.draws
+            )
         finally:
             runner.stop.set()
     seconds = time.perf_counter() - began - compile_seconds

@@ -35,10 +35,11 @@ def sample(design: Design, settings: Settings) -> Draws:
     with _contained():
         compiled = _compile(design)
         compile_seconds, target = time.perf_counter() - began, _target(design)
+        stride = _stride(design)
         # Blocking, nutpie would answer Ctrl-C by returning the draws so far as if they were all.
         sampler = nutpie.sample(
             compiled,
-            draws=settings.draws,
+            draws=settings.draws * stride,
             tune=settings.warmup or (1000 if target > 0.9 else 500),
             chains=settings.chains,
             cores=min(settings.chains, cores()),
@@ -54,8 +55,8 @@ def sample(design: Design, settings: Settings) -> Draws:
         except KeyboardInterrupt:
             sampler.cancel()
             raise
-    values = trace.posterior["canonical"].values
-    divergences = int(trace.sample_stats["diverging"].values.sum())
+    values = np.ascontiguousarray(trace.posterior["canonical"].values[:, ::stride])
+    divergences = int(trace.sample_stats["diverging"].values[:, ::stride].sum())
     seconds = time.perf_counter() - began - compile_seconds
     return Draws(values, seconds, compile_seconds, divergences)
 
@@ -94,6 +95,13 @@ def _compile(design: Design) -> Any:
             pm.Deterministic("canonical", canonical, model=model)
             _compiled[design] = nutpie.compile_pymc_model(model, var_names=["canonical"])
     return _compiled[design]
+
+
+def _stride(design: Design) -> int:
+    """Transitions for each draw kept: sigma mixes slowly against effects with few answers each."""
+    known = (term for term in design.terms if term.coding.grouped and not term.pooled)
+    weak = any(np.median(hints.information(design, t)) * t.prior.scale**2 < 5 for t in known)
+    return 3 if weak and any(term.parameter == "scale" for term in design.terms) else 1
 
 
 def _target(design: Design) -> float:
