@@ -66,7 +66,7 @@ class Scalars:
 
     def constrain(self, raw: Array) -> tuple[Array, Array]:
         """The values and their log Jacobian."""
-        v = self.centre + self.step * raw
+        v = raw * self.step + self.centre
         if all(self.bounded):
             value = self.lower + (self.upper - self.lower) * jax.nn.sigmoid(v)
             return jnp.minimum(value, self.upper), jnp.sum(v - 2 * jax.nn.softplus(v))
@@ -95,7 +95,7 @@ class Effects:
 
     def constrain(self, raw: Array, scalars: Array) -> tuple[Array, Array]:
         """The effects, and their log prior with its Jacobian."""
-        sd = (scalars[self.sd] if self.pooled else self.sd)[:, None]
+        sd = jnp.asarray(scalars[self.sd] if self.pooled else self.sd)[:, None]
         ratio = 1 + sd**2 * self.information
         z = raw * jax.lax.rsqrt(ratio)
         effects = sd * (z - self.mirror * jnp.sum(self.mirror * z, axis=1, keepdims=True))
@@ -120,7 +120,7 @@ class Cuts:
 
     def constrain(self, raw: Array, scalars: Array) -> tuple[Array, Array]:
         """All thresholds and their log Jacobian."""
-        v = self.centre + self.step * raw
+        v = raw * self.step + self.centre
         if self.rule == "pinned":
             log_gaps = jax.nn.log_softmax(jnp.append(v, 0.0))
             low, high = self.known[:1], self.known[-1:]
@@ -254,7 +254,8 @@ def _effects(design: Design, terms: list[Term], place: Ints, scalars: int) -> Ef
         mirror[i] *= np.sqrt(2 / np.sum(mirror[i] ** 2))
     sd = [place[design.sd_positions[t.name]] if pooled else t.prior.scale for t in terms]
     site = f"raw({', '.join(term.name for term in terms)})"
-    return Effects(site, pooled, np.array(sd), information, mirror, partner, 1.0 * mirror.any(1))
+    paired = np.array(mirror.any(axis=1), float)
+    return Effects(site, pooled, np.array(sd), information, mirror, partner, paired)
 
 
 def _set_sigmas(design: Design) -> Ints:

@@ -95,9 +95,10 @@ def _log_likelihood(bound: Bound, values: Array, cuts: Array) -> Array:
     if len(data.counts) == 1:
         z = jnp.where(data.edges < 0, np.array([[-np.inf], [np.inf]]), z)
     z = jnp.broadcast_to(z, (len(z), data.counts.shape[1]))
+    counts = jnp.asarray(data.counts)
     if bound.link == "stable":
-        return likelihood.log_stable_intervals(z, data.counts, shape[0], shape[1], data.categories)
-    return likelihood.log_intervals(bound.link, z, data.counts)
+        return likelihood.log_stable_intervals(z, counts, shape[0], shape[1], data.categories)
+    return likelihood.log_intervals(bound.link, z, counts)
 
 
 def _raw_sites(u: Array, bound: Bound) -> dict[str, Array]:

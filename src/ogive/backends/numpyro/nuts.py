@@ -90,7 +90,7 @@ def _advance(chain: Chain, steps: int, phase: Phase, bound: Bound) -> tuple[Chai
         # One leapfrog of length zero from infinite energy evaluates a new position, and saves
         # compiling the model a second time.
         fresh = jnp.isnan(chain.energy)
-        step = jnp.exp(jnp.where(phase.tuning, *chain.averaging[:2]))
+        step = jnp.exp(jnp.where(phase.tuning, chain.averaging[0], chain.averaging[1]))
         momentum = jax.random.normal(for_momentum, (size,))
         energy = jnp.where(fresh, jnp.inf, chain.energy)
         tree = hmc_util.build_tree(

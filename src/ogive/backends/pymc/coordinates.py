@@ -79,6 +79,12 @@ def declare(design: Design) -> Parameters:
     return Parameters(values, place, cuts, canonical, pt.add(*logs))
 
 
+def _raw(names: list[str], shape: tuple[int, ...]) -> TensorVariable:
+    # nutpie splits the names of dimensions at commas, and PyMC reads colons as nested models.
+    label = " + ".join(names).replace(",", ";").replace(":", "*")
+    return pm.Flat(f"raw({label})", shape=shape)
+
+
 def _joined(parts: list[TensorVariable]) -> TensorVariable:
     return pt.concatenate(parts) if parts else pt.as_tensor(np.empty(0))
 
@@ -109,7 +115,7 @@ def _scalars(form: list[_Scalars], start: Floats, logs: list[TensorVariable]) ->
     first = start[np.concatenate([entry.positions for entry in form])]
     step = np.concatenate([entry.step for entry in form])
     lower, upper = np.array([e.prior.support for e in form for _ in e.positions], float).T
-    raw = pm.Flat(f"raw({', '.join(entry.name for entry in form)})", shape=len(first))
+    raw = _raw([entry.name for entry in form], first.shape)
     if np.isinf(lower[0]) and np.isinf(upper[0]):
         return first + step * raw
     v = raw * np.minimum(step / (first - lower) + step / (upper - first), 1.0)
@@ -169,7 +175,7 @@ def _effects(
         sd = scalars[place[[design.sd_positions[term.name] for term in batch]]][:, None]
     else:
         sd = pt.as_tensor(np.array([[term.prior.scale] for term in batch], float))
-    raw = pm.Flat(f"raw({', '.join(term.name for term in batch)})", shape=mirror.shape)
+    raw = _raw([term.name for term in batch], mirror.shape)
     ratio = 1 + sd**2 * information
     z = raw / pt.sqrt(ratio)
     logs.append(-pt.sum(z**2 + pt.log(ratio)) / 2)
@@ -245,4 +251,4 @@ def _dirichlet(design: Design, cuts: TensorVariable) -> TensorVariable:
     every = np.arange(offsets[-1])
     below, above = np.insert(every, offsets[:-1], -1), np.insert(every, offsets[1:], -1)
     cells, counts = np.column_stack([0 * below, below, above]), np.full(len(below), shape - 1.0)
-    return total + LogIntervals(design.link)(cuts, np.zeros(1), np.ones(1), cells, counts)[0]
+    return total + LogIntervals(design.link).total(cuts, np.zeros(1), np.ones(1), cells, counts)

@@ -127,7 +127,12 @@ class LogIntervals(Op):
             raise NotImplementedError("LogIntervals has first derivatives only.")
         return [cotangents[0] * each for each in outputs[1:]] + [DisconnectedType()()] * 2
 
-    L_op = pullback  # Its name in PyTensor 2.
+    def L_op(self, inputs: Any, outputs: Any, output_grads: Any) -> list:
+        """PyTensor 2's name for `pullback`."""
+        return self.pullback(inputs, outputs, output_grads)
+
+    def total(self, *inputs: Any) -> Any:
+        return self.make_node(*inputs).outputs[0]
 
 
 @register_funcify_and_cache_key(LogIntervals)

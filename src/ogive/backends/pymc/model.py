@@ -83,7 +83,9 @@ def _log_likelihood(design: Design, parameters: Parameters) -> TensorVariable:
     )
     if design.link != "stable":
         table = np.ascontiguousarray(np.column_stack([cells.row, *edges]), np.int64)
-        return LogIntervals(design.link)(parameters.cuts, mu, inverse, table, cells.count * 1.0)[0]
+        return LogIntervals(design.link).total(
+            parameters.cuts, mu, inverse, table, cells.count * 1.0
+        )
     # Each distinct edge is integrated once. The CDF at the two infinite ends follows them.
     width = len(thresholds.known)
     keys, found = np.unique((cells.row * width + edges)[edges >= 0], return_inverse=True)
