@@ -17,6 +17,7 @@ from ogive.stan.build import executable
 from ogive.stan.runs import read_csv, run, workspace
 
 _OUTPUTS = ("coefficient", "sd", "threshold")
+_USUAL_ACCEPTANCE = 0.8
 _DENSE_METRIC = 50  # Warm-up is too short to estimate a larger covariance matrix well.
 _FEW_LEVELS = 10  # With fewer, a group SD is uncertain enough to leave a trace of its funnel.
 _LITTLE_INFORMATION = 25  # A log sigma known less well than this makes a funnel with its mu.
@@ -27,13 +28,13 @@ def sample(design: Design, settings: Settings) -> Draws:
     compiled = executable(program(design), settings.progress)
     ready = time.perf_counter()
     # The coordinates are already scaled, so a regular posterior needs half the usual warm-up.
-    usual = 1000 if _has_funnel(design) else 500
+    usual = 500 if _acceptance(design) == _USUAL_ACCEPTANCE else 1000
     warmup = usual if settings.warmup is None else settings.warmup
     arguments = _arguments(design, settings, warmup)
     # Stan derives each chain's stream from the seed and the id, wherever the chain runs.
     jobs = [[f"id={chain + 1}", *arguments] for chain in range(settings.chains)]
     values, divergences = np.empty((settings.chains, settings.draws, design.size)), 0
-    total = settings.chains * (warmup + settings.draws)
+    total = settings.chains * (warmup + settings.draws * _thinning(design))
     with workspace(data(design)) as folder:
         if settings.progress:
             with tqdm(total=total, desc="stan", leave=False) as bar:
@@ -70,22 +71,32 @@ def density(design: Design) -> Density:
     )
 
 
-def _has_funnel(design: Design) -> bool:
-    """Whether some scale is so uncertain that the sampler must take smaller steps."""
+def _acceptance(design: Design) -> float:
+    """The target acceptance rate: an uncertain scale makes a funnel, which needs smaller steps."""
     scales = [term for term in design.terms if term.parameter == "scale" and not term.pooled]
-    return any(term.pooled and term.size < _FEW_LEVELS for term in design.terms) or any(
-        hints.information(design, term).min() < _LITTLE_INFORMATION for term in scales
-    )
+    least = min((hints.information(design, term).min() for term in scales), default=np.inf)
+    if least < _LITTLE_INFORMATION:
+        return 0.99
+    few = any(term.pooled and term.size < _FEW_LEVELS for term in design.terms)
+    return 0.95 if few else _USUAL_ACCEPTANCE
+
+
+def _thinning(design: Design) -> int:
+    """An item's sigma moves only as fast as all its persons do: 0.1 effective draws a step."""
+    scaled = any(term.parameter == "scale" for term in design.terms)
+    grouped = any(term.coding.grouped for term in design.terms)
+    return 3 if design.thresholds.by and scaled and grouped else 1
 
 
 def _arguments(design: Design, settings: Settings, warmup: int) -> list[str]:
     # A covariance from fewer draws than parameters is singular, and each step then takes ages.
     dense = design.size <= _DENSE_METRIC and warmup >= max(8 * design.size, 150)
     window = max(25, 3 * design.size) if dense else 25
+    thin = _thinning(design)
     return [
         *("random", f"seed={settings.seed}"),
-        *("sample", f"num_samples={settings.draws}", f"num_warmup={warmup}"),
-        *("adapt", f"engaged={int(warmup > 0)}", f"delta={0.95 if _has_funnel(design) else 0.8}"),
+        *("sample", f"num_warmup={warmup}", f"num_samples={settings.draws * thin}", f"thin={thin}"),
+        *("adapt", f"engaged={int(warmup > 0)}", f"delta={_acceptance(design)}"),
         *(f"window={window}", "algorithm=hmc", f"metric={'dense_e' if dense else 'diag_e'}"),
     ]
 
