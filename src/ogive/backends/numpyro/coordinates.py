@@ -92,15 +92,12 @@ class Effects:
     mirror: Floats  # The reflection's normal, of length sqrt(2); zero without a partner.
     partner: Ints  # A position among the scalars, or the next one for the thresholds.
     paired: Floats  # 1 with a partner, and 0 without.
-    pull: Floats  # How much of the sum a tight prior on the partner leaves to the mean.
-    loc: Floats  # The centre of that prior.
 
     def constrain(self, raw: Array, scalars: Array) -> tuple[Array, Array]:
         """The effects, and their log prior with its Jacobian."""
         sd = jnp.asarray(scalars[self.sd] if self.pooled else self.sd)[:, None]
         ratio = 1 + sd**2 * self.information
-        excess = (scalars[self.partner] - self.loc)[:, None]
-        z = raw * jax.lax.rsqrt(ratio) + self.pull * excess * sd / ratio
+        z = raw * jax.lax.rsqrt(ratio)
         effects = sd * (z - self.mirror * jnp.sum(self.mirror * z, axis=1, keepdims=True))
         return effects, -jnp.sum(z**2 + jnp.log(ratio)) / 2
 
@@ -240,7 +237,6 @@ def _effects(design: Design, terms: list[Term], place: Ints, scalars: int) -> Ef
     levels, pooled = terms[0].size, terms[0].pooled
     information = np.array([hints.information(design, term) for term in terms])
     mirror, partner = np.zeros_like(information), np.full(len(terms), scalars)
-    pull, loc = np.zeros_like(information), np.zeros(len(terms))
     priors = {term.name: term.prior for term in design.terms}
     for i, term in enumerate(terms):
         name = hints.partner(design, term)
@@ -251,17 +247,15 @@ def _effects(design: Design, terms: list[Term], place: Ints, scalars: int) -> Ef
             precision /= 4 if design.thresholds.prior.family == "dirichlet" else 1
         else:
             precision, partner[i] = _width(priors[name]) ** -2, place[design.slices[name].start]
-            loc[i] = priors[name].loc
         # The mean takes a typical level's place; each other contrast is close to its own level.
         pivot = np.argsort(information[i])[(levels - 1) // 2]
         information[i, pivot] = precision / levels
-        pull[i, pivot] = precision / levels**0.5
         mirror[i] = (np.arange(levels) == pivot) - levels**-0.5
         mirror[i] *= np.sqrt(2 / np.sum(mirror[i] ** 2))
     sd = [place[design.sd_positions[t.name]] if pooled else t.prior.scale for t in terms]
     site = f"raw({', '.join(term.name for term in terms)})"
     paired = np.array(mirror.any(axis=1), float)
-    return Effects(site, pooled, np.array(sd), information, mirror, partner, paired, pull, loc)
+    return Effects(site, pooled, np.array(sd), information, mirror, partner, paired)
 
 
 def _set_sigmas(design: Design) -> Ints:

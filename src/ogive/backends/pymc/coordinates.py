@@ -163,14 +163,12 @@ def _effects(
     precisions = {term.name: _precision(term.prior) for term in design.terms}
     precisions["thresholds"] = len(cuts.known) * (_precision(cuts.prior) or 0.25)
     information = np.array([hints.information(design, term) for term in batch])
-    mirror, pull = np.zeros_like(information), np.zeros_like(information)
-    locs = {term.name: term.prior.loc for term in design.terms}
-    for own, normal, share, partner in zip(information, mirror, pull, partners, strict=True):
+    mirror = np.zeros_like(information)
+    for own, normal, partner in zip(information, mirror, partners, strict=True):
         if partner:
             # The mean takes a typical level's place; each other contrast is near its own level.
             pivot = np.argsort(own)[(levels - 1) // 2]
             own[pivot] = precisions[partner] / levels
-            share[pivot] = own[pivot] * levels**0.5 * (partner in locs)
             normal[:] = (np.arange(levels) == pivot) - levels**-0.5
             normal /= np.sqrt(1 - levels**-0.5)
     if batch[0].pooled:
@@ -180,12 +178,6 @@ def _effects(
     raw = _raw([term.name for term in batch], mirror.shape)
     ratio = 1 + sd**2 * information
     z = raw / pt.sqrt(ratio)
-    if pull.any():  # A tight prior on the partner leaves most of the sum to the mean.
-        at = place[[design.slices[name].start if name in locs else 0 for name in partners]]
-        excess = scalars[np.where(pull.any(axis=1), at, 0)] - [
-            locs.get(n or "", 0) for n in partners
-        ]
-        z += pull * excess[:, None] * sd / ratio
     logs.append(-pt.sum(z**2 + pt.log(ratio)) / 2)
     return sd * (z - mirror * pt.sum(mirror * z, axis=1, keepdims=True))
 
