@@ -22,6 +22,14 @@ _EXPORTS = {
     "Fit": "results.fit",
     "validate": "comparisons.validation",
     "compare": "comparisons.ranking",
+    "compare_grid": "comparisons.grid",
+    "kfold": "comparisons.folds",
+    "calibrate": "comparisons.calibration",
+    "benchmark": "comparisons.timing",
+    "load": "storage",
+    "export_stan": "export",
+    "pymc_model": "export",
+    "numpyro_model": "export",
 }
 __all__ = sorted(_EXPORTS)
 

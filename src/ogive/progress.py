@@ -1,5 +1,6 @@
 """Progress on stderr."""
 
+import sys
 from typing import Any
 
 
@@ -25,4 +26,5 @@ def progress_bar(shown: bool, label: str, total: int, unit: str = "draws") -> An
         return _Silent()
     from tqdm import tqdm
 
-    return tqdm(desc=label, total=total, unit=f" {unit}", leave=False, mininterval=0.5)
+    pause = 0.5 if sys.stderr.isatty() else 15.0  # A log keeps every redraw.
+    return tqdm(desc=label, total=total, unit=f" {unit}", leave=False, mininterval=pause)

@@ -49,9 +49,55 @@ def build_parser() -> ArgumentParser:
     fit.add_argument("--predict", metavar="FILE", help="also predict the rows of this table")
     fit.add_argument("--loo", action="store_true", help="also cross-validate")
 
-    command(
+    validate = command(
         "validate",
         "say whether samplers agree on a model",
+        stars,
+        _model,
+        _chains,
+        _backends,
+        _output,
+    )
+    validate.add_argument(
+        "--draws",
+        action="append",
+        metavar="N|FILE",
+        help="the draws in each chain (default: 1000); or a netCDF or CSV file of your own sampler's draws",
+    )
+
+    compare = command(
+        "compare",
+        "rank models by cross-validation",
+        "data.csv first.toml second.toml",
+        _model,
+        _sampling,
+        _cluster,
+        _output,
+    )
+    compare.add_argument(
+        "--backends",
+        "--backend",
+        nargs="+",
+        default=["gibbs"],
+        metavar="NAME",
+        help=f"any of {_BACKENDS}; default: gibbs",
+    )
+    compare.add_argument(
+        "--refits",
+        type=int,
+        default=20,
+        metavar="N",
+        help="the most exact refits of cells with a high Pareto k, for each fit; default: %(default)s",
+    )
+    compare.add_argument("--folds", type=int, metavar="K", help="K-fold, in place of leave-one-out")
+    compare.add_argument("--fold-by", metavar="FACTOR", help="with --folds: leave out whole groups")
+    compare.add_argument(
+        "--drivers", metavar="FACTOR", help="show which groups drive the difference"
+    )
+
+    command(
+        "benchmark",
+        "time the backends on a model, and recommend one",
         stars,
         _model,
         _sampling,
@@ -59,15 +105,20 @@ def build_parser() -> ArgumentParser:
         _output,
     )
 
-    command(
-        "compare",
-        "rank models by leave-one-out cross-validation",
-        "data.csv first.toml second.toml",
+    calibrate = command(
+        "calibrate",
+        "test a backend by simulation-based calibration",
+        stars,
         _model,
-        _sampling,
         _backend,
+        _cluster,
         _output,
     )
+    calibrate.add_argument("--runs", type=int, default=200, help="default: %(default)s")
+    calibrate.add_argument("--seed", type=int, help="decides the result")
+
+    export = command("export", "write the Stan program and its data", f"{stars} --out stan", _model)
+    export.add_argument("--out", required=True, metavar="DIR", help="the folder to write")
     command("install-stan", "install CmdStan, unless there is one already", "")
     return parser
 
@@ -113,12 +164,21 @@ def _model(parser: ArgumentParser) -> None:
     )
 
 
-def _sampling(parser: ArgumentParser) -> None:
+def _chains(parser: ArgumentParser) -> None:
     parser.add_argument("--chains", type=int, default=4, help="default: %(default)s")
+    parser.add_argument("--seed", type=int, help="decides the draws")
+
+
+def _sampling(parser: ArgumentParser) -> None:
+    _chains(parser)
     parser.add_argument(
         "--draws", type=int, default=1000, help="in each chain; default: %(default)s"
     )
-    parser.add_argument("--seed", type=int, help="decides the draws")
+
+
+def _cluster(parser: ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run the fits on a Dask cluster")
+    parser.add_argument("--store", metavar="DIR", help="keep finished fits here, to resume from")
 
 
 def _backend(parser: ArgumentParser) -> None:

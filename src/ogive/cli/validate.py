@@ -9,10 +9,20 @@ from ogive.comparisons.validation import validate
 
 def run(options: Namespace) -> int:
     names, inputs = backends(options), read_inputs(options)
-    result = validate(inputs.model, inputs.table, names, budget=options.budget, **sampling(options))
+    words = options.draws or []
+    options.draws = int(([word for word in words if word.isdecimal()] or [1000])[-1])
+    external = {word: word for word in words if not word.isdecimal()}
+    result = validate(
+        inputs.model,
+        inputs.table,
+        names,
+        external=external,
+        budget=options.budget,
+        **sampling(options),
+    )
     notes = [note for fit in list(result.fits.values())[:1] for note in fit.notes]
     output = Output([str(result), "\n".join(notes)], result.to_dict() | {"notes": notes})
     output.add("backends", result.backends)
     output.add("differences", result.differences.set_index("parameter"))
-    output.deliver(options, inputs.paths)
+    output.deliver(options, inputs.paths + list(external))
     return VERDICT_CODES[result.verdict]

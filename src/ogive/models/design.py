@@ -32,7 +32,7 @@ class Term:
         """What coefficients [..., size] add at `rows`; broadcastable to [..., rows]."""
         if self.index is not None:
             index = self.index[rows]
-            coefficients = np.take(coefficients, index, axis=-1, mode="clip")
+            coefficients = coefficients[..., np.minimum(index, self.size - 1)]
             coefficients[..., index == self.size] = 0.0
         return coefficients if self.x is None else coefficients * self.x[rows]
 

@@ -44,7 +44,7 @@ def level_draws(
         if term.coding.factors == (factor,):
             slot = term.coding.lookup({factor: every})
             slot = np.where(slot < 0, term.size, np.minimum(slot, term.size))
-            total += np.take(own, slot, axis=1, mode="clip") * ((slot < term.size) * mean_x)
+            total += own[:, np.minimum(slot, term.size - 1)] * ((slot < term.size) * mean_x)
         elif factor in term.coding.factors and not term.coding.grouped:
             members = term_matrix(
                 len(design.factors[factor]), design.columns[factor], weight, design.rows

@@ -15,6 +15,7 @@ from ogive.backends.gibbs.plan import Tuning, pack
 from ogive.backends.gibbs.posterior import VALUE, State, U
 from ogive.backends.gibbs.sweep import sweep
 from ogive.backends.gibbs.target import Target
+from ogive.errors import BackendError
 from ogive.models.design import Design
 
 # Work is counted in CDFs, and never in seconds, so that a seed gives the same draws anywhere.
@@ -58,6 +59,10 @@ class Chains:
         out = np.empty((len(self.states), draws, len(every)))
         secants = np.empty((len(self.states), draws, *self.works[0].secant.shape))
         self._run(rule, U, every, out, secants.reshape(*out.shape[:2], -1), lambda _: None)
+        if not np.isfinite(out).all():
+            raise BackendError(
+                "The gibbs chains overflowed; rescale the data or tighten the priors."
+            )
         return out, secants
 
     def sample(self, draws: int, report: Callable[[int], object]) -> Floats:

@@ -53,6 +53,9 @@ _MILLS = (
     *(2.8792948631400413e-09,),
 )
 _MILLS_EVEN, _MILLS_ODD = _MILLS[-2::-2], _MILLS[::-2]
+# (1 - exp(-w)) / w, for w up to 1.
+_EXPM1_EVEN = tuple(1 / math.factorial(k + 1) for k in range(16, -1, -2))
+_EXPM1_ODD = tuple(1 / math.factorial(k + 1) for k in range(17, 0, -2))
 
 
 @exact
@@ -69,6 +72,20 @@ def _logit(z: float) -> Tail:
     return abs(z), m, m * m
 
 
+@exact
+def _cauchit(z: float) -> Tail:
+    return 0.0, math.atan2(1.0, abs(z)) / math.pi, 1 / (math.pi * (1 + z * z))
+
+
+@exact
+def _extreme(z: float, sign: float) -> Tail:
+    """cloglog; or with a sign of -1 its mirror image, loglog."""
+    w = exp(sign * z)
+    series, rest = horner(w * w, _EXPM1_EVEN) - w * horner(w * w, _EXPM1_ODD), exp(-w)
+    steep = (z > 0) == (sign > 0)
+    return w if steep else -sign * z, 1.0 if steep else series, w if steep else rest
+
+
 @routine
 def tail(link: int, z: float) -> Tail:
     if link == PROBIT:
@@ -76,12 +93,8 @@ def tail(link: int, z: float) -> Tail:
     if link == LOGIT:
         return _logit(z)
     if link == CAUCHIT:
-        return 0.0, math.atan2(1.0, abs(z)) / math.pi, 1 / (math.pi * (1 + z * z))
-    mirrored = z if link == CLOGLOG else -z
-    w = math.exp(min(max(mirrored, -700.0), 700.0))
-    if (z > 0) == (link == CLOGLOG):
-        return w, 1.0, w
-    return -mirrored, -math.expm1(-w) / w, math.exp(-w)
+        return _cauchit(z)
+    return _extreme(z, 1.0 if link == CLOGLOG else -1.0)
 
 
 @exact
@@ -100,9 +113,13 @@ def evaluate_link(link: int, n: int, z: Pointer, signed: Pointer, density: Point
     elif link == LOGIT:
         for i in range(n):
             _store(z[i], _logit(z[i]), signed, density, i)
-    else:
+    elif link == CAUCHIT:
         for i in range(n):
-            _store(z[i], tail(link, z[i]), signed, density, i)
+            _store(z[i], _cauchit(z[i]), signed, density, i)
+    else:
+        sign = 1.0 if link == CLOGLOG else -1.0
+        for i in range(n):
+            _store(z[i], _extreme(z[i], sign), signed, density, i)
 
 
 @routine

@@ -25,7 +25,7 @@ from ogive.backends.gibbs.posterior import (
     pool_squares,
     set_precision,
 )
-from ogive.backends.gibbs.priors import Priors, coordinate
+from ogive.backends.gibbs.priors import FOLDED, Priors, coordinate
 
 # Columns of Moves.table. POOLED: the metric depends on an SD. RESCALES: the block holds an SD.
 WIDTH, BLOCKS, SIZE, FIRST, LAST, STEPS, POOLED, RESCALES = range(8)
@@ -64,7 +64,7 @@ class Work(NamedTuple):
     members: Floats
     blocks: Floats
     factor: Floats  # Each move's Cholesky factors, with the diagonal inverted.
-    accepted: Floats  # [move, block]: a running count.
+    rejection: Floats  # [move, block]: a running sum of the chance of rejection.
     secant: Floats  # [2, move, width]: a one-block move's last step, and the change in its force.
 
 
@@ -253,7 +253,7 @@ def block_move(
     step, drift, kick = row(work.members, _STEP, 0), row(moves.drift, m, 0), row(moves.kick, m, 0)
     # An occasional short step frees a block from a place that is stiffer than its metric.
     length = 1 - 0.4 * rng.random() if steps > 1 else 1.0
-    if rng.random() < (0.3 if rule == CLIMB else 0.1 if steps > 1 else 0.04):
+    if rng.random() < (0.3 if rule == CLIMB else 0.1 if steps > 1 else 0.06):
         length *= 0.05 + 0.7 * rng.random()
     _begin(vectors, moves, m, scope, work)
     for i in range(width * n):
@@ -268,7 +268,7 @@ def block_move(
             _advance(priors, vectors, moves, m, scope, work)
             evaluate(layout, state, scope)
         if stage or not gathered:
-            gather(layout, vectors, state.trial if stage else state.current, scope, loglik)
+            gather(layout, state, min(stage, 1), scope, loglik)
         for b in range(n):
             logp[b] = loglik[b]
         add_priors(layout.link, priors, vectors, scope, logp)
@@ -303,10 +303,12 @@ def block_move(
         # NaN fails the first test, and so is rejected.
         keep = abs(energy[b]) < math.inf and (ratio >= 0 or ratio > -rng.standard_exponential())
         accepted[b] = keep
-        row(work.accepted, m, 0)[b] += keep
+        # At equilibrium the mean of tanh(|ratio| / 2) is that chance, and far less noisy.
+        chance = min(abs(ratio) / 2, 0.4 + abs(ratio) / 5, 1.0) if abs(ratio) < math.inf else 1.0
+        row(work.rejection, m, 0)[b] += chance if rule == EXACT else 1.0 - keep
         taken += keep
     if taken:
-        keep_trial(layout, state, scope, accepted)
+        keep_trial(layout, state, scope, accepted, taken < n)
     if taken < n:
         _restore(priors, vectors, scope, work, accepted)
         for k in range(width if n == 1 else 0):
@@ -330,9 +332,10 @@ def _restore(priors: Priors, vectors: Floats, scope: Scope, work: Work, accepted
 
 
 @routine
-def _sd_logp(prior: Pointer, u: float, size: int, squares: float) -> float:
-    sd, _, logp, _, _ = coordinate(prior, u)
-    return logp - size * math.log(sd) - squares / (2 * sd * sd)
+def _sd_logp(prior: Pointer, t: float, size: int, squares: float) -> float:
+    """In t, which is the SD's logarithm, or its u if it is bounded."""
+    sd, _, logp, _, _ = coordinate(prior, math.exp(t) if prior[FOLDED] else t)
+    return logp + t * prior[FOLDED] - size * math.log(sd) - squares / (2 * sd * sd)
 
 
 @inline
@@ -340,16 +343,16 @@ def sd_move(priors: Priors, vectors: Floats, kind: int, rng: np.random.Generator
     """Draw an SD given its coefficients, by slice sampling with a fixed interval (Neal 2003)."""
     size, squares = pool_squares(priors, vectors, kind)
     j, prior = priors.pools[kind, 0], row(priors.table, kind, 0)
-    u = vectors[U, j]
-    level = _sd_logp(prior, u, size, squares) - rng.standard_exponential()
+    t = math.log(vectors[VALUE, j]) if prior[FOLDED] else vectors[U, j]
+    level = _sd_logp(prior, t, size, squares) - rng.standard_exponential()
     width = 12 / math.sqrt(size)
-    low = u - width * rng.random()
+    low = t - width * rng.random()
     high = low + width
     for _ in range(100):
         proposal = low + (high - low) * rng.random()
         if _sd_logp(prior, proposal, size, squares) > level:
-            vectors[U, j] = proposal
-            vectors[VALUE, j], vectors[RATE, j], _, _, _ = coordinate(prior, proposal)
+            vectors[U, j] = math.exp(proposal) if prior[FOLDED] else proposal
+            vectors[VALUE, j], vectors[RATE, j], _, _, _ = coordinate(prior, vectors[U, j])
             set_precision(priors, vectors, kind)
             return
-        low, high = (proposal, high) if proposal < u else (low, proposal)
+        low, high = (proposal, high) if proposal < t else (low, proposal)

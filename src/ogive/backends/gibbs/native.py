@@ -5,6 +5,8 @@ polynomials, good to a few units in the last place.
 """
 
 import math
+import zlib
+from pathlib import Path
 from typing import Any
 
 from numba import njit, types
@@ -16,11 +18,19 @@ Pointer = Any  # To the elements of a contiguous array, from `at` or `row`.
 # their meaning: a proposal that produces one must be rejected.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+_COMPILED = ("native", "links", "stable", "layout", "segment", "priors", "posterior", "moves")
 _SUMS = {"contract", "reassoc", "nsz"}
-entry = njit(cache=True, nogil=True, fastmath=_SUMS, **_OPTIONS)
 routine = njit(fastmath=_SUMS, **_INNER)
 inline = njit(forceinline=True, fastmath=_SUMS, **_INNER)
 exact = njit(forceinline=True, fastmath={"contract"}, **_INNER)  # Sums keep their order.
+
+
+def entry(function: Any) -> Any:
+    """Compile a function for Python to call, and keep the result on disk."""
+    # Numba renews its cache only when the function's own file changes, so name it after them all.
+    files = (Path(__file__).with_name(f"{name}.py") for name in _COMPILED)
+    function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, files))):08x}"
+    return njit(cache=True, nogil=True, fastmath=_SUMS, **_OPTIONS)(function)
 
 
 @intrinsic
@@ -51,16 +61,6 @@ def _reinterpret(_: Any, value: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(result))
 
     return result(value), generate
-
-
-@intrinsic
-def select(_: Any, condition: Any, yes: Any, no: Any) -> Any:
-    """A choice without a branch."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(*args)
-
-    return types.float64(types.boolean, types.float64, types.float64), generate
 
 
 @exact

@@ -8,7 +8,7 @@ from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs import layout as columns
 from ogive.backends.gibbs.blocks import Blocks
 from ogive.backends.gibbs.moves import Moves
-from ogive.backends.gibbs.posterior import PRECISION, U
+from ogive.backends.gibbs.posterior import PRECISION, RATE, VALUE, U
 from ogive.backends.gibbs.target import Matrix, Target, solve
 
 # Past a quarter turn, successive draws are negatively correlated, which offsets rejections.
@@ -63,7 +63,8 @@ class Tuning:
             )
         for k, effects in self.sds(target):
             reliability = self.information[effects] / total[effects]
-            self.metric[k, k] += np.sum(2 * reliability**2 + 0.2 * reliability * (1 - reliability))
+            of_log = np.sum(2 * reliability**2 + 0.2 * reliability * (1 - reliability)) + 1
+            self.metric[k, k] += of_log * (centre[RATE, own[k, 0]] / centre[VALUE, own[k, 0]]) ** 2
 
     def sds(self, target: Target) -> list[tuple[int, Ints]]:
         """Each own parameter that is an SD, and where its effects are among the carried."""

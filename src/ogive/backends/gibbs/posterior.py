@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs import layout as columns
 from ogive.backends.gibbs.layout import Layout
-from ogive.backends.gibbs.native import Pointer, at, inline, routine, row, select
+from ogive.backends.gibbs.native import Pointer, at, inline, routine, row
 from ogive.backends.gibbs.priors import (
     LEADER,
     NORMAL,
@@ -20,7 +20,7 @@ from ogive.backends.gibbs.priors import (
 from ogive.backends.gibbs.segment import SCRATCH, evaluate_segment
 
 # Rows of State.vectors, each with an entry for every parameter. CHANGE is the value less the one
-# that State.current was computed at. SLOPE is the likelihood's derivative in the value, FORCE the
+# that the current table was computed at. SLOPE is the likelihood's derivative in the value, FORCE the
 # posterior's in u, and RATE the value's in u.
 U, VALUE, CHANGE, PRECISION, SLOPE, FORCE, RATE = range(7)
 
@@ -29,8 +29,8 @@ class State(NamedTuple):
     """One chain's position, and its working memory."""
 
     vectors: Floats
-    current: Floats  # The table of segment.py at the accepted position.
-    trial: Floats
+    tables: Floats  # Two tables of segment.py, one above the other.
+    side: Ints  # For each segment, which table is the current one; the other is the trial.
     scratch: Floats
 
 
@@ -56,8 +56,14 @@ def new_state(layout: Layout, priors: Priors, u: Floats) -> State:
         1,
     )
     edges = max(2, layout.segments[:, columns.EDGES].max(initial=0))
-    shape = 2 * layout.predictors + 1 + edges, len(layout.rows) | 8
-    return State(vectors, np.zeros(shape), np.zeros(shape), np.zeros(SCRATCH))
+    tables = np.zeros((2 * (2 * layout.predictors + 1 + edges), len(layout.rows) | 8))
+    return State(vectors, tables, np.zeros(len(layout.segments), np.int64), np.zeros(SCRATCH))
+
+
+@inline
+def table_of(state: State, s: int, trial: int, start: int) -> Pointer:
+    """Segment s's current or trial table, from record `start`."""
+    return row(state.tables, (at(state.side, 0)[s] ^ trial) * (len(state.tables) >> 1), start)
 
 
 @inline
@@ -90,19 +96,20 @@ def constrain(priors: Priors, vectors: Floats, members: Pointer, size: int) -> N
 @inline
 def evaluate(layout: Layout, state: State, scope: Scope) -> None:
     """Fill the trial table, moving the predictors by CHANGE from the current one."""
-    change = row(state.vectors, CHANGE, 0)
+    change, stride = row(state.vectors, CHANGE, 0), state.tables.shape[1]
     for s in range(scope.first, scope.last):
         segment = row(layout.segments, s, 0)
         start = segment[columns.START]
         n = segment[columns.STOP] - start
+        current, trial = table_of(state, s, 0, start), table_of(state, s, 1, start)
         for p in range(layout.predictors):
-            new, old = row(state.trial, p, start), row(state.current, p, start)
+            new, old = at(trial, p * stride), at(current, p * stride)
             for i in range(n):
                 new[i] = old[i]
         for t in range(len(layout.terms)):
             if scope.terms[t]:
                 term, shared = row(layout.terms, t, 0), row(layout.shared, s, 0)[t]
-                new = row(state.trial, term[columns.PREDICTOR], start)
+                new = at(trial, term[columns.PREDICTOR] * stride)
                 x = row(layout.x, term[columns.X], start)
                 index = row(layout.index, term[columns.INDEX], start)
                 _add_term(n, new, change, shared, index, x, term[columns.X] >= 0)
@@ -116,8 +123,8 @@ def evaluate(layout: Layout, state: State, scope: Scope) -> None:
             segment[columns.ABOVE],
             segment[columns.SET_EDGES] + 1,
             at(layout.counts, segment[columns.COUNTS]),
-            row(state.trial, 0, start),
-            state.trial.shape[1],
+            trial,
+            stride,
             at(state.scratch, 0),
         )
 
@@ -144,9 +151,9 @@ def _total(n: int, values: Pointer) -> float:
 
 
 @inline
-def gather(layout: Layout, vectors: Floats, table: Floats, scope: Scope, loglik: Pointer) -> None:
+def gather(layout: Layout, state: State, trial: int, scope: Scope, loglik: Pointer) -> None:
     """Sum a table into each block's log-likelihood and each member's SLOPE."""
-    slope, predictors = row(vectors, SLOPE, 0), layout.predictors
+    slope, stride = row(state.vectors, SLOPE, 0), state.tables.shape[1]
     for i in range(scope.size):
         slope[scope.members[i]] = 0.0
     for b in range(scope.blocks):
@@ -155,7 +162,8 @@ def gather(layout: Layout, vectors: Floats, table: Floats, scope: Scope, loglik:
         segment = row(layout.segments, s, 0)
         start = segment[columns.START]
         n = segment[columns.STOP] - start
-        own, block = row(table, predictors, start), at(scope.record_block, start)
+        table = at(table_of(state, s, trial, start), layout.predictors * stride)
+        own, block = table, at(scope.record_block, start)
         if scope.blocks == 1:
             loglik[0] += _total(n, own)
         else:
@@ -165,7 +173,7 @@ def gather(layout: Layout, vectors: Floats, table: Floats, scope: Scope, loglik:
             if not scope.terms[t]:
                 continue
             term, shared = row(layout.terms, t, 0), row(layout.shared, s, 0)[t]
-            own = row(table, predictors + 1 + term[columns.PREDICTOR], start)
+            own = at(table, (1 + term[columns.PREDICTOR]) * stride)
             x, has_x = row(layout.x, term[columns.X], start), term[columns.X] >= 0
             if shared < 0:
                 index = row(layout.index, term[columns.INDEX], start)
@@ -181,7 +189,7 @@ def gather(layout: Layout, vectors: Floats, table: Floats, scope: Scope, loglik:
         if scope.terms[len(layout.terms)]:
             for e in range(segment[columns.EDGES]):
                 slope[segment[columns.FIRST] + e] += _total(
-                    n, row(table, 2 * predictors + 1 + e, start)
+                    n, at(table, (layout.predictors + 1 + e) * stride)
                 )
 
 
@@ -228,16 +236,17 @@ def add_priors(link: int, priors: Priors, vectors: Floats, scope: Scope, logp: P
 
 
 @inline
-def keep_trial(layout: Layout, state: State, scope: Scope, accepted: Pointer) -> None:
-    """Copy the accepted blocks' records from the trial table to the current one."""
-    mask = at(state.scratch, 0)
+def keep_trial(
+    layout: Layout, state: State, scope: Scope, accepted: Pointer, some_rejected: bool
+) -> None:
+    """Make the trial table the current one, after copying back the rejected blocks' records."""
+    stride = state.tables.shape[1]
     for s in range(scope.first, scope.last):
         segment = row(layout.segments, s, 0)
         start = segment[columns.START]
-        n = segment[columns.STOP] - start
-        for i in range(n):
-            mask[i] = accepted[scope.record_block[start + i]] if scope.blocks > 1 else accepted[0]
-        for q in range(2 * layout.predictors + 1 + segment[columns.EDGES]):
-            new, old = row(state.trial, q, start), row(state.current, q, start)
-            for i in range(n):
-                old[i] = select(mask[i] > 0, new[i], old[i])
+        current, trial = table_of(state, s, 0, start), table_of(state, s, 1, start)
+        for i in range(segment[columns.STOP] - start if some_rejected else 0):
+            if not accepted[scope.record_block[start + i]]:
+                for q in range(2 * layout.predictors + 1 + segment[columns.EDGES]):
+                    trial[q * stride + i] = current[q * stride + i]
+        at(state.side, 0)[s] ^= 1

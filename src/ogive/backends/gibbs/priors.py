@@ -15,7 +15,7 @@ from ogive.models.prior import Prior
 
 _FAMILIES = ("normal", "student_t", "precision_gamma", "dirichlet", "uniform")
 _NORMAL, _STUDENT, _GAMMA, _DIRICHLET = range(4)
-_FAMILY, _LOC, _SCALE, _DF, _SHAPE, _RATE, _LOWER, _UPPER, _OF_SIGMA = range(9)
+_FAMILY, _LOC, _SCALE, _DF, _SHAPE, _RATE, _LOWER, _UPPER, _OF_SIGMA, FOLDED = range(10)
 # Priors.kind is a row of Priors.table, or one of these. The first estimated threshold of set s
 # has the kind LEADER - s, and stands for its whole set; the others are PASSIVE.
 NORMAL, PASSIVE, LEADER = -1, -2, -3
@@ -37,7 +37,7 @@ def tabulate(design: Design, padding: int) -> Priors:
     kind = np.full(spare + 1 + padding, NORMAL)
     mean, precision, known = np.zeros((3, len(kind)))
     precision[spare + 1 :] = 1.0
-    table, pools = [_fields(thresholds.prior)], [(0, 0, 0)]
+    table, pools = [_fields(thresholds.prior, False)], [(0, 0, 0)]
     for term in design.terms:
         own, prior = design.slices[term.name], term.prior
         plain = prior.family == "normal" and prior.lower == -math.inf
@@ -46,7 +46,7 @@ def tabulate(design: Design, padding: int) -> Priors:
             continue
         sd = design.sd_positions.get(term.name)
         kind[own if sd is None else sd] = len(table)
-        table.append(_fields(prior))
+        table.append(_fields(prior, term.pooled and prior.support == (0, math.inf)))
         pools.append((0, 0, 0) if sd is None else (sd, own.start, own.stop))
     start = design.threshold_slice.start
     kind[start : spare + 1], known[start:spare] = PASSIVE, np.nan_to_num(thresholds.known)
@@ -59,9 +59,9 @@ def tabulate(design: Design, padding: int) -> Priors:
     return Priors(kind, mean, np.array(table), np.array(pools), sets, precision, known)
 
 
-def _fields(p: Prior) -> list[float]:
+def _fields(p: Prior, folded: bool) -> list[float]:
     family = _FAMILIES.index(p.family)
-    return [family, p.loc, p.scale, p.df, p.shape, p.rate, *p.support, p.of_sigma]
+    return [family, p.loc, p.scale, p.df, p.shape, p.rate, *p.support, p.of_sigma, folded]
 
 
 def unconstrained(design: Design, priors: Priors, canonical: Floats) -> Floats:
@@ -71,7 +71,7 @@ def unconstrained(design: Design, priors: Priors, canonical: Floats) -> Floats:
     u = value.copy()
     for k, prior in enumerate(priors.table[1:], 1):
         own, lower, upper = priors.kind == k, prior[_LOWER], prior[_UPPER]
-        if lower > -math.inf or upper < math.inf:
+        if (lower > -math.inf or upper < math.inf) and not prior[FOLDED]:
             u[own] = np.log(value[own] - lower) if lower > -math.inf else 0.0
             u[own] -= np.log(upper - value[own]) if upper < math.inf else 0.0
     for start, stop, anchor in priors.sets:
@@ -104,7 +104,9 @@ def _kernel(prior: Pointer, x: float) -> tuple[float, float, float]:
 def coordinate(prior: Pointer, u: float) -> tuple[float, float, float, float, float]:
     """The value and its derivative in u; the log prior of u, its slope and rough curvature."""
     lower, upper = prior[_LOWER], prior[_UPPER]
-    if lower > -math.inf and upper < math.inf:
+    if prior[FOLDED]:  # An SD is |u|. Near 0 that is smooth, where its log has a long tail.
+        value, rate, logp, slope, bend = abs(u), math.copysign(1.0, u), 0.0, 0.0, 0.0
+    elif lower > -math.inf and upper < math.inf:
         share, rest = 1 / (1 + math.exp(-u)), 1 / (1 + math.exp(u))
         value, rate = lower + (upper - lower) * share, (upper - lower) * share * rest
         logp, slope, bend = math.log(share * rest), rest - share, 0.35

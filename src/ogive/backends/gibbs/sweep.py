@@ -34,18 +34,18 @@ def refresh(layout: Layout, priors: Priors, state: State, members: Ints, everyth
     constrain(priors, vectors, scope.members, scope.size)
     for j in members:
         vectors[CHANGE, j] = vectors[VALUE, j]
+    for s in range(len(layout.segments)):
+        state.side[s] = 0
     for p in range(layout.predictors):
         for i in range(records):
-            state.current[p, i] = layout.offsets[p, i]
+            row(state.tables, p, 0)[i] = row(layout.offsets, p, 0)[i]
     evaluate(layout, state, scope)
+    for s in range(len(layout.segments)):
+        state.side[s] = 1
     for j in members:
         vectors[CHANGE, j] = 0.0
-    for s in range(len(layout.segments)):
-        for q in range(2 * layout.predictors + 1 + layout.segments[s, columns.EDGES]):
-            for i in range(layout.segments[s, columns.START], layout.segments[s, columns.STOP]):
-                row(state.current, q, 0)[i] = row(state.trial, q, 0)[i]
     logp = at(state.scratch, 0)
-    gather(layout, vectors, state.current, scope, logp)
+    gather(layout, state, np.int64(0), scope, logp)
     add_priors(layout.link, priors, vectors, scope, logp)
     return logp[0]
 
@@ -103,7 +103,10 @@ def add_information(
     predictor and threshold e of the record's set, and bands[0 or 1, position] the diagonal and the
     one above it between thresholds. `curvature` is that of the priors in Priors.table, in u.
     """
-    table, count = state.trial, layout.predictors
+    table, count = state.tables, layout.predictors
+    for p in range(count):  # The upper table is the trial one after a refresh, and free to use.
+        for i in range(len(layout.rows)):
+            row(table, p, 0)[i] = row(table, len(table) // 2 + p, 0)[i]
     for j in range(len(priors.kind)):
         if priors.kind[j] >= 0:
             curvature[j] += coordinate(row(priors.table, priors.kind[j], 0), state.vectors[U, j])[4]

@@ -184,8 +184,8 @@ class Target:
                 own, j = self.design.slices[term.name], self.design.sd_positions[term.name]
                 reliability = np.sum(information[own] / (information[own] + precision[own]))
                 wanted = (np.sum(value[own] ** 2) + value[j] ** 2) / (reliability + 1)
-                if term.prior.upper == np.inf:
-                    state.vectors[U, j] += np.clip(np.log(wanted / value[j] ** 2) / 2, -0.3, 1.5)
+                if term.prior.support == (0, np.inf):
+                    state.vectors[U, j] = np.clip(wanted**0.5, 0.7 * value[j], 5 * value[j])
 
 
 def solve(matrix: Matrix, right: Floats) -> Floats:

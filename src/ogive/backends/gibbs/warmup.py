@@ -4,10 +4,11 @@ All tuning is frozen before the first draw is kept, so it can cost speed but nev
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.blocks import one_block
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.moves import CLIMB, EXACT, SCATTER
@@ -15,6 +16,7 @@ from ogive.backends.gibbs.plan import FULL_ANGLE, Tuning
 from ogive.backends.gibbs.posterior import PRECISION, U
 
 _PATH = 2.2  # The whole angle of a move with several steps.
+_REJECTION = 0.06  # The rate to aim for, in a block of one parameter.
 _MOST_STEPS = 64
 _MOST_THIN = 50
 _MOST_COST = 3e7  # CDFs for each draw: past this, thinning is left to the user's `draws`.
@@ -24,8 +26,7 @@ def warm_up(chains: Chains, least: int) -> None:
     """Tune, and run at least `least` sweeps besides."""
     _start(chains)
     pooled = any(term.coding.grouped for term in chains.target.design.terms)
-    # A posterior that the mode describes well needs no more than to be checked.
-    if pooled or not _accepts_well(chains):
+    if pooled or not _tuned_at_once(chains):
         draws = _climb(chains)
         _add_sd_moves(chains)
         for batches in 4, 4:
@@ -48,20 +49,33 @@ def _start(chains: Chains) -> None:
     chains.explore(2, SCATTER)
 
 
-def _acceptance(chains: Chains, sweeps: int) -> Floats:
-    """[move, block], since the last call."""
-    total = sum(work.accepted for work in chains.works)
+def _rejection(chains: Chains, sweeps: int) -> Iterator[tuple[int, Tuning, Ints, Floats]]:
+    """For each move, its blocks' rejection rate since `pack`, over the rate to aim for."""
+    total = sum(work.rejection for work in chains.works) / (sweeps * len(chains.works))
+    for m, (tuning, chosen) in enumerate(chains.parts):
+        # Rejections that come from few parameters come from their tails, where a block sticks.
+        aim = min(
+            _REJECTION * math.sqrt(len(tuning.metric)),
+            0.3 if tuning.steps[chosen[0]] == 1 else 0.15,
+        )
+        yield m, tuning, chosen, total[m, : len(chosen)] / aim
+
+
+def _tuned_at_once(chains: Chains) -> bool:
+    """If the mode describes the posterior well, at most a second step is needed here and there."""
+    sweeps = _sweeps(chains, 25)
     for work in chains.works:
-        work.accepted[:] = 0
-    return np.asarray(total) / (sweeps * chains.thin * len(chains.works))
-
-
-def _accepts_well(chains: Chains) -> bool:
-    _acceptance(chains, 1)
-    sweeps = _sweeps(chains, 30)
+        work.rejection[:] = 0
     chains.explore(sweeps)
-    rates = _acceptance(chains, sweeps)
-    return all(rates[m, : len(chosen)].min() > 0.6 for m, (_, chosen) in enumerate(chains.parts))
+    found = [(tuning, excess) for _, tuning, _, excess in _rejection(chains, sweeps)]
+    if any(excess.max() > 3 or (len(excess) == 1 and excess > 1.3) for _, excess in found):
+        return False
+    if any(excess.max() > 1 for _, excess in found):
+        for tuning, excess in found:
+            tuning.angle[excess > 1] = _PATH / 2
+        _choose_steps(chains)
+        chains.pack()
+    return True
 
 
 def _sweeps(chains: Chains, each_of_four: int) -> int:
@@ -78,10 +92,10 @@ def _adapt(chains: Chains, batches: int, rule: int) -> Floats:
         draws, secants = chains.explore(sweeps, rule)
         kept.append(draws)
         pairs.append(secants)
-        rates = _acceptance(chains, sweeps)
-        for m, (tuning, chosen) in enumerate(chains.parts):
-            error = rates[m, : len(chosen)] - np.where(tuning.steps[chosen] > 1, 0.85, 0.7)
-            angle = tuning.angle[chosen] * np.exp(error * 2.5 / (1 + batch / 2))
+        for m, tuning, chosen, excess in _rejection(chains, sweeps):
+            # Rejections grow about as the square of the angle. A climb needs only to keep moving.
+            excess = np.clip(excess / (1 if rule == EXACT else 4), 0.4, 10)
+            angle = tuning.angle[chosen] * excess ** (-0.45 / (1 + batch / 4))
             tuning.angle[chosen] = np.clip(angle, 1e-4, tuning.limit[chosen])
             if len(tuning.steps) == 1 and batch == batches // 2 - 1 and rule == EXACT:
                 _fit_secants(chains, tuning, np.concatenate(pairs, axis=1)[:, :, 2 * m : 2 * m + 2])
@@ -147,7 +161,7 @@ def _add_sd_moves(chains: Chains) -> None:
 def _choose_steps(chains: Chains) -> None:
     """A block that needs short steps takes several."""
     for tuning in chains.tunings:
-        wanted = np.where(tuning.angle > 1.3, 1, np.ceil(_PATH / tuning.angle - 0.2))
+        wanted = np.where(tuning.angle > 1.5, 1, np.ceil(_PATH / tuning.angle - 0.2))
         _set_steps(chains, tuning, wanted)
         tuning.limit = np.where(tuning.steps > 1, _PATH / tuning.steps, FULL_ANGLE)
         tuning.angle = np.minimum(tuning.angle, tuning.limit)
@@ -157,6 +171,10 @@ def _choose_steps(chains: Chains) -> None:
 def _set_steps(chains: Chains, tuning: Tuning, wanted: Floats) -> None:
     if tuning is chains.tunings[0] and len(wanted) > 1:
         wanted = 2 ** np.ceil(np.log2(wanted))  # Each number of steps is a move, so have few.
+        for steps in np.unique(wanted)[:-1]:
+            # A move has a cost of its own, so a few records do better to join the next one.
+            if np.count_nonzero(wanted[tuning.blocks.row_block] == steps) < 16:
+                wanted[wanted == steps] = wanted[wanted > steps].min()
     else:
         wanted = np.full(len(wanted), np.ceil(np.quantile(wanted, 0.98)))
     most = max(2, min(_MOST_STEPS, int(_MOST_COST / chains.cost * tuning.steps.mean())))
@@ -167,7 +185,8 @@ def _choose_effort(chains: Chains) -> None:
     """Lengthen the paths of slow blocks, then thin, until draws are only mildly correlated."""
     sweeps = _sweeps(chains, 50 if chains.cost > 2e4 else 200)
     for attempt in range(6):
-        slowness = _slowness(chains.explore(sweeps)[0])
+        draws = chains.explore(sweeps)[0]
+        slowness = np.maximum(_slowness(draws), _slowness(np.abs(draws - draws.mean(axis=(0, 1)))))
         first = chains.tunings[0]
         slow = slowness[first.blocks.own].max(axis=0)
         estimated = np.zeros(len(slowness), bool)
@@ -197,12 +216,12 @@ def _choose_effort(chains: Chains) -> None:
 
 
 def _slowness(draws: Floats) -> Floats:
-    """For each parameter, the thinning that would leave an ESS of about a quarter of the draws."""
+    """For each parameter, the thinning that would leave an ESS of about a third of the draws."""
     variance = draws.var(axis=(0, 1)) + 1e-300
     # The largest of many estimates is partly noise.
     noise = math.sqrt(math.log(draws.shape[2]) / (draws.shape[0] * draws.shape[1]))
     needs = []
-    for lag, allowed in (1, 0.6), (5, 0.2):
+    for lag, allowed in (1, 0.5), (5, 0.15):
         rho = 1 - np.mean((draws[:, lag:] - draws[:, :-lag]) ** 2, axis=(0, 1)) / (2 * variance)
         rho = np.clip(rho - noise * (1 - rho * rho) * (1 if lag == 1 else 2), 1e-9, 1 - 1e-9)
         needs.append(math.log(allowed) / np.log(rho))

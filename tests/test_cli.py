@@ -1,0 +1,99 @@
+"""The command line, as a user types it."""
+
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from tables import survey
+
+import ogive
+from ogive.cli import main
+
+STARS = ["--response", "counts(n1:n5)", "--group", "Descrip"]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ogive.movies().to_csv("movies.csv", index=False)
+    survey().to_csv("survey.csv", index=False)
+
+    def command(*words):
+        code = main(words)
+        return code, *capsys.readouterr()
+
+    return command
+
+
+def test_fit_gives_the_librarys_numbers(run):
+    code, out, _ = run("fit", "movies.csv", *STARS, "--seed", "3", "--json", "--loo")
+    fit = ogive.fit(
+        ogive.heteroscedastic_probit("counts(n1:n5)", "Descrip"), ogive.movies(), seed=3
+    )
+    found = json.loads(out)
+    assert code == 0 and found["loo"]["elpd"] == fit.loo().elpd
+    assert [row["mu"] for row in found["groups"]] == pytest.approx(fit.groups()["mu"].tolist())
+
+
+def test_model_files_formulas_and_mle(run, tmp_path):
+    (tmp_path / "slope.toml").write_text('formula = "y ~ x"\nlink = "logit"\n')
+    code, out, _ = run("compare", "survey.csv", "slope.toml", "y ~ 1", "--seed", "1", "--json")
+    assert code == 0 and [row["model"] for row in json.loads(out)["loo"]] == ["slope", "y ~ 1"]
+    code, out, _ = run("fit", "slope.toml", "survey.csv", "--mle", "--json")
+    assert (
+        json.loads(out)["loglik"] == ogive.mle(ogive.Model("y ~ x", link="logit"), survey()).loglik
+    )
+
+
+def test_an_unconverged_fit_says_so_everywhere(run):
+    code, out, _ = run("fit", "movies.csv", *STARS, "--draws", "20", "--out", "short")
+    assert code == 3 and "NOT CONVERGED" in out
+    assert not pd.read_csv("short/groups.csv")["converged"].any()
+
+
+def test_validate_exits_with_its_verdict(run):
+    assert run("validate", "survey.csv", "y ~ x", "--backends", "gibbs", "--seed", "1")[0] == 3
+
+
+def test_demo(run):
+    code, out, _ = run("demo", "--quiet")
+    assert code == 0 and out.count(": agree") == 2
+    assert pd.read_csv("results/loo.csv")["model"][0] == "heteroscedastic probit"
+    assert len(pd.read_csv("results/verdict.csv")) == 8
+    priceless = pd.read_csv("results/rankings.csv", index_col="film").loc["Priceless"]
+    assert priceless[["by_stars", "by_mu"]].tolist() == [14, 4]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["movies.csv", "counts(n1, n6) ~ 1"], "no column 'n6'"),
+        (["negative.csv", *STARS], "'n2' has '-70' in data row 1"),
+        (["movies.csv", *STARS, "--backend", "stann"], "did you mean 'stan'"),
+        (["absent.csv", *STARS], "absent.csv"),
+        (["movies.csv"], "Give a model"),
+        (["movies.csv", *STARS, "--draws", "1000000000"], "fewer draws"),
+    ],
+)
+def test_bad_input_gets_one_line(run, words, message):
+    ogive.movies().assign(n2=lambda table: -table["n2"]).to_csv("negative.csv", index=False)
+    code, out, error = run("fit", *words)
+    assert (code, out, error.count("\n")) == (2, "", 1) and message in error
+
+
+def test_an_output_never_replaces_an_input(run, tmp_path):
+    survey().to_csv("summary.csv", index=False)
+    before = (tmp_path / "summary.csv").read_bytes()
+    code, _, error = run("fit", "summary.csv", "y ~ x", "--out", ".", "--quiet")
+    assert (
+        code == 2 and "is an input" in error and (tmp_path / "summary.csv").read_bytes() == before
+    )
+
+
+def test_help_imports_no_numeric_library():
+    command = [sys.executable, "-X", "importtime", "-m", "ogive", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--backend" in done.stdout and "ogive.cli" in done.stderr
+    assert "numpy" not in done.stderr and "pandas" not in done.stderr

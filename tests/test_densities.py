@@ -1,0 +1,162 @@
+"""Each backend's density against the reference: on random specs, and far in the tails."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from montecarlo import errors_of_mean
+from scipy import stats
+from tables import histograms, movie_model, survey
+
+import ogive
+from ogive.backends import DEFAULT_BACKENDS, load_backend
+from ogive.backends.albert_chib import truncated_normal
+from ogive.backends.base import Settings
+from ogive.comparisons.density_check import check_density
+from ogive.models import reference
+from ogive.models.design import Cells
+from ogive.models.links import log_interval
+from ogive.models.spec import LINKS
+
+# Seed s has link s mod 7 and, past the Gaussian, threshold rule s mod 3: seven seeds cover both.
+SPECS = {"gibbs": 84, "numpyro": 7, "pymc": 7, "stan": 7}
+
+
+def random_model(seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    link, rule = (*LINKS, "gaussian")[seed % 7], ("free", "pinned", "fixed")[seed % 3]
+    fixed = pick("x", "x + f", "x * f", "log(x) + z:h", "x * z")
+    grouped = pick("", " + (1 | rater)", " + (1 + z | h) + (1 | item)", " + (1 | f:h)")
+    scale = pick("1", "h", "z + (1 | item)")
+    slope = (
+        "normal(0, 2)",
+        "student_t(4, 0.5, 1)",
+        "cauchy(0, 1)",
+        "uniform(-3, 2)",
+        "half_normal(1)",
+    )
+    priors = {"location": pick(None, *slope), fixed.split()[0]: pick(None, None, "constant(0.1)")}
+    if "|" in grouped + scale:
+        priors["sd"] = pick(None, "half_cauchy(1)", "precision_gamma(2, 1)", "uniform(0, 3)")
+    options = {"link": link, "thresholds": rule}
+    if link == "gaussian":
+        options = {"family": "gaussian"}
+    elif rule == "free":
+        priors["thresholds"] = pick(None, "student_t(3, 0, 2)", "dirichlet(2)" * (link != "stable"))
+        options["thresholds_by"] = pick(None, "h")
+    elif rule == "pinned":
+        priors["thresholds"] = pick(None, "normal(3, 1)")
+    if link == "gaussian" or rule != "free":
+        priors["scale.Intercept"] = pick(
+            None, "precision_gamma(2, 1)", "half_cauchy(2)", "uniform(0.5, 4)"
+        )
+    if link == "stable":
+        options["shape"] = {"alpha": pick("1", "0 + f"), "beta": pick("1", "0 + h")}
+        priors["alpha"] = pick(None, "normal(1.5, 0.5)")
+    response = "score" if link == "gaussian" else "y"
+    priors = {key: prior for key, prior in priors.items() if prior}
+    return ogive.Model(f"{response} ~ {fixed}{grouped}", scale=scale, priors=priors, **options)
+
+
+@pytest.mark.parametrize(
+    ("backend", "seed"), [(name, seed) for name, count in SPECS.items() for seed in range(count)]
+)
+def test_random_spec_has_the_reference_density(backend, seed):
+    model = random_model(seed)
+    found = check_density(ogive.lower(model, survey(categories=5)), backend)
+    assert found.status == "passed", (model, found)
+
+
+@pytest.mark.parametrize(
+    ("link", "lower", "upper", "expected"),
+    [("probit", 9, 10, -43.6282), ("probit", 40, np.inf, -804.6084), ("logit", 40, 41, -40.4587)],
+)
+def test_reference_in_the_tails(link, lower, upper, expected):
+    found = log_interval(link, np.array([lower, -upper]), np.array([upper, -lower]))
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+def change_in_logp(backend, design, counts):
+    """How adding answers changes a backend's density, and the reference's, at the same points."""
+    density, points = load_backend(backend).density, np.zeros((2, design.size))
+    points[1] = 0.3
+    found = []
+    for own in design, design.with_cells(counts):
+        target = density(own)
+        values, gradient = target.to_canonical(points), target.gradient(points)
+        assert np.isfinite(gradient).all()
+        found.append((np.diff(target.logp(points)), np.diff(reference.log_density(own, values))))
+    return np.array(found)[..., 0].T
+
+
+@pytest.mark.parametrize("backend", DEFAULT_BACKENDS)
+@pytest.mark.parametrize("link", ["probit", "logit"])
+def test_backend_far_in_the_tails(backend, link):
+    """Known offsets put each cell 9, 40, 50 or 800 sigmas out, on either side."""
+    shifts = np.array([-800, -50, -40, -9, 9, 40, 50, 800.0])
+    table = pd.DataFrame({"shift": shifts, "n1": 1, "n2": 2, "n3": 3})
+    priors = {"shift": "constant(1)", "scale": "normal(0, 0.1)", "Intercept": "normal(2, 1)"}
+    model = ogive.Model("counts(n1:n3) ~ shift", link=link, thresholds="fixed", priors=priors)
+    design = ogive.lower(model, table)
+    # Counts (0, 0, 7) at mu = 50: the empty cells must add exactly nothing.
+    sparse = Cells(np.array([1, 3, 6]), np.array([0, 1, 2]), np.array([7.0, 1, 7]))
+    own, expected = change_in_logp(backend, design, sparse)
+    np.testing.assert_allclose(own, expected, rtol=1e-8, atol=1e-7)
+
+
+def test_empty_cells_add_exactly_nothing():
+    table = pd.DataFrame({"n1": [0], "n2": [0], "n3": [7]})
+    design = ogive.lower(ogive.Model("counts(n1:n3) ~ 1", thresholds="fixed"), table)
+    assert reference.log_likelihood(design, np.array([50.0, 0.0])) == 0
+
+
+def test_three_rows_equal_a_loop():
+    table = pd.DataFrame({"g": list("abc"), "y": [1, 3, 4]})
+    design = ogive.lower(ogive.heteroscedastic_probit("y", "g", levels=[1, 2, 3, 4]), table)
+    mu, sigma, cuts = [1.0, 2.0, 3.0], [0.5, 1, 2], [-np.inf, 1.5, 2.2, 3.5, np.inf]
+    loop = sum(
+        np.log(stats.norm.cdf(cuts[y], m, s) - stats.norm.cdf(cuts[y - 1], m, s))
+        for y, m, s in zip(table["y"], mu, sigma, strict=True)
+    )
+    assert reference.log_likelihood(design, np.array([*mu, *np.log(sigma), 2.2])) == pytest.approx(
+        loop
+    )
+
+
+def test_truncated_normal_far_out():
+    rng = np.random.default_rng(1)
+    for lower, upper in (40, np.inf), (-np.inf, -40), (-1, 2), (3, 3.2), (-0.3, 0.2):
+        draws = np.array([truncated_normal(float(lower), float(upper), rng) for _ in range(4000)])
+        assert stats.kstest(draws, stats.truncnorm(lower, upper).cdf).pvalue > 1e-3
+        assert (
+            stats.kstest(draws, stats.truncnorm(lower + 0.03, upper + 0.03).cdf).pvalue < 1e-3
+            or upper == 2
+        )
+
+
+@pytest.mark.parametrize("backend", [*DEFAULT_BACKENDS, "albert-chib"])
+def test_thresholds_follow_their_prior_without_data(backend):
+    design = ogive.lower(movie_model(), histograms([1] * 5, [1] * 5))
+    empty = design.with_cells(Cells(design.cells.row, design.cells.y, 0 * design.cells.count))
+    cuts = load_backend(backend).sample(empty, Settings(seed=1)).values[..., design.threshold_slice]
+    assert (np.diff(cuts) > 0).all()
+    # Two sorted uniforms on (1.5, 4.5). One uniform and then another above it would give 3, 3.75.
+    assert errors_of_mean(cuts, [2.5, 3.5]).max() < 4 < errors_of_mean(cuts, [3, 3.75]).min()
+
+
+def test_counts_rows_and_weights_are_one_posterior():
+    counts = pd.DataFrame({"n1": [30], "n2": [50], "n3": [20]})
+    fits = [
+        ogive.fit(ogive.heteroscedastic_probit(response, **options), table, seed=1)
+        for response, options, table in [
+            ("counts(n1, n2, n3)", {}, counts),
+            ("y", {}, pd.DataFrame({"y": np.repeat([3, 1, 2], [20, 30, 50])})),
+            ("y", {"weights": "n"}, pd.DataFrame({"y": [1, 2, 3, 2], "n": [30, 45, 20, 5]})),
+        ]
+    ]
+    for fit in fits[1:]:
+        assert np.array_equal(fit.values, fits[0].values)
+        assert (fit.loo().elpd, fit.loo().se) == (fits[0].loo().elpd, fits[0].loo().se)
