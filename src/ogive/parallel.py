@@ -1,0 +1,196 @@
+"""Many independent tasks, on local processes or a cluster, with results kept for resuming."""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    wait,
+)
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from pickle import PicklingError
+from typing import Any
+
+import numpy as np
+
+from ogive.cache import cache_folder
+from ogive.errors import BackendError, ModelError, OgiveError
+from ogive.files import replacing
+from ogive.fingerprints import fingerprint, own_code
+from ogive.progress import progress_bar
+
+__all__ = ["cluster", "fingerprint", "run_tasks"]
+
+Result = dict[str, np.ndarray]
+
+_IN_FLIGHT = 512  # A scheduler holds a copy of each submitted task's data.
+
+
+def run_tasks(
+    function: Callable[..., Mapping[str, Any]],
+    tasks: Sequence[tuple],
+    *,
+    executor: Executor | None = None,
+    store: str | os.PathLike[str] | None = None,
+    key: str,
+    progress: bool = False,
+    label: str = "",
+    keep: Callable[[Result], bool] = lambda _: True,
+) -> list[Result]:
+    """`function(*task)` for each task, in order. The first exception ends the run.
+
+    Args:
+        function: Returns a dict of arrays, numbers or texts. Its seed must be in the task.
+        tasks: The arguments of each call.
+        executor: Where to run, and left open. By default, a process for each core.
+        store: The folder that keeps each finished result, for a later run to reuse. By default
+            it is in the user's cache, and is removed once every task has finished.
+        key: Names the run. A result is reused only if the key, the function, the task and
+            ogive's code are all unchanged.
+        progress: Show progress on stderr.
+        label: The name of the progress bar.
+        keep: Whether a result is worth reusing, as a failure is not.
+    """
+    if not (executor is None or isinstance(executor, Executor)):
+        raise ModelError(
+            f"Give `executor` as a concurrent.futures.Executor, not {type(executor).__name__}; "
+            "for Dask, pass client.get_executor()."
+        )
+    root = cache_folder() / "runs" if store is None else Path(store).expanduser()
+    folder = root / fingerprint(key, function, own_code())
+    shared = {id(part): part for task in tasks for part in task}  # Hash a large Design once.
+    hashes = {at: fingerprint(part) for at, part in shared.items()}
+    paths = [folder / f"{fingerprint([hashes[id(x)] for x in task])}.npz" for task in tasks]
+    results = {at: found for at, path in enumerate(paths) if (found := _read(path)) is not None}
+    pending = {at: task for at, task in enumerate(tasks) if at not in results}
+
+    def finish(at: int, returned: Mapping[str, Any]) -> None:
+        results[at] = {name: np.asarray(value) for name, value in returned.items()}
+        if keep(results[at]):
+            # A cache that cannot be written only costs the chance to resume.
+            with suppress(*([OgiveError] if store is None else [])):
+                _write(paths[at], results[at])
+        bar.update(1)
+
+    with progress_bar(progress, label, len(tasks), "fits") as bar:
+        bar.update(len(results))
+        if pending and executor is not None:
+            _gather(executor, function, pending, finish)
+        elif pending:
+            with _local_processes(len(pending)) as local:
+                _gather(local, function, pending, finish)
+    if store is None:
+        shutil.rmtree(folder, ignore_errors=True)
+    return [results[at] for at in range(len(tasks))]
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[Executor | None]:
+    """An executor on the Dask scheduler at `address`; without an address, None."""
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise OgiveError(
+            "A cluster needs Dask; install ogive with its `dask` extra, as 'ogive[dask]'."
+        ) from None
+    try:
+        # Dask takes an empty address as a request to start a cluster of its own.
+        client = Client(address or "://", set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise OgiveError(
+            f"Cannot reach a Dask scheduler at {address!r}; start one with `dask scheduler`, "
+            "and give the address that it prints."
+        ) from error
+    with client:
+        if not client.nthreads():
+            print("Waiting for a worker to join the cluster.", file=sys.stderr)
+        yield client.get_executor(pure=False)
+
+
+def _gather(
+    executor: Executor,
+    function: Callable[..., Any],
+    tasks: dict[int, tuple],
+    finish: Callable[[int, Any], None],
+) -> None:
+    waiting = iter(tasks.items())
+    running: dict[Future, int] = {}
+    try:
+        while True:
+            for at, task in islice(waiting, _IN_FLIGHT - len(running)):
+                running[executor.submit(function, *task)] = at
+            if not running:
+                return
+            done = wait(running, return_when=FIRST_COMPLETED).done
+            # Successes first, so that they are kept if another task has failed.
+            for future in sorted(done, key=lambda f: f.cancelled() or f.exception() is not None):
+                finish(running.pop(future), future.result())
+    except PicklingError as error:
+        raise BackendError(
+            "The work cannot be sent to another process; keep open files and locks out of your "
+            "function, or pass executor=ThreadPoolExecutor(1)."
+        ) from error
+    except Exception as error:
+        lost = isinstance(error, BrokenExecutor | CancelledError)
+        if not (lost or type(error).__name__ == "KilledWorker"):  # Dask's, which is optional.
+            raise
+        raise BackendError(
+            "A worker crashed, ran out of memory or was cut off; run again with the same seed "
+            "to resume from the finished fits."
+        ) from error
+    finally:
+        for future in running:
+            future.cancel()
+
+
+@contextmanager
+def _local_processes(tasks: int) -> Iterator[Executor]:
+    # Fresh interpreters, as JAX does not survive a fork, which need no `__main__` guard.
+    import loky
+
+    workers = min(tasks, loky.cpu_count())
+    pool = loky.ProcessPoolExecutor(workers, initializer=_serve, initargs=(os.getpid(),))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _serve(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it even if it is killed outright."""
+    signal.signal(signal.SIGINT, lambda *_: None)  # Unlike SIG_IGN, not passed on to children.
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _read(path: Path) -> Result | None:
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except Exception:  # Absent, or damaged in any way: the task is run again.
+        return None
+
+
+def _write(path: Path, result: Result) -> None:
+    if any(value.dtype.hasobject for value in result.values()):
+        raise TypeError("A task must return arrays of numbers or text, not of objects.")
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, **result)  # type: ignore[arg-type]
