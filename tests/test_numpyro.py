@@ -35,6 +35,12 @@ def test_runs_in_float64_and_leaves_the_callers_float32(design, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_progress_goes_to_stderr(design, capfd):
+    backend.sample(design, replace(SHORT, progress=True))
+    out, err = capfd.readouterr()
+    assert not out and "numpyro" in err
+
+
 def test_the_seed_alone_decides_the_draws(design, monkeypatch):
     monkeypatch.setattr(nuts, "cores", lambda: 3)
     values = backend.sample(design, SHORT).values

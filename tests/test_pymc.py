@@ -17,6 +17,7 @@ from ogive.backends import load_backend
 from ogive.backends import pymc as backend
 from ogive.backends.base import Settings
 from ogive.models import reference
+from ogive.progress import progress_bar
 
 SHORT = Settings(chains=3, draws=50, warmup=150, seed=3)
 
@@ -49,6 +50,22 @@ def test_the_seed_alone_decides_the_draws(design, monkeypatch):
     assert again.compile_seconds < 0.5
     assert (backend.sample(design, replace(SHORT, seed=4)).values != values).all()
     assert (values[0] != values[1]).all()
+
+
+def test_progress_goes_to_stderr_and_counts_draws(design, capfd, monkeypatch):
+    long = replace(SHORT, draws=60_000)
+    bars = []
+
+    def recorded(*arguments):
+        bars.append(progress_bar(*arguments))
+        return bars[-1]
+
+    monkeypatch.setattr(backend, "progress_bar", recorded)
+    values = backend.sample(design, replace(long, progress=True)).values
+    out, err = capfd.readouterr()
+    assert not out and "pymc" in err
+    assert 0 < bars[0].n <= bars[0].total
+    assert np.array_equal(values[:, : SHORT.draws], backend.sample(design, SHORT).values)
 
 
 def test_ctrl_c_stops_a_long_run(design):

@@ -1,5 +1,6 @@
 """What is particular to Stan: its source, its build cache and its processes."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -22,7 +23,7 @@ from ogive.errors import BackendError
 from ogive.stan import data, program
 from ogive.stan.build import executable
 from ogive.stan.install import find_cmdstan, install_cmdstan
-from ogive.stan.runs import read_csv, run, workspace
+from ogive.stan.runs import runner
 
 SHORT = Settings(chains=3, draws=50, warmup=100, seed=1)
 
@@ -77,9 +78,9 @@ def test_an_interrupted_install_is_not_used(no_cmdstan, tmp_path):
 def test_the_users_own_cmdstan_comes_first(no_cmdstan, tmp_path, monkeypatch):
     fake_cmdstan(tmp_path / ".cmdstan" / "cmdstan-2.9.0", "2.9.0")
     assert find_cmdstan() is None
-    newest = fake_cmdstan(tmp_path / ".cmdstan" / "cmdstan-2.36.0", "2.36.0")
+    newest = fake_cmdstan(tmp_path / ".cmdstan" / "cmdstan-2.38.0", "2.38.0")
     assert install_cmdstan() == newest
-    monkeypatch.setenv("CMDSTAN", str(fake_cmdstan(tmp_path / "named", "2.35.0")))
+    monkeypatch.setenv("CMDSTAN", str(fake_cmdstan(tmp_path / "named", "2.37.0")))
     assert find_cmdstan() == tmp_path / "named"
     monkeypatch.setenv("CMDSTAN", str(tmp_path / "nowhere"))
     with pytest.raises(BackendError, match="nowhere"):
@@ -92,10 +93,10 @@ def test_the_cache_takes_spaces_two_builds_at_once_and_damage(tmp_path, monkeypa
     source = "generated quantities { real answer = 42; }"  # The quickest to compile.
 
     def answer(_):
-        compiled = executable(source, progress=True)
-        with workspace({}) as folder:
-            run(compiled, folder, [["sample", "algorithm=fixed_param", "num_samples=1"]])
-            return read_csv(folder / "0.csv", ["answer"], 1).item()
+        with runner(executable(source, progress=True), {}) as ready:
+            options = {"chains": 1, "iter_sampling": 1, "show_progress": False}
+            fit = ready.model.sample(fixed_param=True, output_dir=ready.folder, **options)
+            return fit.stan_variable("answer").item()
 
     with ThreadPoolExecutor(2) as threads:
         assert list(threads.map(answer, range(2))) == [42, 42]
@@ -110,8 +111,9 @@ def test_the_cache_takes_spaces_two_builds_at_once_and_damage(tmp_path, monkeypa
 def test_failures_are_reported_with_their_cause(design):
     with pytest.raises(BackendError, match="undeclared"):
         executable("model { target += undeclared; }")
-    with workspace({}) as folder, pytest.raises(BackendError, match="n_coefficients"):
-        run(executable(program(design)), folder, [["sample"]])
+    compiled = executable(program(design))
+    with pytest.raises(BackendError, match="n_coefficients"), runner(compiled, {}) as ready:
+        ready.sample(2, 2, print)
 
 
 def test_the_seed_alone_decides_the_draws(design, monkeypatch):
@@ -122,10 +124,19 @@ def test_the_seed_alone_decides_the_draws(design, monkeypatch):
     assert not np.isin(first[0], first[1:]).any()
 
 
-def test_a_fit_is_silent_and_leaves_nothing_behind(design, scratch, capfd):
+@pytest.mark.parametrize("threads", [None, "7"])
+def test_a_fit_is_silent_and_leaves_nothing_behind(
+    design, threads, scratch, capfd, caplog, monkeypatch
+):
+    monkeypatch.delenv("STAN_NUM_THREADS", raising=False)
+    if threads:
+        monkeypatch.setenv("STAN_NUM_THREADS", threads)
     environment = dict(os.environ)
-    stan.sample(design, SHORT)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(stan.sample, [design] * 2, [SHORT, replace(SHORT, warmup=1)]))
     assert capfd.readouterr() == ("", "")
+    assert not caplog.records
+    assert not logging.getLogger("cmdstanpy").disabled
     stan.sample(design, replace(SHORT, progress=True))
     out, err = capfd.readouterr()
     assert not out and "stan" in err

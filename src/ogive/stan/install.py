@@ -13,7 +13,7 @@ from filelock import FileLock
 from ogive.cache import cache_folder
 from ogive.errors import BackendError
 
-OLDEST = (2, 33)
+OLDEST = (2, 37)  # The oldest that cmdstanpy runs.
 _PACKAGE = "cmdstan >={}.{},<3".format(*OLDEST)
 _COMPLETE = "complete"  # Written last, so that an interrupted install is never used.
 

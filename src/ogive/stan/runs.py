@@ -1,87 +1,159 @@
-"""Run a compiled program, and read the CSV files that it writes.
-
-cmdstanpy's runner is not used: it logs to the terminal, changes os.environ, and goes on starting
-chains after an interrupt.
-"""
+"""Run a compiled program through cmdstanpy, leaving no process, file, log line or setting."""
 
 import json
+import os
+import re
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cmdstanpy
 import numpy as np
+import pandas as pd
+import psutil
 
 from ogive.arrays import Floats
 from ogive.errors import BackendError
 
+_DIGITS = 17  # Seventeen lose nothing, so close thresholds stay in order.
+_THREADS = "STAN_NUM_THREADS"
+
+
+class _Quiet:
+    """Silences cmdstanpy's logger, and undoes its change to os.environ once no run needs it."""
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.undo.enter_context(cmdstanpy.disable_logging())
+                if _THREADS in os.environ:
+                    self.undo.callback(os.environ.update, {_THREADS: os.environ[_THREADS]})
+                else:
+                    self.undo.callback(os.environ.pop, _THREADS, None)
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.undo.close()
+
+
+_quiet = _Quiet()
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A compiled program, and a temporary folder that holds its data."""
+
+    model: cmdstanpy.CmdStanModel
+    folder: Path
+
+    @property
+    def data(self) -> Path:
+        return self.folder / "data.json"
+
+    def sample(
+        self,
+        chains: int,
+        workers: int,
+        keep: Callable[[int, cmdstanpy.CmdStanMCMC], None],
+        watch: Callable[[int], object] | None = None,
+        **options: Any,
+    ) -> None:
+        """Hand each finished chain to `keep`, and the iterations done so far to `watch`.
+
+        cmdstanpy gets one chain at a time: given several, it starts the rest after an interrupt.
+        """
+
+        def chain(number: int) -> None:
+            # Stan derives each chain's stream from the seed and the id, wherever the chain runs.
+            fit = self.model.sample(
+                self.data,
+                chains=1,
+                chain_ids=[number + 1],
+                output_dir=self.folder / str(number),
+                sig_figs=_DIGITS,
+                show_progress=False,
+                refresh=1 if watch else None,  # The log reaches the disk only in whole buffers.
+                **options,
+            )
+            keep(number, fit)
+
+        pool, futures = ThreadPoolExecutor(workers), []
+        try:
+            for number in range(chains):
+                futures.append(pool.submit(chain, number))
+            running = set(futures)
+            while running:
+                ended, running = wait(running, 0.5, FIRST_EXCEPTION)
+                for future in ended:
+                    future.result()
+                if watch:
+                    watch(sum(map(_iterations, self.folder.glob("*/*stdout*.txt"))))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            self._stop(futures)
+
+    def log_prob(self, raw: Floats) -> Floats:
+        """For each point [point, raw]: the log density, then its gradient."""
+        return self.model.log_prob(self._points(raw), self.data, sig_figs=_DIGITS).to_numpy(float)
+
+    def generated_quantities(self, raw: Floats) -> Floats:
+        """[point, quantity]. cmdstanpy offers this only at the draws of one of its own fits."""
+        output = self.folder / "quantities.csv"
+        command = [self.model.exe_file, "generate_quantities", f"fitted_params={self._points(raw)}"]
+        command += ["data", f"file={self.data}", "output", f"file={output}", f"sig_figs={_DIGITS}"]
+        ran = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if ran.returncode:
+            raise RuntimeError(ran.stderr)
+        return pd.read_csv(output, comment="#", float_precision="round_trip").to_numpy(float)
+
+    def _points(self, raw: Floats) -> Path:
+        """A file of draws, so that one process evaluates them all."""
+        path = self.folder / "points.csv"
+        header = ",".join(["lp__", *(f"raw.{at + 1}" for at in range(raw.shape[1]))])
+        table = np.column_stack([np.zeros(len(raw)), raw])
+        np.savetxt(path, table, delimiter=",", header=header, comments="")
+        return path
+
+    def _stop(self, futures: list[Future[None]]) -> None:
+        """End the chains. cmdstanpy keeps its processes to itself, so know ours by their data."""
+        while running := [future for future in futures if not future.done()]:
+            for child in psutil.Process().children():
+                with suppress(psutil.Error):
+                    if f"file={self.data}" in child.cmdline():
+                        child.kill()
+            wait(running, 0.05)
+
 
 @contextmanager
-def workspace(data: dict[str, Any]) -> Iterator[Path]:
-    """A temporary folder that holds data.json."""
+def runner(program: Path, data: dict[str, Any]) -> Iterator[Runner]:
     try:
-        with tempfile.TemporaryDirectory(prefix="ogive-") as folder:
-            Path(folder, "data.json").write_text(json.dumps(data))
-            yield Path(folder)
-    except OSError as error:
-        raise BackendError(f"Stan could not run ({error}).") from error
+        with _quiet, tempfile.TemporaryDirectory(prefix="ogive-") as folder:
+            ready = Runner(cmdstanpy.CmdStanModel(exe_file=program), Path(folder))
+            ready.data.write_text(json.dumps(data))
+            yield ready
+    except (OSError, RuntimeError, ValueError) as error:
+        # The rest of cmdstanpy's message lists files that are now gone.
+        cause = " ".join(str(error).partition("Command and output files")[0].split())[:400]
+        raise BackendError(
+            f"Stan failed ({cause}); check that memory and the disk of {tempfile.gettempdir()} "
+            "are not full, or try another backend."
+        ) from error
 
 
-def run(
-    program: Path,
-    folder: Path,
-    jobs: Sequence[Sequence[str]],
-    workers: int = 1,
-    watch: Callable[[], object] = lambda: None,
-) -> None:
-    """Run each job's arguments, `workers` at a time. Job i writes i.csv and i.log in `folder`."""
-    waiting = list(enumerate(jobs))
-    running: dict[int, subprocess.Popen[bytes]] = {}
-    began = time.perf_counter()
-    try:
-        while waiting or running:
-            while waiting and len(running) < workers:
-                number, arguments = waiting.pop(0)
-                # Seventeen digits lose nothing, so close thresholds stay in order.
-                output = ["output", f"file={number}.csv", "sig_figs=17", "refresh=50"]
-                with (folder / f"{number}.log").open("wb") as log:
-                    running[number] = subprocess.Popen(
-                        [program, *arguments, "data", "file=data.json", *output],
-                        cwd=folder,
-                        stdin=subprocess.DEVNULL,
-                        stdout=log,
-                        stderr=log,
-                    )
-            time.sleep(min(0.001 + (time.perf_counter() - began) / 200, 0.1))
-            watch()
-            for number, process in list(running.items()):
-                if process.poll():
-                    raise _failure(process.returncode, folder / f"{number}.log")
-                if process.returncode == 0:
-                    del running[number]
-    finally:
-        for process in running.values():
-            process.kill()
-            process.wait()
-
-
-def _failure(code: int, log: Path) -> BackendError:
-    how = f"was killed by signal {-code}" if code < 0 else f"stopped with exit code {code}"
-    lines = [line.strip() for line in log.read_text(errors="replace").splitlines() if line.strip()]
-    return BackendError(f"Stan {how}. Its last words: {' '.join(lines[-4:])}")
-
-
-def read_csv(path: Path, variables: Sequence[str], rows: int) -> Floats:
-    """[row, column] for every element of the variables, in the order that the file has them."""
-    with path.open() as file:
-        header = next((line for line in file if not line.startswith("#")), "").strip().split(",")
-        columns = [at for at, name in enumerate(header) if name.partition(".")[0] in variables]
-        try:
-            return np.loadtxt(file, delimiter=",", usecols=columns).reshape(rows, len(columns))
-        except ValueError as error:  # CmdStan does not notice a failed write.
-            raise BackendError(
-                f"Stan's output is cut short; is the disk of {path.parent.parent} full?"
-            ) from error
+def _iterations(log: Path) -> int:
+    """How far a chain has come, by the end of its log."""
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 4096))
+        return int([b"0", *re.findall(rb"Iteration: *(\d+) /", file.read())][-1])

@@ -8,7 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,6 @@ import numpy as np
 from jax import Array
 from numpyro.infer import hmc_util
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from ogive.arrays import Floats
 from ogive.backends import hints
@@ -24,6 +23,7 @@ from ogive.backends.base import Draws, Settings, cores
 from ogive.backends.numpyro.model import Bound, bind, log_density, to_canonical
 from ogive.errors import BackendError
 from ogive.models.design import Design
+from ogive.progress import progress_bar
 
 _DENSE = 160  # The most coordinates in the metric's dense block.
 _BLOCK_SECONDS = 0.25  # Between looks at Ctrl-C. Where blocks end has no effect on the draws.
@@ -170,28 +170,10 @@ def _windows(warmup: int) -> list[int]:
     return [*windows, warmup - sum(windows)]
 
 
-def _stride(design: Design) -> int:
-    """Transitions for each draw kept: sigma mixes slowly against effects with few answers each."""
-    known = (term for term in design.terms if term.coding.grouped and not term.pooled)
-    weak = any(np.median(hints.information(design, t)) * t.prior.scale**2 < 5 for t in known)
-    return 3 if weak and any(term.parameter == "scale" for term in design.terms) else 1
-
-
-def _target(design: Design) -> float:
-    """Smaller steps where curvature varies: under an SD, or under a sigma with few answers."""
-    scales = (term for term in design.terms if term.parameter == "scale" and not term.pooled)
-    least = min((hints.information(design, term).min() for term in scales), default=np.inf)
-    if least < 8:
-        return 0.99
-    if least < 30 or any(term.pooled and term.size < 10 for term in design.terms):
-        return 0.95
-    return 0.85 if design.sd_positions else 0.8
-
-
 class _Runner:
     """Takes all chains through one phase at a time."""
 
-    def __init__(self, bound: Bound, pool: ThreadPoolExecutor, bar: tqdm) -> None:
+    def __init__(self, bound: Bound, pool: ThreadPoolExecutor, bar: Any) -> None:
         self.bound, self.pool, self.bar, self.stop = bound, pool, bar, threading.Event()
 
     def __call__(self, chains: list[Chain], phase: Phase, length: int) -> tuple:
@@ -219,13 +201,13 @@ class _Runner:
 
 
 def run(design: Design, settings: Settings) -> Draws:
-    began, target = time.perf_counter(), _target(design)
-    warmup = settings.warmup or (1000 if target > 0.9 else 500)
+    began, target = time.perf_counter(), hints.target_acceptance(design)
+    warmup = settings.warmup or hints.warmup(design)
     total = settings.chains * (warmup + settings.draws)
     with (
         jax.enable_x64(True),
         threadpool_limits(1, "blas"),  # Threaded sums would round by the number of cores.
-        tqdm(total=total, desc="numpyro", disable=not settings.progress, leave=False) as bar,
+        progress_bar(settings.progress, "numpyro", total) as bar,
         ThreadPoolExecutor(min(settings.chains, cores())) as pool,
     ):
         bound = jax.device_put(bind(design))
@@ -245,7 +227,7 @@ def run(design: Design, settings: Settings) -> Draws:
         try:
             chains, phase = _warm_up(runner, chains, phase, warmup)
             _, values, _, diverged = runner(
-                chains, phase._replace(stride=_stride(design)), settings.draws
+                chains, phase._replace(stride=hints.thinning(design)), settings.draws
             )
         finally:
             runner.stop.set()

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,6 +15,7 @@ from ogive.backends import hints
 from ogive.backends.base import Density, Draws, Settings, cores
 from ogive.errors import BackendError
 from ogive.models.design import Design
+from ogive.progress import progress_bar
 
 with warnings.catch_warnings(action="ignore"):  # ArviZ 0.x announces its next version on import.
     import nutpie
@@ -34,25 +35,27 @@ def sample(design: Design, settings: Settings) -> Draws:
     began = time.perf_counter()
     with _contained():
         compiled = _compile(design)
-        compile_seconds, target = time.perf_counter() - began, _target(design)
-        stride = _stride(design)
+        compile_seconds = time.perf_counter() - began
+        warmup, stride = settings.warmup or hints.warmup(design), hints.thinning(design)
         # Blocking, nutpie would answer Ctrl-C by returning the draws so far as if they were all.
         sampler = nutpie.sample(
             compiled,
             draws=settings.draws * stride,
-            tune=settings.warmup or (1000 if target > 0.9 else 500),
+            tune=warmup,
             chains=settings.chains,
             cores=min(settings.chains, cores()),
             seed=settings.seed,
-            target_accept=target,
+            target_accept=hints.target_acceptance(design),
             low_rank_modified_mass_matrix=design.size <= _LOW_RANK,
-            save_warmup=False,
-            progress_bar=settings.progress,
+            save_warmup=settings.progress,
+            progress_bar=False,  # In a notebook it would go to the cell's output.
             blocking=False,
         )
         try:
-            trace = sampler.wait()
-        except KeyboardInterrupt:
+            total = settings.chains * (warmup + settings.draws * stride)
+            with progress_bar(settings.progress, "pymc", total) as bar:
+                trace = _watch(sampler, bar) if settings.progress else sampler.wait()
+        except BaseException:
             sampler.cancel()
             raise
     values = np.ascontiguousarray(trace.posterior["canonical"].values[:, ::stride])
@@ -76,6 +79,18 @@ def density(design: Design) -> Density:
     )
 
 
+def _watch(sampler: Any, bar: Any) -> Any:
+    """The finished trace. nutpie has no progress hook, so count the draws in copies of it."""
+    pause = 0.5
+    while True:
+        with suppress(TimeoutError):
+            return sampler.wait(timeout=pause)
+        began, trace = time.perf_counter(), sampler.inspect()
+        parts = (trace[group] for group in trace if group.endswith("sample_stats"))
+        bar.update(sum(int(part["logp"].count()) for part in parts) - bar.n)
+        pause = max(1.0, 30 * (time.perf_counter() - began))  # A large copy must stay rare.
+
+
 @contextmanager
 def _contained() -> Iterator[None]:
     """No warnings about the libraries' insides, one BLAS thread a chain, and our own error."""
@@ -95,21 +110,3 @@ def _compile(design: Design) -> Any:
             pm.Deterministic("canonical", canonical, model=model)
             _compiled[design] = nutpie.compile_pymc_model(model, var_names=["canonical"])
     return _compiled[design]
-
-
-def _stride(design: Design) -> int:
-    """Transitions for each draw kept: sigma mixes slowly against effects with few answers each."""
-    known = (term for term in design.terms if term.coding.grouped and not term.pooled)
-    weak = any(np.median(hints.information(design, t)) * t.prior.scale**2 < 5 for t in known)
-    return 3 if weak and any(term.parameter == "scale" for term in design.terms) else 1
-
-
-def _target(design: Design) -> float:
-    """Smaller steps where curvature varies: under an SD, or under a sigma with few answers."""
-    scales = (term for term in design.terms if term.parameter == "scale" and not term.pooled)
-    least = min((hints.information(design, term).min() for term in scales), default=np.inf)
-    if least < 8:
-        return 0.99
-    if least < 30 or any(term.pooled and term.size < 10 for term in design.terms):
-        return 0.95
-    return 0.85 if design.sd_positions else 0.8
