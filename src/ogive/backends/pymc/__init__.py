@@ -81,7 +81,7 @@ def density(design: Design) -> Density:
 
 def _watch(sampler: Any, bar: Any) -> Any:
     """The finished trace. nutpie has no progress hook, so count the draws in copies of it."""
-    pause = 0.5
+    pause = 0.1
     while True:
         with suppress(TimeoutError):
             return sampler.wait(timeout=pause)

@@ -1,0 +1,47 @@
+"""The examples run as a user would run them, and show what they say they show."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from matplotlib.image import imread
+from tables import shared
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def run(name, figure, *arguments):
+    """What an example prints. It must draw a figure, from fits that converged."""
+    ran = subprocess.run(
+        [sys.executable, EXAMPLES / name, *arguments, figure], capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stderr
+    assert "ConvergenceWarning" not in ran.stderr
+    assert imread(figure).std() > 0.05
+    return ran.stdout
+
+
+def numbers(text, label):
+    """The decimals on the line that starts with `label`."""
+    line = next(line for line in text.splitlines() if line.strip().startswith(label))
+    return [float(number) for number in re.findall(r"-?\d+\.\d+", line)]
+
+
+def test_the_rater_model_cuts_the_romance_bias(tmp_path):
+    printed = run("raters.py", tmp_path / "raters.png")
+    assert 3 < numbers(printed, "2 ratings")[1] < 3.8 < numbers(printed, "100 ratings")[1]
+    raw, raw_error = numbers(printed, "raw averages")
+    model, model_error = numbers(printed, "model")
+    # Each genre draws raters (0.7 - 0.2) / 0.9 * 0.5 * sqrt(2 / pi) = 0.22 stars from the average.
+    assert abs(raw - 0.44) < 3 * raw_error
+    assert 3 * model_error < model < raw - 3 * (raw_error + model_error)
+
+
+def test_alcohol_counts_more_in_red_wine_and_density_in_white(tmp_path):
+    tables = (shared(f"data/tables/winequality-{colour}.csv") for colour in ("red", "white"))
+    printed = run("wines.py", tmp_path / "wines.png", *tables)
+    red, white = numbers(printed, "alcohol")
+    assert red > white > 0
+    red, white = numbers(printed, "density")
+    assert white < red < 0
