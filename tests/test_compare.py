@@ -34,7 +34,8 @@ def test_models_with_different_cells_are_paired_answer_by_answer():
 
 
 def test_an_unconverged_fit_is_marked():
-    table = ogive.compare({"long": fits()["none"], "short": fitted("y ~ 1")})
+    with pytest.warns(ogive.ConvergenceWarning, match="'short': NOT CONVERGED"):
+        table = ogive.compare({"long": fits()["none"], "short": fitted("y ~ 1")})
     assert table["converged"].to_dict() == {"long": True, "short": False}
 
 

@@ -1,4 +1,8 @@
+import json
+import subprocess
+import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,6 +11,7 @@ from arviz_stats.base import array_stats
 from scipy import stats
 from scipy.special import logsumexp
 from synthetic import chains
+from tables import survey
 
 import ogive
 from ogive.models.reference import log_probability
@@ -62,6 +67,18 @@ def test_loo_on_counts_equals_arviz_on_the_expanded_rows():
     assert found.pareto_k[cell] == pytest.approx(k)
 
 
+@pytest.mark.parametrize("link", ["probit", "logit"])
+@pytest.mark.parametrize("slope", [0.5, 8, 400])
+def test_loo_follows_the_reference_however_far_into_the_tails(link, slope):
+    design = ogive.lower(ogive.Model("y ~ x", scale="h", link=link), survey(40))
+    values = np.array([slope, 0.3, -1, 0, 1]) + 0.03 * chains(0, size=5)
+    log_p = log_probability(design, values.reshape(-1, 5), design.cells.row, design.cells.y)
+    pointwise, k = psis(log_p.T)
+    found = loo(design, values)
+    assert found.pointwise == pytest.approx(pointwise, rel=1e-9)
+    assert found.pareto_k[pointwise < -1e-3] == pytest.approx(k[pointwise < -1e-3], abs=1e-6)
+
+
 def test_elpd_is_the_exact_one_within_an_honest_monte_carlo_error():
     y = np.random.default_rng(0).normal(size=200).round()
     others = (y.sum() - y) / 199
@@ -91,3 +108,13 @@ def test_memory_is_bounded(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 60e6  # The whole matrix would take 240 MB.
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+def test_100_000_distinct_rows_run_under_a_cap_of_1_gb():
+    study = Path(__file__).parents[1] / "studies" / "loo_memory.py"
+    command = [sys.executable, study, "--rows", "100000", "--draws", "1400"]
+    found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    assert found["cells"] == 100_000 and found["peak_gb"] < 1 < found["matrix_gb"]
+    assert found["matrix_refused"]
+    assert abs(found["elpd"] - found["elpd_at_the_truth"]) < 20  # Five parameters cost about 5.

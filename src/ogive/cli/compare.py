@@ -2,27 +2,43 @@
 
 from argparse import Namespace
 
-from ogive.backends import check_backend
 from ogive.cli import FINE, UNDECIDED
-from ogive.cli.inputs import read_inputs, sampling
+from ogive.cli.inputs import backends, read_inputs, sampling
 from ogive.cli.output import Output
-from ogive.comparisons.ranking import compare
+from ogive.comparisons.grid import compare_grid
 from ogive.errors import ModelError
-from ogive.fitting import fit
+from ogive.models import table as tables
+from ogive.parallel import cluster
+from ogive.text import printable
 
 
 def run(options: Namespace) -> int:
-    check_backend(options.backend)
-    inputs = read_inputs(options, both_named=True)
+    names, inputs = backends(options), read_inputs(options, both_named=True)
     if len(inputs.models) < 2:
         raise ModelError("Give two or more models to compare, as formulas or .toml files.")
-    fits = {
-        name: fit(model, inputs.table, options.backend, **sampling(options))
-        for name, model in inputs.models.items()
-    }
-    output = Output()
-    output.add("loo", compare(fits), "Models by leave-one-out cross-validation, best first:")
-    output.text.append("\n".join(next(iter(fits.values())).notes))
-    output.text += [f"{name!r}: {one.status}" for name, one in fits.items() if not one.converged]
-    output.deliver(options, inputs.paths)
-    return FINE if all(one.converged for one in fits.values()) else UNDECIDED
+    wide = any(model.response.form == "items" for model in inputs.models.values())
+    if options.drivers and not wide:  # Refuse a misspelt name before the sampling.
+        tables.column(inputs.table, options.drivers)
+    with cluster(options.scheduler) as executor:
+        grid = compare_grid(
+            inputs.models,
+            inputs.table,
+            names,
+            refits=options.refits,
+            folds=options.folds,
+            fold_by=options.fold_by,
+            executor=executor,
+            store=options.store,
+            **sampling(options),
+        )
+    notes = next(iter(grid.fits.values())).notes
+    facts = {"method": grid.method, "seed": grid.seed, "problems": grid.problems, "notes": notes}
+    output = Output([str(grid), "\n".join(map(printable, notes))], facts)
+    output.add("loo" if options.folds is None else "kfold", grid.table)
+    try:
+        if options.drivers and len(grid.scores) > len({backend for _, backend in grid.scores}):
+            drivers = grid.drivers(options.drivers)
+            output.add("drivers", drivers, "The groups that differ most:", drivers.head(20))
+    finally:  # The ranking is not lost to an error in the drivers.
+        output.deliver(options, inputs.paths)
+    return UNDECIDED if grid.problems else FINE

@@ -1,59 +1,103 @@
-"""`compare`: rank fits of the same answers by how well they predict one left out."""
+"""`compare`: rank fits of the same answers by how well they predict those left out."""
 
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from ogive.arrays import Floats, Ints
-from ogive.errors import DataError, ModelError, listing
-from ogive.models.coding import distinct
+from ogive.comparisons.refits import held_out, loo_score, refit_tasks
+from ogive.comparisons.scores import Score
+from ogive.errors import ConvergenceWarning, DataError, ModelError, listing
+from ogive.fitting import check_whole
 from ogive.models.design import Design
 from ogive.results.fit import Fit
-from ogive.results.loo import total_and_se
+
+_REFITS, _REFIT_SECONDS = 20, 60.0
 
 
-def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
-    """Rank fits by leave-one-answer-out elpd, best first.
+def compare(fits: Mapping[str, Fit | Score], *, refits: int | None = None) -> pd.DataFrame:
+    """Rank fits by leave-one-answer-out elpd, or results of `kfold` by theirs; best first.
+
+    Cells with a high Pareto k are refitted exactly, worst first, by the gibbs backend, which
+    compiles nothing for a new table. Any that are left over raise a ConvergenceWarning.
 
     Args:
-        fits: Fits of the same table, by name.
+        fits: Fits of the same table by name, or results of `kfold` on the same folds.
+        refits: The most refits for each fit. By default 20, or fewer if at the fit's own speed
+            they would take over a minute.
 
     Returns:
         For each name: `elpd`, its standard error `se` and Monte Carlo error `mcse`; `p_loo`;
         `elpd_diff`, the elpd less the best one's, and its paired `se_diff`; the stacking `weight`;
-        the largest Pareto k, `max_k`; the number of cells over its limit, `high_k`; `converged`.
+        the largest Pareto k, `max_k`; the cells `refitted`, and those left over, `high_k`;
+        and `converged`.
     """
-    if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
+    named = isinstance(fits, Mapping) and fits
+    if not (named and all(isinstance(fit, Fit | Score) for fit in fits.values())):
         raise ModelError("Give `compare` fits by name, as in {'equal': fit_a, 'unequal': fit_b}.")
-    (first, one), *others = fits.items()
-    for name, other in others:
-        _check_comparable(listing([first]), one.design, listing([name]), other.design)
-    loos = [fit.unchecked_loo for fit in fits.values()]
-    for name, loo in zip(fits, loos, strict=True):
-        if not np.isfinite(loo.elpd):
-            raise ModelError(f"The draws of {name!r} give some answer no probability; refit it.")
+    if refits is not None:
+        check_whole("refits", refits, 0)
+    check_comparable({name: fit.design for name, fit in fits.items()})
+    scores = {name: _score(fit, refits) for name, fit in fits.items()}
+    table = rank(scores)
+    for name, score in scores.items():
+        if score.doubt:
+            warnings.warn(f"{name!r}: {score.doubt}", ConvergenceWarning, stacklevel=2)
+    return table
 
-    # Models collapse the table differently. Answers that share a cell in all of them stay as one.
-    cells = [fit.design.source.cell for fit in fits.values()]
-    shared, at = distinct(cells)
-    count = np.bincount(shared, one.design.source.count)
-    pointwise = np.array([loo.pointwise[cell[at]] for loo, cell in zip(loos, cells, strict=True)])
-    best = pointwise[np.argmax([loo.elpd for loo in loos])]
-    gaps = np.array([total_and_se(own - best, count) for own in pointwise])
+
+def rank(scores: Mapping[str, Score]) -> pd.DataFrame:
+    """`compare`'s table, for scores of the same answers."""
+    first, split = next((name, score.split) for name, score in scores.items())
+    for name, score in scores.items():
+        check_finite(name, score)
+        if not score.split.matches(split):
+            raise ModelError(
+                f"{first!r} and {name!r} held out different answers; cross-validate both in the "
+                "same way, with the same `folds`, `by` and `seed`."
+            )
+    pointwise = np.array([score.pointwise for score in scores.values()])
+    best = max(scores.values(), key=lambda score: score.elpd).pointwise
+    gaps = np.array([split.total_and_se(own - best) for own in pointwise])
+
+    def columns(*keys: str) -> dict[str, list]:
+        return {key: [getattr(score, key) for score in scores.values()] for key in keys}
+
     table = pd.DataFrame(
         {
-            **{key: [getattr(loo, key) for loo in loos] for key in ("elpd", "se", "mcse", "p_loo")},
+            **columns("elpd", "se", "mcse", "p_loo"),
             "elpd_diff": gaps[:, 0],
             "se_diff": gaps[:, 1],
-            "weight": stacking_weights(pointwise, count),
-            "max_k": [loo.pareto_k.max() for loo in loos],
-            "high_k": [loo.high_k for loo in loos],
-            "converged": [fit.convergence.converged for fit in fits.values()],
+            "weight": stacking_weights(pointwise, split.count),
+            **columns("max_k", "refitted", "high_k", "converged"),
         },
-        index=pd.Index(list(fits), name="model"),
+        index=pd.Index(list(scores), name="model"),
     )
     return table.sort_values("elpd", ascending=False, kind="stable")
+
+
+def check_finite(name: str, score: Score) -> None:
+    if not np.isfinite(score.elpd):
+        raise ModelError(f"The draws of {name!r} give some answer no probability; refit it.")
+
+
+def check_comparable(designs: Mapping[str, Design]) -> None:
+    """Refuse models that do not describe the same answers."""
+    (first, one), *others = designs.items()
+    for name, other in others:
+        _check_pair(listing([first]), one, listing([name]), other)
+
+
+def _score(fit: Fit | Score, refits: int | None) -> Score:
+    if isinstance(fit, Score):
+        return fit
+    if refits is None:
+        slow = fit.draws.seconds * _REFITS > _REFIT_SECONDS
+        refits = int(_REFIT_SECONDS / fit.draws.seconds) if slow else _REFITS
+    tasks = refit_tasks(fit, "gibbs", refits)
+    return loo_score(fit, tasks, [held_out(*task) for task in tasks])
 
 
 def stacking_weights(pointwise: Floats, count: Floats) -> Floats:
@@ -79,7 +123,7 @@ def stacking_weights(pointwise: Floats, count: Floats) -> Floats:
     return np.round(found.x / found.x.sum(), 9)
 
 
-def _check_comparable(name_a: str, a: Design, name_b: str, b: Design) -> None:
+def _check_pair(name_a: str, a: Design, name_b: str, b: Design) -> None:
     both = f"{name_a} and {name_b}"
     if (a.link == "gaussian") != (b.link == "gaussian"):
         raise ModelError(

@@ -1,8 +1,9 @@
 """One sampler's part in a validation: running it, and whether running it longer can help."""
 
+import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.backends import load_backend
+from ogive.backends import check_backend, load_backend
 from ogive.backends.base import Backend, Draws, Settings
 from ogive.comparisons.agreement import Sample
 from ogive.comparisons.density_check import DensityCheck, check_density
-from ogive.errors import BackendError, OgiveError
+from ogive.comparisons.isolation import Worker, cause
+from ogive.errors import BackendError, ModelError
 from ogive.models.design import Design
 from ogive.models.reference import log_density
 from ogive.models.spec import Model
@@ -24,9 +26,43 @@ from ogive.results.fit import Fit
 from ogive.results.threads import in_threads
 
 Sampler = str | Backend | Callable[[Design, Settings], Draws | Floats]
+Backends = Iterable[Sampler] | Mapping[str, Sampler]
 
 _AGREEMENT_ESS = 2500  # About what each of two correct runs needs.
 _LONGEST_STEP = 16  # A low ESS is a rough guide, so look again before going further.
+
+
+def named_samplers(backends: Any) -> dict[str, Sampler]:
+    """One or more samplers, by the user's names or else their own."""
+    if isinstance(backends, str) or not isinstance(backends, Iterable):
+        backends = [backends]
+    if isinstance(backends, Mapping):
+        pairs = [(str(name), sampler) for name, sampler in backends.items()]
+    else:
+        pairs = [(_name(sampler), sampler) for sampler in backends]
+    for _, sampler in pairs:
+        check_sampler(sampler)
+    check_names([name for name, _ in pairs])
+    return dict(pairs)
+
+
+def check_sampler(sampler: Any) -> None:
+    if not (callable(sampler) or hasattr(sampler, "sample")):
+        check_backend(sampler)
+
+
+def check_names(names: list[str]) -> None:
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ModelError(
+            f"Two runs are called {twice[0]!r}; name each, as in "
+            "backends={'first': 'gibbs', 'second': 'gibbs'}."
+        )
+
+
+def _name(sampler: Sampler) -> str:
+    if isinstance(sampler, str):
+        return sampler
+    return getattr(sampler, "__name__", type(sampler).__name__)
 
 
 def run_backend(sampler: Sampler, design: Design, settings: Settings) -> Draws:
@@ -44,6 +80,34 @@ def run_backend(sampler: Sampler, design: Design, settings: Settings) -> Draws:
     return replace(draws, values=values)
 
 
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What is asked of a sampler. A worker keeps one, and with it all that was compiled."""
+
+    sampler: Sampler
+    design: Design
+
+    def draw(self, settings: Settings) -> Draws:
+        return run_backend(self.sampler, self.design, settings)
+
+    def compile(self, settings: Settings) -> float:
+        """The seconds of importing and compiling, which later draws are then spared."""
+        start = time.perf_counter()
+        if isinstance(self.sampler, str):
+            sampling = self.draw(replace(settings, draws=4, warmup=1, progress=False)).seconds
+            return time.perf_counter() - start - sampling
+        # A user's sampler does not say what it compiled, and may compile for each length of run.
+        self.draw(settings)
+        first = time.perf_counter() - start
+        return max(first - self.draw(settings).seconds, 0.0)
+
+    def check(self) -> DensityCheck:
+        backend: Any = self.sampler
+        if isinstance(backend, str) or hasattr(backend, "density"):
+            return check_density(self.design, backend)
+        return DensityCheck("none")
+
+
 @dataclass(eq=False)
 class Run:
     name: str
@@ -54,6 +118,10 @@ class Run:
     failure: str | None = None
     halted: str | None = None  # Why it will not be lengthened, and the remedy.
     cost: float = 0.0  # Seconds that grow with the draws: sampling them and examining them.
+    worker: Worker | None = None  # Holds its Job. None: it runs in this process.
+    limit: float = math.inf  # The seconds after which a silent worker is taken to have hung.
+    compile_seconds: float = 0.0  # Spent ahead of the draws.
+    peak_bytes: float = math.nan  # Of its worker, during the last draws.
 
     @property
     def converged(self) -> bool:
@@ -63,23 +131,39 @@ class Run:
     def can_grow(self) -> bool:
         return not (self.sampler is None or self.failure or self.halted)
 
+    def compile(self, design: Design, settings: Settings) -> None:
+        """Import and compile ahead of the draws. A failure is recorded."""
+        try:
+            self.compile_seconds = self._ask("compile", design, settings)
+        except Exception as error:
+            self.failure = f"could not run: {cause(error)}"
+
+    def check(self, design: Design) -> None:
+        """Hold its density against the reference. A failure is recorded."""
+        try:
+            self.density = self._ask("check", design)
+        except Exception as error:
+            self.failure = f"could not have its density checked: {cause(error)}"
+
+    def _ask(self, method: str, design: Design, *arguments: Any) -> Any:
+        if self.worker:
+            return self.worker.call(method, *arguments, limit=self.limit)
+        assert self.sampler is not None
+        return getattr(Job(self.sampler, design), method)(*arguments)
+
     def draw(self, model: Model, design: Design, settings: Settings) -> None:
         """Sample afresh. A failure is recorded, and leaves the earlier draws in place."""
-        assert self.sampler is not None
         before, start = self.fit, time.perf_counter()
         try:
-            draws = run_backend(self.sampler, design, settings)
+            draws = self._ask("draw", design, settings)
+            compiling = draws.compile_seconds
+            draws = replace(draws, compile_seconds=self.compile_seconds + compiling)
             self.accept(Fit(model, design, draws, self.name, settings.seed))
-            self.cost = time.perf_counter() - start - draws.compile_seconds
-            if self.density is None:
-                has_density = isinstance(self.sampler, str) or hasattr(self.sampler, "density")
-                backend: Any = self.sampler
-                self.density = (
-                    check_density(design, backend) if has_density else DensityCheck("none")
-                )
+            self.cost = time.perf_counter() - start - compiling
+            self.compile_seconds = draws.compile_seconds
+            self.peak_bytes = self.worker.peak_bytes if self.worker else math.nan
         except Exception as error:  # Whatever it was, the other backends must still finish.
-            stage = "could not run" if self.fit is before else "could not have its density checked"
-            self.failure = f"{stage}: {_cause(error)}"
+            self.failure = self.failure or f"could not run: {cause(error)}"
         else:
             assert self.fit is not None
             self.halted = _hopeless(self.fit, before)
@@ -146,12 +230,6 @@ def _thinned_log_density(design: Design, values: Floats) -> Floats:
 
     found = np.vstack(list(in_threads(work, parts)))
     return np.where(np.isnan(found), -np.inf, found)
-
-
-def _cause(error: Exception) -> str:
-    text = str(error) if isinstance(error, OgiveError) else f"{type(error).__name__}: {error}"
-    line = " ".join(text.split())[:500].rstrip(".:")
-    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in line)
 
 
 def _memory() -> float:

@@ -3,7 +3,9 @@
 import sys
 import time
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import combinations, count
 from math import comb
@@ -12,29 +14,36 @@ from typing import Any
 
 import numpy as np
 
-from ogive.backends import DEFAULT_BACKENDS, check_backend
+from ogive.backends import DEFAULT_BACKENDS
+from ogive.backends.base import Settings
 from ogive.comparisons.agreement import FALSE_ALARMS, differences, lengthening
 from ogive.comparisons.density_check import DensityCheck
 from ogive.comparisons.external import read_draws
-from ogive.comparisons.runs import Run, Sampler
+from ogive.comparisons.isolation import Worker
+from ogive.comparisons.runs import Backends, Job, Run, check_names, named_samplers
 from ogive.comparisons.verdict import Pair, Validation, decide
-from ogive.errors import ModelError
+from ogive.errors import ModelError, listing
 from ogive.fitting import checked_settings
+from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.results.fit import Fit
+
+_ISOLATED = ("pymc", "numpyro", "stan")
 
 
 def validate(
     model: Model,
     data: Any,
-    backends: Iterable[Sampler] | Mapping[str, Sampler] = DEFAULT_BACKENDS,
+    backends: Backends = DEFAULT_BACKENDS,
     *,
     external: Mapping[str, Any] | None = None,
     chains: int = 4,
     draws: int = 1000,
     seed: int | None = None,
     budget: float = 600.0,
+    timeout: float | None = None,
+    isolate: bool | None = None,
     progress: bool = False,
 ) -> Validation:
     """Say whether samplers agree on a posterior: "agree", "disagree" or "inconclusive".
@@ -51,31 +60,72 @@ def validate(
         seed: Decides the draws. Without one, a seed is drawn and recorded in the result.
         budget: Seconds in all. Each backend runs once regardless; a longer run starts only if it
             should end in time.
+        timeout: The seconds after which one run in a process of its own is stopped as hung.
+            By default three times the budget, and at least 30 minutes.
+        isolate: Whether each backend gets a process of its own, so that a crash or a hang is
+            reported while the others finish. By default pymc, numpyro and stan do.
         progress: Show progress on stderr.
     """
     start = time.perf_counter()
     settings = checked_settings(chains, draws, None, seed, progress)
-    if not (isinstance(budget, Real) and budget >= 0):
-        raise ModelError(f"Give `budget` as a number of seconds, 0 or more, not {budget!r}.")
     external = {} if external is None else external
-    runs = _planned_runs(backends, external)
+    runs = planned_runs(backends, external, budget, timeout)
     design = lower(model, data)
-    given = {str(name): read_draws(design, source, name) for name, source in external.items()}
+    for name, source in external.items():
+        run = next(run for run in runs if run.name == str(name))
+        run.accept(Fit(model, design, read_draws(design, source, name), run.name, settings.seed))
+        run.density = DensityCheck("none")
+    apart = [
+        run
+        for run in runs
+        if run.sampler is not None and (run.sampler in _ISOLATED if isolate is None else isolate)
+    ]
+    # The workers close first, which is what ends the threads after Ctrl-C.
+    with ThreadPoolExecutor(len(apart) or 1) as threads, workers(apart, design):
+        # Compilers use one core each, so they run side by side. The timed draws then run alone.
+        ahead = [run for run in apart if isinstance(run.sampler, str)]
+        if progress and ahead:
+            print(f"Compiling {listing(run.name for run in ahead)}", file=sys.stderr)
+        list(threads.map(lambda run: _compile_and_check(run, design, settings), ahead))
+        return settle(runs, model, design, settings, budget, start)
+
+
+def _compile_and_check(run: Run, design: Design, settings: Settings) -> None:
+    run.compile(design, settings)
+    if not run.failure:
+        run.check(design)
+
+
+@contextmanager
+def workers(runs: list[Run], design: Design) -> Iterator[None]:
+    """Give each run a process of its own, for as long as the context lasts."""
+    with ExitStack() as stack:
+        for run in runs:
+            run.worker = Worker(Job, run.sampler, design)
+            stack.callback(setattr, run, "worker", None)
+            stack.callback(run.worker.close)
+        yield
+
+
+def settle(
+    runs: list[Run], model: Model, design: Design, settings: Settings, budget: float, start: float
+) -> Validation:
+    """Run the samplers one at a time, and lengthen them until `budget` seconds after `start`."""
 
     def draw(run: Run, length: int, look: int) -> None:
-        if progress:
-            print(f"Running {run.name!r}: {chains} chains of {length:,} draws", file=sys.stderr)
+        if settings.progress:
+            size = f"{settings.chains} chains of {length:,} draws"
+            print(f"Running {run.name!r}: {size}", file=sys.stderr)
         # Comparisons assume independent runs, so no two share a seed.
         entropy = settings.seed, zlib.crc32(ascii(run.name).encode()), look
         own = int(np.random.SeedSequence(entropy).generate_state(1)[0]) % 2**31
         run.draw(model, design, replace(settings, draws=length, seed=own))
 
     for run in runs:
-        if run.sampler is None:
-            run.accept(Fit(model, design, given[run.name], run.name, settings.seed))
-            run.density = DensityCheck("none")
-        else:
+        if run.can_grow:
             draw(run, settings.draws, 0)
+        if run.density is None and not run.failure:
+            run.check(design)
 
     pairs: list[Pair] = []
     fresh = list(runs)
@@ -97,36 +147,24 @@ def validate(
     return Validation(tuple(runs), tuple(pairs), settings.seed, time.perf_counter() - start)
 
 
-def _planned_runs(backends: Any, external: Mapping[str, Any]) -> list[Run]:
-    if isinstance(backends, str) or not isinstance(backends, Iterable):
-        backends = [backends]
-    if isinstance(backends, Mapping):
-        runs = [Run(str(name), sampler) for name, sampler in backends.items()]
-    else:
-        runs = [Run(_name(sampler), sampler) for sampler in backends]
-    for run in runs:
-        if not (callable(run.sampler) or hasattr(run.sampler, "sample")):
-            check_backend(run.sampler)  # type: ignore[arg-type]
+def planned_runs(
+    backends: Any, external: Mapping[str, Any], budget: float, timeout: float | None
+) -> list[Run]:
+    """A run for each backend and each set of draws, once the request has been checked."""
+    for name, seconds in ("budget", budget), ("timeout", 0 if timeout is None else timeout):
+        if not (isinstance(seconds, Real) and seconds >= 0):
+            raise ModelError(f"Give `{name}` as a number of seconds, 0 or more, not {seconds!r}.")
+    limit = max(3 * budget, 1800) if timeout is None else timeout
+    runs = [Run(name, sampler, limit=limit) for name, sampler in named_samplers(backends).items()]
     if type(external).__module__.startswith(("xarray", "arviz")) or not isinstance(
         external, Mapping
     ):
         raise ModelError("Give `external` draws a name, as in external={'mine': draws}.")
     runs += [Run(str(name), None) for name in external]
-    names = [run.name for run in runs]
-    if not names:
+    if not runs:
         raise ModelError("There is nothing to validate; name at least two backends.")
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise ModelError(
-            f"Two runs are called {twice[0]!r}; name each, as in "
-            "backends={'first': 'gibbs', 'second': 'gibbs'}."
-        )
+    check_names([run.name for run in runs])
     return runs
-
-
-def _name(sampler: Sampler) -> str:
-    if isinstance(sampler, str):
-        return sampler
-    return getattr(sampler, "__name__", type(sampler).__name__)
 
 
 def _updated_pairs(runs: list[Run], old: list[Pair], fresh: list[Run], level: float) -> list[Pair]:

@@ -21,25 +21,48 @@ def psis(log_p: Floats) -> tuple[Floats, Floats]:
     Weights that are all but constant need no smoothing and get k = 0. Any others whose tail
     cannot be fitted are used as they are, and get k = inf.
     """
-    cells, draws = log_p.shape
-    tail = int(3 * math.sqrt(draws)) if draws > 225 else draws // 5
-    ordered = np.partition(log_p, tail)
-    ordered[:, : tail + 1].sort()
-    least = ordered[:, :1]
+    ordered, tail = _least_first(log_p)
+    least = ordered[:, 0]
     with np.errstate(all="ignore"):
-        weights = np.exp(least - ordered)
-        raw = np.ascontiguousarray(weights[:, tail::-1])  # Rising, from the cutoff to 1.
-        smooth, k = raw[:, 1:].copy(), np.full(cells, np.inf)
-        if tail >= 5:
-            _smooth(raw, smooth, k)
-        # Outside the tail, a weight times its probability is the same for every draw.
-        changes = np.log(smooth) - (least - ordered[:, :tail][:, ::-1])
-        changes[smooth == raw[:, 1:]] = 0.0
-        top = changes.max(axis=1, initial=0.0)
-        gained = (draws - tail) * np.exp(-top) + np.exp(changes - top[:, None]).sum(axis=1)
-        total = weights[:, tail:].sum(axis=1) + smooth.sum(axis=1)
-        elpd = least[:, 0] + top + np.log(gained / total)
-    return np.where(least[:, 0] == -np.inf, -np.inf, elpd), k
+        log_weights = least[:, None] - ordered
+        rest = np.exp(log_weights[:, tail:])
+        gain, k = _smoothed(log_weights[:, tail::-1], rest)
+    return np.where(least == -np.inf, -np.inf, least + gain), k
+
+
+def psis_of_probabilities(p: Floats) -> tuple[Floats, Floats]:
+    """`psis(log(p))` for p far from underflow, with logarithms taken in the tail alone."""
+    ordered, tail = _least_first(p)
+    weights = ordered[:, :1] / ordered
+    gain, k = _smoothed(np.log(weights[:, tail::-1]), weights[:, tail:])
+    return np.log(ordered[:, 0]) + gain, k
+
+
+def _least_first(values: Floats) -> tuple[Floats, int]:
+    """Each row with its least values sorted at the front, and how many of them make the tail."""
+    draws = values.shape[1]
+    tail = int(3 * math.sqrt(draws)) if draws > 225 else draws // 5
+    ordered = np.partition(values, tail)
+    ordered[:, : tail + 1].sort()
+    return ordered, tail
+
+
+def _smoothed(log_tail: Floats, rest: Floats) -> tuple[Floats, Floats]:
+    """The estimate less the least log probability, and k.
+
+    `log_tail` has the largest log weights, rising from the cutoff to 0, and `rest` the other
+    weights, the cutoff among them.
+    """
+    raw = np.ascontiguousarray(np.exp(log_tail))
+    smooth, k = raw[:, 1:].copy(), np.full(len(raw), np.inf)
+    if smooth.shape[1] >= 5:
+        _smooth(raw, smooth, k)
+    # Outside the tail, a weight times its probability is the same for every draw.
+    changes = np.log(smooth) - log_tail[:, 1:]
+    changes[smooth == raw[:, 1:]] = 0.0
+    top = changes.max(axis=1, initial=0.0)
+    gained = rest.shape[1] * np.exp(-top) + np.exp(changes - top[:, None]).sum(axis=1)
+    return top + np.log(gained / (rest.sum(axis=1) + smooth.sum(axis=1))), k
 
 
 @_kernel
