@@ -16,7 +16,7 @@ from ogive.stan.build import executable
 from ogive.stan.runs import runner
 
 _OUTPUTS = ("coefficient", "sd", "threshold")
-_DENSE_METRIC = 50  # Warm-up is too short to estimate a larger covariance matrix well.
+_DENSE_METRIC = 100  # Warm-up is too short to estimate a larger covariance matrix well.
 
 
 def sample(design: Design, settings: Settings) -> Draws:
@@ -59,7 +59,7 @@ def density(design: Design) -> Density:
 def _options(design: Design, settings: Settings) -> dict[str, Any]:
     warmup, thin = settings.warmup or hints.warmup(design), hints.thinning(design)
     # A covariance from fewer draws than parameters is singular, and each step then takes ages.
-    dense = design.size <= _DENSE_METRIC and warmup >= max(8 * design.size, 150)
+    dense = design.size <= _DENSE_METRIC and warmup >= max(10 * design.size, 150)
     return {
         "seed": settings.seed,
         "iter_warmup": warmup,
