@@ -90,3 +90,13 @@ def test_only_the_imprecise_run_is_lengthened_and_by_enough():
     longer = chains(2, draws=int(1000 * other), size=74, memory=0.8)
     assert between(quick, longer).within_margin.all()
     assert lengthening(found, (True, False)).tolist() == [1, 1]
+
+
+def test_a_marginal_difference_from_a_short_run_is_doubted_and_a_gross_one_is_not():
+    short = chains(1, 4, 125) + np.array([0.3, 1.0, 0, 0, 0])
+    found = between(chains(0, draws=4000), short)
+    centres = found.statistic == 0
+    assert found.beyond_error(LEVEL)[centres].tolist() == [True, True, False, False, False]
+    doubted = found.beyond_doubt(LEVEL, np.array([16_000, 500]))
+    assert doubted[centres].tolist() == [False, True, False, False, False]
+    assert (found.beyond_doubt(LEVEL, np.full(2, np.inf)) == found.beyond_error(LEVEL)).all()

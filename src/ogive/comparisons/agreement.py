@@ -34,6 +34,8 @@ SURE = float(ndtri(0.99))
 _WIDER = (1.1, 1.1, 1.25, 1.25, 1.1)
 # It is also noisy, being a sum of autocorrelations over several times their range.
 _DRAWS_PER_DEGREE = 10
+# A run that only just counts as converged may not have met a heavy tail at all.
+_DOUBTFUL_ESS = 800
 _TAIL = float(ndtri(0.95))
 _SHARES = np.array([0.5, ndtr(-1), ndtr(1), 0.025, 0.975])
 
@@ -107,6 +109,12 @@ class Differences:
     def beyond_error(self, false_alarms: float = FALSE_ALARMS) -> Bools:
         """Between correct runs, the chance that any entry is true is at most `false_alarms`."""
         return self.chance < false_alarms / len(self.chance)
+
+    def beyond_doubt(self, false_alarms: float, ess: Floats) -> Bools:
+        """As `beyond_error`, if each run is the less to be trusted the lower its least `ess`."""
+        error = np.sqrt(self.variance @ (1 + (_DOUBTFUL_ESS / ess) ** 2))
+        clear = 2 * ndtr(-np.abs(self.gap) / error) < false_alarms / len(self.chance)
+        return clear & self.beyond_error(false_alarms)
 
 
 def differences(a: Sample, b: Sample) -> Differences:

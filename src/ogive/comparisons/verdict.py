@@ -11,7 +11,7 @@ import pandas as pd
 
 from ogive.arrays import Bools
 from ogive.comparisons.agreement import CENTRE, MARGINS, Differences
-from ogive.comparisons.runs import Run
+from ogive.comparisons.runs import Run, _least_ess
 from ogive.errors import listing
 from ogive.results.fit import Fit
 
@@ -54,7 +54,12 @@ class Pair:
     @property
     def differs(self) -> Bools:
         """The error of a run that has not converged is unknown, so it proves no difference."""
-        return self.found.beyond_error(self.false_alarms) & self.converged
+        if not self.converged:
+            return np.zeros(len(self.found.gap), bool)
+        pair = self.a, self.b
+        # A marginal difference that rests on a short run waits for a longer one, if one can be had.
+        ess = np.array([_least_ess(x.fit) if x.fit and x.can_grow else np.inf for x in pair])
+        return self.found.beyond_doubt(self.false_alarms, ess)
 
     @cached_property
     def table(self) -> pd.DataFrame:

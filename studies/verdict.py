@@ -1,0 +1,175 @@
+"""How often `validate` gives each verdict, on correct samplers and on faulty ones."""
+
+import sys
+import time
+import zlib
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from common import executor_of, metropolis, study_parser
+from scipy import stats
+
+import ogive
+from ogive.backends import load_backend
+from ogive.data import STARS
+from ogive.parallel import run_tasks
+
+Metropolis = metropolis.Metropolis
+TAILS = {"t3": "student_t(3, 3, 1)", "cauchy": "cauchy(3, 1)"}
+
+
+def films(counts):
+    table = pd.DataFrame(counts, columns=["n1", "n2", "n3", "n4", "n5"])
+    return table.assign(film=[f"f{at}" for at in range(len(table))])
+
+
+@cache
+def problem(name):
+    """A model and its table."""
+    rng, at = np.random.default_rng(0), np.arange(120)
+    if name == "small":
+        return metropolis.model(), metropolis.table()
+    if name in TAILS:
+        # Nothing but the prior bounds the mu of a film with five stars alone.
+        table = films([(2, 5, 8, 6, 3), (5, 4, 4, 5, 6), (0, 0, 0, 0, 6)])
+        priors = {"location": TAILS[name], "scale": "normal(0, 0.5)"}
+        return ogive.heteroscedastic_probit("counts(n1:n5)", "film", priors=priors), table
+    if name == "thousands":
+        mu, sigma = rng.normal(3.2, 0.6, (1000, 1)), rng.lognormal(0.3, 0.2, (1000, 1))
+        below = stats.norm.cdf([-np.inf, 1.5, 2.3, 3.3, 4.5, np.inf], mu, sigma)
+        table = films(rng.multinomial(300, np.diff(below)))
+        return ogive.heteroscedastic_probit("counts(n1:n5)", "film"), table
+    if name == "movies":
+        return ogive.heteroscedastic_probit(STARS, "Descrip"), ogive.movies()
+    x, rater, item = rng.normal(size=120), at // 8, at % 8
+    latent = x + rng.normal(0, 0.7, 15)[rater] + rng.normal(0, 0.7, 8)[item]
+    y = np.digitize(latent + rng.normal(size=120), [-1, 0, 1])
+    table = pd.DataFrame({"y": y, "x": x, "z": x + 0.5 * rng.normal(size=120)})
+    table = table.assign(rater=[f"r{r}" for r in rater], item=[f"i{i}" for i in item])
+    if name == "regression":
+        return ogive.Model("y ~ x + z", link="logit"), table
+    return ogive.Model("y ~ x + (1 | rater) + (1 | item)"), table
+
+
+def independent(design, settings):
+    """gibbs, thinned until 4,000 draws have an ESS of 4,000."""
+    longer = replace(settings, draws=5 * settings.draws)
+    return load_backend("gibbs").sample(design, longer).values[:, ::5].copy()
+
+
+@dataclass(frozen=True)
+class Faulty:
+    """Real draws, with one fault put into a parameter that the seed chooses."""
+
+    fault: str
+
+    def __call__(self, design, settings):
+        values, rng = independent(design, settings), np.random.default_rng(settings.seed)
+        one = values[..., rng.integers(design.size)]
+        if self.fault == "shift":
+            one += rng.choice([-0.2, 0.2]) * one.std()
+        elif self.fault == "spread":
+            one += 0.2 * (one - one.mean())
+        elif self.fault == "correlation":
+            # The two slopes of the regression, whose predictors are nearly collinear.
+            values[..., 0] = rng.permuted(values[..., 0], axis=1)
+        elif self.fault == "stuck":
+            values[0] = values[0, 0]
+        elif self.fault == "20 draws":
+            values = values[:, :20]
+        return values
+
+
+# By name: the problem, the two samplers, and the number of pairs.
+CORRECT = {
+    "gibbs, albert-chib": ("small", "gibbs", "albert-chib", 60),
+    "gibbs, metropolis": ("small", "gibbs", Metropolis(), 300),
+    "albert-chib, metropolis": ("small", "albert-chib", Metropolis(), 30),
+    "regression": ("regression", "gibbs", "numpyro", 30),
+    "crossed": ("crossed", "gibbs", "gibbs", 20),
+    "movies": ("movies", "gibbs", "gibbs", 30),
+    "t3 tail": ("t3", "gibbs", "numpyro", 25),
+    "2,002 parameters": ("thousands", "gibbs", "gibbs", 5),
+}
+# These get one look with no lengthening, which holds the ESS at 4,000.
+FAULTS = {
+    "shift": ("movies", independent, Faulty("shift"), 40),
+    "spread": ("movies", independent, Faulty("spread"), 40),
+    "correlation": ("regression", independent, Faulty("correlation"), 40),
+}
+BUGS = {bug: ("small", "gibbs", Metropolis(bug), 20) for bug in metropolis.BUGS}
+UNSOUND = {fault: ("small", "gibbs", Faulty(fault), 10) for fault in ("stuck", "20 draws")}
+# Only on request, as a pair can take minutes.
+SLOW = {"cauchy tail": ("cauchy", "gibbs", "gibbs", 10)}
+CASES = CORRECT | FAULTS | BUGS | UNSOUND | SLOW
+
+
+def one_pair(name, seed):
+    which, a, b, _ = CASES[name]
+    budget = 0 if name in FAULTS else 600
+    start = time.process_time()
+    # In this process, so that numpyro compiles once.
+    options = {"seed": seed, "budget": budget, "isolate": False}
+    result = ogive.validate(*problem(which), {"a": a, "b": b}, **options)
+    fits = result.fits.values()
+    return {
+        "verdict": result.verdict,
+        "lengthened": any(fit.diagnostics.draws > 1000 for fit in fits),
+        "parameters": max((fit.design.size for fit in fits), default=0),
+        "ess": np.mean([np.median(fit.diagnostics.ess_bulk) for fit in fits]),
+        "cpu": time.process_time() - start,
+        "reasons": " ".join(result.reasons),
+    }
+
+
+def run_case(name, options, executor):
+    first = zlib.crc32(f"{name} {options.seed}".encode())
+    tasks = [(name, first + at) for at in range(max(1, round(CASES[name][3] * options.size)))]
+    where = {"executor": executor, "store": options.store, "progress": True, "label": name}
+    results = run_tasks(one_pair, tasks, key="verdict study", **where)
+    pairs = pd.DataFrame([{k: v.item() for k, v in result.items()} for result in results])
+    if name in CORRECT | SLOW:
+        for at, pair in pairs[pairs["verdict"] != "agree"].iterrows():
+            print(f"{name}, seed {first + at}: {pair['verdict']}. {pair['reasons']}", flush=True)
+    verdicts = {v: (pairs["verdict"] == v).sum() for v in ("agree", "inconclusive", "disagree")}
+    return {"parameters": pairs["parameters"].max(), "pairs": len(pairs), **verdicts} | {
+        "lengthened": pairs["lengthened"].sum(),
+        "median_ess": round(pairs["ess"].median()),
+        "cpu_seconds": round(pairs["cpu"].sum()),
+    }
+
+
+def bars(table):
+    """Each claim, and whether the table bears it out."""
+    correct = table[table.index.isin(CORRECT)].sum()
+    if pairs := int(correct["pairs"]):
+        for verdict in "disagree", "agree":
+            low, high = stats.binomtest(int(correct[verdict]), pairs).proportion_ci()
+            claim = f"correct: {verdict} in {correct[verdict]} of {pairs} ({low:.1%} to {high:.1%})"
+            yield claim, low <= 0.01 if verdict == "disagree" else correct[verdict] >= 0.95 * pairs
+    for name, row in table.iterrows():
+        if name in FAULTS | BUGS:
+            yield f"{name}: disagree in at least 95%", row["disagree"] >= 0.95 * row["pairs"]
+        if name in UNSOUND:
+            yield f"{name}: never agree", row["agree"] == 0
+
+
+def main():
+    parser = study_parser(__doc__, CASES)
+    parser.add_argument("--size", type=float, default=1, help="multiplies the numbers of pairs")
+    parser.set_defaults(only=[name for name in CASES if name not in SLOW])
+    options = parser.parse_args()
+    with executor_of(options) as executor:
+        rows = {name: run_case(name, options, executor) for name in options.only}
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    print(table.to_string())
+    met = dict(bars(table))
+    for claim, holds in met.items():
+        print(f"{'met' if holds else 'MISSED':6} {claim}")
+    return not all(met.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
