@@ -131,7 +131,8 @@ class Grid:
 
         Returns:
             For each level and `model`: its number of answers `n`; its part `elpd_diff`, negative
-            where the best model does better; and that as a `share` of the whole difference.
+            where the best model does better; that as a `share` of the whole difference; and
+            whether both models `converged`.
         """
         if backend is None:
             backend = max(
@@ -158,7 +159,8 @@ class Grid:
                 {"model": name, "n": by_level(count).astype(np.int64), "elpd_diff": gaps},
                 levels.index(factor),
             )
-            parts.append(part.assign(share=part["elpd_diff"] / whole))
+            converged = score.converged and best.converged
+            parts.append(part.assign(share=part["elpd_diff"] / whole, converged=converged))
         return pd.concat(parts).sort_values("elpd_diff", key=lambda x: -x.abs(), kind="stable")
 
     def _scores_on(self, backend: str) -> dict[str, Score]:
