@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -137,6 +138,12 @@ class Fit:
         """The draws behind `predict`: [draw, row, each category and then the expected rating]."""
         self.warn_if_unconverged()
         return Prediction(self.design, self.canonical, data, self.seed).draws()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a netCDF file that `ogive.load` and ArviZ both open."""
+        from ogive.storage import save
+
+        save(self, path)
 
     @property
     def status(self) -> str:

@@ -1,7 +1,7 @@
 """The `gibbs` backend: exact Metropolis-within-Gibbs on the cells, the latent scores integrated out.
 
 layout, segment, links, stable, priors, posterior    the density, compiled
-blocks, moves, sweep                                 the updates
+blocks, scopes, metric, moves, sweep                                 the updates
 target, plan, chains, warmup                         their tuning
 """
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.backends.base import Settings
-from ogive.backends.gibbs import moves as columns
 from ogive.backends.gibbs.blocks import partition
 from ogive.backends.gibbs.layout import EDGES, START, STOP
-from ogive.backends.gibbs.moves import EXACT, new_work
+from ogive.backends.gibbs.moves import EXACT, STEPS, new_work
 from ogive.backends.gibbs.plan import Tuning, pack
 from ogive.backends.gibbs.posterior import VALUE, State, U
+from ogive.backends.gibbs.priors import FOLDED
 from ogive.backends.gibbs.sweep import sweep
 from ogive.backends.gibbs.target import Target
 from ogive.errors import BackendError
@@ -43,15 +43,13 @@ class Chains:
 
     def pack(self) -> None:
         """Make the tunings take effect."""
-        self.moves, self.parts = pack(self.target, self.tunings)
-        self.works = [new_work(self.moves) for _ in self.streams]
-        segments, table = self.target.layout.segments, self.moves.table
+        self.scopes, self.moves, self.parts = pack(self.target, self.tunings)
+        self.works = [new_work(self.scopes, self.moves) for _ in self.streams]
+        segments = self.target.layout.segments
         cdfs = (segments[:, STOP] - segments[:, START]) * np.maximum(segments[:, EDGES], 1)
         total = np.append(0, np.cumsum(cdfs)) * (25 if self.target.design.link == "stable" else 1)
-        each = (
-            total[table[:, columns.LAST]] - total[table[:, columns.FIRST]] + table[:, columns.SIZE]
-        )
-        self.cost = int((each + 50) @ table[:, columns.STEPS])
+        size, _, _, first, last, _, _ = self.scopes.sizes.T
+        self.cost = int((total[last] - total[first] + size + 50) @ self.moves.table[:, STEPS])
 
     def explore(self, draws: int, rule: int = EXACT) -> tuple[Floats, Floats]:
         """Warm-up draws of u [chain, draw, position], and the one-block moves' secants."""
@@ -63,6 +61,11 @@ class Chains:
             raise BackendError(
                 "The gibbs chains overflowed; rescale the data or tighten the priors."
             )
+        # An SD is |u|, and the metrics are fitted where u is positive.
+        priors = self.target.priors
+        folded = priors.pools[priors.table[:, FOLDED] > 0, 0]
+        for u in out, *(state.vectors[U] for state in self.states):
+            u[..., folded] = np.abs(u[..., folded])
         return out, secants
 
     def sample(self, draws: int, report: Callable[[int], object]) -> Floats:
@@ -104,6 +107,7 @@ class Chains:
                     target.layout,
                     target.priors,
                     state,
+                    self.scopes,
                     self.moves,
                     work,
                     stream,

@@ -20,6 +20,7 @@ from ogive.models.design import Design
 # category under the first if BELOW is set and the one over the last if ABOVE is.
 START, STOP, COUNTS, FIRST, EDGES, BELOW, ABOVE, SET_FIRST, SET_EDGES = range(9)
 PREDICTOR, INDEX, X = range(3)  # Columns of Layout.terms; INDEX and X are -1 where there is none.
+SCATTERED, IN_STEP = -1, -2  # In Layout.shared. In step: each record's is the next position.
 WIDTH = 768  # The most records times (thresholds + 2) in a segment.
 _LONG_RUN = 48  # Sorting by a factor pays if it leaves runs of about this many records.
 
@@ -33,7 +34,7 @@ class Layout(NamedTuple):
     terms: Ints
     index: Ints  # [indexed term, record]: a position in the parameter vector.
     x: Floats
-    shared: Ints  # [segment, term]: the position that all its records use, or -1.
+    shared: Ints  # [segment, term]: the position that all its records use, if there is one.
     rows: Ints  # Each record's row of the Design.
     totals: Floats  # Each record's number of answers.
 
@@ -78,7 +79,8 @@ def lay_out(design: Design, tier: Ints, level: Ints) -> Layout:
         if term.index is not None and len(rows):
             own = np.where(term.index < term.size, start + term.index, spare_slot(design))[rows]
             low, high = (f.reduceat(own, segments[:, START]) for f in (np.minimum, np.maximum))
-            terms[t, INDEX], shared[:, t] = len(index), np.where(low == high, low, -1)
+            varied = np.where(consecutive(own, segments), IN_STEP, SCATTERED)
+            terms[t, INDEX], shared[:, t] = len(index), np.where(low == high, low, varied)
             index.append(own)
     return Layout(
         CODES.index(design.link),
@@ -93,6 +95,12 @@ def lay_out(design: Design, tier: Ints, level: Ints) -> Layout:
         rows.astype(np.int64),
         totals,
     )
+
+
+def consecutive(values: Ints, segments: Ints) -> Ints:
+    """For each segment, whether its records' values rise one at a time."""
+    breaks = np.cumsum(np.diff(values, prepend=values[:1]) != 1)
+    return breaks[segments[:, START]] == breaks[segments[:, STOP] - 1]
 
 
 def _records(design: Design) -> tuple[Ints, Ints, tuple[Floats, Floats]]:

@@ -7,30 +7,36 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.layout import Layout
+from ogive.backends.gibbs.metric import factorise, solve
 from ogive.backends.gibbs.native import Pointer, at, inline, log, routine, row
 from ogive.backends.gibbs.posterior import (
     CHANGE,
     FORCE,
+    LOG_PRIOR,
+    OLD_U,
+    OLD_VALUE,
     PRECISION,
     RATE,
     VALUE,
-    Scope,
+    ZERO,
     State,
     U,
     add_priors,
-    constrain,
-    evaluate,
-    gather,
     keep_trial,
+    log_likelihood,
+    place,
     pool_squares,
     set_precision,
+    sum_by_block,
 )
 from ogive.backends.gibbs.priors import FOLDED, Priors, coordinate
+from ogive.backends.gibbs.scopes import Scope, Scopes, load, scope_of, store
 
 # Columns of Moves.table. POOLED: the metric depends on an SD. RESCALES: the block holds an SD.
-WIDTH, BLOCKS, SIZE, FIRST, LAST, STEPS, POOLED, RESCALES = range(8)
-# Rows of Work.members and Work.blocks.
-_OLD_U, _OLD_VALUE, _MOMENTUM, _PULL, _STEP, _NATURAL, _VARIANCE, _RESIDUAL = range(8)
+# SHORT: the percentage of moves that take a short step.
+STEPS, POOLED, RESCALES, SHORT = range(4)
+# Rows of Work.members and of Work.blocks.
+_MOMENTUM, _PULL, _STEP, _NATURAL, _VARIANCE, _RESIDUAL = range(6)
 _LOGLIK, _LOGP, _START, _ENERGY = range(4)
 # How a move accepts. The first two are not exact, and serve only to start a chain.
 SCATTER, CLIMB, EXACT = range(3)
@@ -39,188 +45,150 @@ SCATTER, CLIMB, EXACT = range(3)
 class Moves(NamedTuple):
     """One padded row for each move.
 
-    A move's members are its own parameters [width, block] and then those that it *carries*. A
-    carried parameter b keeps its standardised residual z in b = v h + sqrt(v) z. There,
+    A *carried* parameter b keeps its standardised residual z in b = v h + sqrt(v) z. There,
     v = 1 / (information + prior precision), and h = base + carry . own. Under a Gaussian stand-in
     for the likelihood z is independent of the own parameters, so they move as if b were
     integrated out (Papaspiliopoulos, Roberts & Skold 2007).
     """
 
     table: Ints
-    members: Ints
-    member_block: Ints
-    record_block: Ints
-    terms: Ints
+    sd: Ints  # Which own parameter is a carried one's SD, or -1.
     metric: Floats  # [width, width, block], without the normal priors' precision.
     drift: Floats  # sin(angle) for each block,
     kick: Floats  # and tan(angle / 2).
     carry: Floats  # [width, carried]
     information: Floats
     base: Floats
-    sd: Ints  # Which own parameter is a carried one's SD, or -1.
 
 
 class Work(NamedTuple):
     members: Floats
     blocks: Floats
-    factor: Floats  # Each move's Cholesky factors, with the diagonal inverted.
+    factor: Floats  # Each move's Cholesky factors.
     rejection: Floats  # [move, block]: a running sum of the chance of rejection.
-    secant: Floats  # [2, move, width]: a one-block move's last step, and the change in its force.
+    secant: Floats  # Two rows for each one-block move: its last step, and the fall in its force.
 
 
-def new_work(moves: Moves) -> Work:
-    count, width = len(moves.table), moves.table[:, WIDTH].max()
+def new_work(scopes: Scopes, moves: Moves) -> Work:
     return Work(
-        np.zeros((8, moves.members.shape[1] | 8)),
+        np.zeros((6, scopes.members.shape[1] | 8)),
         np.zeros((4, moves.drift.shape[1] | 8)),
         np.zeros(moves.metric.shape),
         np.zeros(moves.drift.shape),
-        np.zeros((2 * count, width)),
+        np.zeros((2 * len(moves.table), scopes.sizes[:, 1].max())),
     )
 
 
 @inline
-def scope_of(moves: Moves, m: int) -> Scope:
-    spec = row(moves.table, m, 0)
-    return Scope(
-        row(moves.members, m, 0),
-        spec[SIZE],
-        spec[BLOCKS],
-        row(moves.member_block, m, 0),
-        row(moves.record_block, m, 0),
-        row(moves.terms, m, 0),
-        spec[FIRST],
-        spec[LAST],
+def _begin(state: State, scope: Scope, moves: Moves, m: int, work: Work) -> None:
+    """Take the members out, and standardise those that are carried."""
+    u, old, precision = (
+        row(state.members, U, 0),
+        row(state.members, OLD_U, 0),
+        row(state.members, PRECISION, 0),
     )
-
-
-@inline
-def _subtract_product(n: int, out: Pointer, a: Pointer, b: Pointer) -> None:
-    if n == 1:
-        out[0] -= a[0] * b[0]
-    else:
-        for i in range(n):
-            out[i] -= a[i] * b[i]
-
-
-@routine
-def _factorise(
-    width: int, n: int, metric: Pointer, precision: Pointer, members: Pointer, factor: Pointer
-) -> None:
-    for k in range(width):
-        for j in range(k + 1):
-            out, given = at(factor, (k * width + j) * n), at(metric, (k * width + j) * n)
-            for b in range(n):
-                out[b] = given[b] + precision[members[k * n + b]] if j == k else given[b]
-            for i in range(j):
-                left, right = at(factor, (k * width + i) * n), at(factor, (j * width + i) * n)
-                _subtract_product(n, out, left, right)
-            pivot = at(factor, (j * width + j) * n)
-            for b in range(n):
-                # Any positive pivot keeps the move exact, should rounding make this one negative.
-                out[b] = 1 / math.sqrt(abs(out[b])) if j == k else out[b] * pivot[b]
-
-
-@routine
-def _solve(width: int, n: int, factor: Pointer, vector: Pointer, transposed: int) -> None:
-    for step in range(width):
-        k = width - 1 - step if transposed else step
-        out, pivot = at(vector, k * n), at(factor, (k * width + k) * n)
-        for done in range(step):
-            j = width - 1 - done if transposed else done
-            entry = j * width + k if transposed else k * width + j
-            _subtract_product(n, out, at(factor, entry * n), at(vector, j * n))
-        for b in range(n):
-            out[b] *= pivot[b]
-
-
-@inline
-def _begin(vectors: Floats, moves: Moves, m: int, scope: Scope, work: Work) -> None:
-    """Remember the position, and standardise what is carried."""
-    u, value, precision = row(vectors, U, 0), row(vectors, VALUE, 0), row(vectors, PRECISION, 0)
-    old_u, old_value = row(work.members, _OLD_U, 0), row(work.members, _OLD_VALUE, 0)
+    load(scope, row(state.vectors, U, 0), u)
+    load(scope, row(state.vectors, VALUE, 0), row(state.members, OLD_VALUE, 0))
+    load(scope, row(state.vectors, PRECISION, 0), precision)
     for i in range(scope.size):
-        old_u[i], old_value[i] = u[scope.members[i]], value[scope.members[i]]
-    own = moves.table[m, WIDTH] * scope.blocks
-    n, carried = scope.size - own, at(scope.members, own)
-    variance, information = row(work.members, _VARIANCE, 0), row(moves.information, m, 0)
+        old[i] = u[i]
+    own = scope.width * scope.blocks
+    n, variance = scope.size - own, row(work.members, _VARIANCE, 0)
     for i in range(n):
-        variance[i] = 1 / (information[i] + precision[carried[i]])
+        variance[i] = 1 / (row(moves.information, m, 0)[i] + precision[own + i])
     if moves.table[m, RESCALES]:
         natural, residual = row(work.members, _NATURAL, 0), row(work.members, _RESIDUAL, 0)
         for i in range(n):
             natural[i] = row(moves.base, m, 0)[i]
-        for k in range(own):
-            for i in range(n):
-                natural[i] += row(moves.carry, m, k * n)[i] * old_u[k]
+        _carry(scope.width, scope.blocks, n, row(moves.carry, m, 0), u, scope.member_block, natural)
         for i in range(n):
-            residual[i] = (old_u[own + i] - variance[i] * natural[i]) / math.sqrt(variance[i])
+            residual[i] = (u[own + i] - variance[i] * natural[i]) / math.sqrt(variance[i])
 
 
-@inline
-def _advance(
-    priors: Priors, vectors: Floats, moves: Moves, m: int, scope: Scope, work: Work
+@routine
+def _carry(
+    width: int, blocks: int, n: int, carry: Pointer, own: Pointer, block: Pointer, out: Pointer
 ) -> None:
-    """Add the step to the own parameters, and carry the others along."""
-    u, step, width = row(vectors, U, 0), row(work.members, _STEP, 0), moves.table[m, WIDTH]
-    own = width * scope.blocks
-    for i in range(own):
-        u[scope.members[i]] += step[i]
-    constrain(priors, vectors, scope.members, own)
-    n, carried, block = scope.size - own, at(scope.members, own), at(scope.member_block, own)
-    natural, variance = row(work.members, _NATURAL, 0), row(work.members, _VARIANCE, 0)
-    if not moves.table[m, RESCALES]:
-        for i in range(n):
-            natural[i] = 0.0
     for k in range(width):
-        carry, moved = row(moves.carry, m, k * n), at(step, k * scope.blocks)
-        for i in range(n):
-            natural[i] += carry[i] * (moved[block[i]] if scope.blocks > 1 else moved[0])
-    if moves.table[m, RESCALES]:
-        precision, residual = row(vectors, PRECISION, 0), row(work.members, _RESIDUAL, 0)
-        for i in range(n):
-            variance[i] = 1 / (row(moves.information, m, 0)[i] + precision[carried[i]])
-            u[carried[i]] = variance[i] * natural[i] + math.sqrt(variance[i]) * residual[i]
-    else:
-        for i in range(n):
-            u[carried[i]] += variance[i] * natural[i]
-    constrain(priors, vectors, carried, n)
-    value, change = row(vectors, VALUE, 0), row(vectors, CHANGE, 0)
-    for i in range(scope.size):
-        change[scope.members[i]] = value[scope.members[i]] - row(work.members, _OLD_VALUE, 0)[i]
-
-
-@inline
-def _pull(vectors: Floats, moves: Moves, m: int, scope: Scope, work: Work) -> None:
-    """The force on the own parameters, through all that they carry; and the carry's Jacobian."""
-    force, pull, width = row(vectors, FORCE, 0), row(work.members, _PULL, 0), moves.table[m, WIDTH]
-    own = width * scope.blocks
-    for i in range(own):
-        pull[i] = force[scope.members[i]]
-    n, carried, block = scope.size - own, at(scope.members, own), at(scope.member_block, own)
-    variance, weighted = row(work.members, _VARIANCE, 0), row(work.members, _STEP, own)
-    for i in range(n):
-        weighted[i] = force[carried[i]] * variance[i]
-    for k in range(width):
-        carry, total = row(moves.carry, m, k * n), 0.0
-        if scope.blocks == 1:
+        rate, moved = at(carry, k * n), at(own, k * blocks)
+        if blocks == 1:
+            step = moved[0]
             for i in range(n):
-                total += carry[i] * weighted[i]
-            pull[k] += total
+                out[i] += rate[i] * step
         else:
             for i in range(n):
-                pull[k * scope.blocks + block[i]] += carry[i] * weighted[i]
-    if moves.table[m, RESCALES]:
-        value, natural, total = row(vectors, VALUE, 0), row(work.members, _NATURAL, 0), 0.0
+                out[i] += rate[i] * moved[block[i]]
+
+
+@inline
+def _advance(priors: Priors, state: State, scope: Scope, moves: Moves, m: int, work: Work) -> None:
+    """Add the step to the own parameters, and carry the others along."""
+    u, step, own = row(state.members, U, 0), row(work.members, _STEP, 0), scope.width * scope.blocks
+    for i in range(own):
+        u[i] += step[i]
+    n, carried, rescales = scope.size - own, at(u, own), moves.table[m, RESCALES]
+    natural, variance = row(work.members, _NATURAL, 0), row(work.members, _VARIANCE, 0)
+    for i in range(0 if rescales else n):
+        natural[i] = 0.0
+    _carry(
+        scope.width,
+        scope.blocks,
+        n,
+        row(moves.carry, m, 0),
+        step,
+        at(scope.member_block, own),
+        natural,
+    )
+    if not rescales:
         for i in range(n):
-            total += log(variance[i]) / 2
-        work.blocks[_LOGP, 0] += total
+            carried[i] += variance[i] * natural[i]
+        return
+    precision, residual = row(state.members, PRECISION, own), row(work.members, _RESIDUAL, 0)
+    for k in range(own):
+        kind = priors.kind[scope.members[k]]
+        if kind >= 0 and priors.pools[kind, 2]:
+            new = coordinate(row(priors.table, kind, 0), u[k])[0] ** -2
+            for i in range(n):
+                precision[i] = new if row(moves.sd, m, 0)[i] == k else precision[i]
+    for i in range(n):
+        variance[i] = 1 / (row(moves.information, m, 0)[i] + precision[i])
+        carried[i] = variance[i] * natural[i] + math.sqrt(variance[i]) * residual[i]
+
+
+@inline
+def _pull(priors: Priors, state: State, scope: Scope, moves: Moves, m: int, work: Work) -> None:
+    """The force on the own parameters, through all that they carry; and the carry's Jacobian."""
+    force, pull, own = (
+        row(state.members, FORCE, 0),
+        row(work.members, _PULL, 0),
+        scope.width * scope.blocks,
+    )
+    for i in range(own):
+        pull[i] = force[i]
+    n, part, variance = (
+        scope.size - own,
+        row(state.members, LOG_PRIOR, 0),
+        row(work.members, _VARIANCE, 0),
+    )
+    for k in range(scope.width if n else 0):
+        carry = row(moves.carry, m, k * n)
         for i in range(n):
-            k, j = row(moves.sd, m, 0)[i], carried[i]
-            if k >= 0:
-                sd = scope.members[k]
-                by_log_sd = weighted[i] * (value[j] + variance[i] * natural[i]) + variance[i]
-                pull[k] += by_log_sd * vectors[PRECISION, j] * vectors[RATE, sd] / value[sd]
+            part[own + i] = carry[i] * force[own + i] * variance[i]
+        sum_by_block(scope, own, part, at(pull, k * scope.blocks))
+    if not moves.table[m, RESCALES]:
+        return
+    carried, natural, total = row(state.members, U, own), row(work.members, _NATURAL, 0), 0.0
+    for i in range(n):
+        total += log(variance[i]) / 2
+        by_variance = force[own + i] * (carried[i] + variance[i] * natural[i]) + 1
+        part[i] = by_variance * variance[i] * row(state.members, PRECISION, own)[i]
+    work.blocks[_LOGP, 0] += total
+    for k in range(own):
+        j, total = scope.members[k], 0.0
+        if priors.kind[j] >= 0 and priors.pools[priors.kind[j], 2]:
+            for i in range(n):
+                total += part[i] if row(moves.sd, m, 0)[i] == k else 0.0
+            pull[k] += total * state.vectors[RATE, j] / state.vectors[VALUE, j]
 
 
 @inline
@@ -228,34 +196,34 @@ def block_move(
     layout: Layout,
     priors: Priors,
     state: State,
+    scopes: Scopes,
     moves: Moves,
     m: int,
     work: Work,
     rng: np.random.Generator,
     rule: int,
     factorised: bool,
-    gathered: bool,
+    summed: bool,
 ) -> bool:
     """Hamiltonian Monte Carlo within Gibbs (Neal 2011), accepting each block on its own.
 
     Kicks of tan(angle / 2) and drifts of sin(angle) rotate a standard normal without error, so
     one step suffices where the metric fits. On any target they preserve volume and reverse.
-    `gathered`: the likelihood's sums are left from this same move. Returns whether they now are.
+    `summed`: the likelihood's sums are left from this same move. Returns whether they now are.
     """
-    scope, vectors, spec = scope_of(moves, m), state.vectors, row(moves.table, m, 0)
-    width, n, steps = spec[WIDTH], scope.blocks, spec[STEPS]
-    factor, precision = row(work.factor, m, 0), row(vectors, PRECISION, 0)
-    if spec[POOLED] or not factorised:
-        _factorise(width, n, row(moves.metric, m, 0), precision, scope.members, factor)
+    scope, steps, factor = scope_of(scopes, m), moves.table[m, STEPS], row(work.factor, m, 0)
+    width, n = scope.width, scope.blocks
     momentum, pull = row(work.members, _MOMENTUM, 0), row(work.members, _PULL, 0)
     loglik, logp = row(work.blocks, _LOGLIK, 0), row(work.blocks, _LOGP, 0)
     start, energy = row(work.blocks, _START, 0), row(work.blocks, _ENERGY, 0)
     step, drift, kick = row(work.members, _STEP, 0), row(moves.drift, m, 0), row(moves.kick, m, 0)
+    _begin(state, scope, moves, m, work)
+    if moves.table[m, POOLED] or not factorised:
+        factorise(width, n, row(moves.metric, m, 0), row(state.members, PRECISION, 0), factor)
     # An occasional short step frees a block from a place that is stiffer than its metric.
-    length = 1 - 0.4 * rng.random() if steps > 1 else 1.0
-    if rng.random() < (0.3 if rule == CLIMB else 0.1 if steps > 1 else 0.06):
-        length *= 0.05 + 0.7 * rng.random()
-    _begin(vectors, moves, m, scope, work)
+    length = 1 - 0.3 * rng.random() if steps > 2 else 1.0
+    if 100 * rng.random() < (30 if rule == CLIMB else moves.table[m, SHORT]):
+        length *= 0.75 * math.sqrt(rng.random())
     for i in range(width * n):
         momentum[i] = rng.standard_normal()
 
@@ -264,28 +232,24 @@ def block_move(
             for k in range(width):
                 for b in range(n):
                     step[k * n + b] = length * drift[b] * momentum[k * n + b]
-            _solve(width, n, factor, step, np.int64(1))
-            _advance(priors, vectors, moves, m, scope, work)
-            evaluate(layout, state, scope)
-        if stage or not gathered:
-            gather(layout, state, min(stage, 1), scope, loglik)
+            solve(width, n, factor, step, np.int64(1))
+            _advance(priors, state, scope, moves, m, work)
+            place(priors, state, scope)
+        if stage or not summed:
+            log_likelihood(layout, state, scope, min(stage, 1), loglik)
         for b in range(n):
             logp[b] = loglik[b]
-        add_priors(layout.link, priors, vectors, scope, logp)
-        _pull(vectors, moves, m, scope, work)
-        if stage == 0:
-            for b in range(n):
-                start[b], energy[b] = logp[b], 0.0
+        add_priors(layout.link, priors, state, scope, logp)
+        _pull(priors, state, scope, moves, m, work)
+        for b in range(0 if stage else n):
+            start[b], energy[b] = logp[b], 0.0
         if n == 1 and (stage == 0 or stage == steps):
+            moved, fall = row(work.secant, 2 * m, 0), row(work.secant, 2 * m + 1, 0)
             for k in range(width):
-                j, moved, forced = (
-                    scope.members[k],
-                    row(work.secant, 2 * m, 0),
-                    row(work.secant, 2 * m + 1, 0),
-                )
-                moved[k] = vectors[U, j] - work.members[_OLD_U, k]
-                forced[k] = forced[k] - pull[k] - precision[j] * moved[k] if stage else pull[k]
-        _solve(width, n, factor, pull, np.int64(0))
+                moved[k] = row(state.members, U, 0)[k] - row(state.members, OLD_U, 0)[k]
+                known = row(state.members, PRECISION, 0)[k] * moved[k]
+                fall[k] = fall[k] - pull[k] - known if stage else pull[k]
+        solve(width, n, factor, pull, np.int64(0))
         kicks = length * (2 if 0 < stage < steps else 1)
         for k in range(width):
             for b in range(n):
@@ -294,40 +258,58 @@ def block_move(
                 momentum[k * n + b] = after
                 energy[b] += (before * before - after * after) / 2
 
-    accepted, taken = start, 0
-    for b in range(n):
-        gain = logp[b] - start[b]
-        ratio = gain + energy[b]
-        if rule != EXACT:
-            ratio = gain + 3.0 * width + 6 if rule == SCATTER else max(ratio, gain - 2.0 * width)
-        # NaN fails the first test, and so is rejected.
-        keep = abs(energy[b]) < math.inf and (ratio >= 0 or ratio > -rng.standard_exponential())
-        accepted[b] = keep
-        # At equilibrium the mean of tanh(|ratio| / 2) is that chance, and far less noisy.
-        chance = min(abs(ratio) / 2, 0.4 + abs(ratio) / 5, 1.0) if abs(ratio) < math.inf else 1.0
-        row(work.rejection, m, 0)[b] += chance if rule == EXACT else 1.0 - keep
-        taken += keep
+    taken = _judge(width, n, start, logp, energy, row(work.rejection, m, 0), rule, rng)
     if taken:
-        keep_trial(layout, state, scope, accepted, taken < n)
+        keep_trial(layout, state, scope, start, taken < n)
     if taken < n:
-        _restore(priors, vectors, scope, work, accepted)
-        for k in range(width if n == 1 else 0):
-            work.secant[2 * m, k] = math.nan
-    for i in range(scope.size):
-        row(vectors, CHANGE, 0)[scope.members[i]] = 0.0
+        _restore(priors, state, scope, start)
+        work.secant[2 * m, 0] = math.nan
+    store(scope, row(state.members, ZERO, 0), row(state.vectors, CHANGE, 0))
     return taken == n
 
 
 @inline
-def _restore(priors: Priors, vectors: Floats, scope: Scope, work: Work, accepted: Pointer) -> None:
+def _judge(
+    width: int,
+    n: int,
+    start: Pointer,
+    logp: Pointer,
+    energy: Pointer,
+    rejection: Pointer,
+    rule: int,
+    rng: np.random.Generator,
+) -> int:
+    """Replace each block's `start` by 1 if it is accepted and 0 if not. Returns how many are."""
+    for b in range(n):
+        gain = logp[b] - start[b]
+        ratio = gain + energy[b]
+        if rule != EXACT:
+            ratio = (
+                gain + 3.0 * width + 6 if rule == SCATTER else max(ratio, gain - 2.0 * width - 15)
+            )
+        energy[b] = ratio if abs(gain + energy[b]) < math.inf else -math.inf
+        # At equilibrium the mean of tanh(|ratio| / 2) is the rejection rate, and far less noisy.
+        size = abs(energy[b]) if rule == EXACT else max(-2 * energy[b], 0.0)
+        rejection[b] += min(size / 2, 0.4 + size / 5, 1.0)
+    taken = 0
+    for b in range(n):
+        keep = energy[b] > -rng.standard_exponential()
+        start[b] = keep
+        taken += keep
+    return taken
+
+
+@inline
+def _restore(priors: Priors, state: State, scope: Scope, accepted: Pointer) -> None:
+    vectors = state.vectors
     for i in range(scope.size):
         if not accepted[scope.member_block[i]]:
             j = scope.members[i]
-            vectors[U, j], vectors[VALUE, j] = work.members[_OLD_U, i], work.members[_OLD_VALUE, i]
+            vectors[U, j] = row(state.members, OLD_U, 0)[i]
+            vectors[VALUE, j] = row(state.members, OLD_VALUE, 0)[i]
             if priors.kind[j] >= 0:
-                vectors[RATE, j] = coordinate(row(priors.table, priors.kind[j], 0), vectors[U, j])[
-                    1
-                ]
+                prior = row(priors.table, priors.kind[j], 0)
+                vectors[RATE, j] = coordinate(prior, vectors[U, j])[1]
                 set_precision(priors, vectors, priors.kind[j])
 
 
@@ -351,7 +333,9 @@ def sd_move(priors: Priors, vectors: Floats, kind: int, rng: np.random.Generator
     for _ in range(100):
         proposal = low + (high - low) * rng.random()
         if _sd_logp(prior, proposal, size, squares) > level:
-            vectors[U, j] = math.exp(proposal) if prior[FOLDED] else proposal
+            # The sign stays: the metric tells u from -u, so dropping it would not be exact.
+            folded = math.copysign(math.exp(proposal), vectors[U, j])
+            vectors[U, j] = folded if prior[FOLDED] else proposal
             vectors[VALUE, j], vectors[RATE, j], _, _, _ = coordinate(prior, vectors[U, j])
             set_precision(priors, vectors, kind)
             return

@@ -18,7 +18,7 @@ Pointer = Any  # To the elements of a contiguous array, from `at` or `row`.
 # their meaning: a proposal that produces one must be rejected.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
-_COMPILED = ("native", "links", "stable", "layout", "segment", "priors", "posterior", "moves")
+_COMPILED = "native links stable layout segment priors scopes posterior metric moves"
 _SUMS = {"contract", "reassoc", "nsz"}
 routine = njit(fastmath=_SUMS, **_INNER)
 inline = njit(forceinline=True, fastmath=_SUMS, **_INNER)
@@ -28,7 +28,7 @@ exact = njit(forceinline=True, fastmath={"contract"}, **_INNER)  # Sums keep the
 def entry(function: Any) -> Any:
     """Compile a function for Python to call, and keep the result on disk."""
     # Numba renews its cache only when the function's own file changes, so name it after them all.
-    files = (Path(__file__).with_name(f"{name}.py") for name in _COMPILED)
+    files = (Path(__file__).with_name(f"{name}.py") for name in _COMPILED.split())
     function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, files))):08x}"
     return njit(cache=True, nogil=True, fastmath=_SUMS, **_OPTIONS)(function)
 

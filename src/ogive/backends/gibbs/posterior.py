@@ -11,53 +11,39 @@ from ogive.backends.gibbs.layout import Layout
 from ogive.backends.gibbs.native import Pointer, at, inline, routine, row
 from ogive.backends.gibbs.priors import (
     LEADER,
-    NORMAL,
     Priors,
     coordinate,
     place_thresholds,
     threshold_prior,
 )
+from ogive.backends.gibbs.scopes import Scope, load, store
 from ogive.backends.gibbs.segment import SCRATCH, evaluate_segment
 
-# Rows of State.vectors, each with an entry for every parameter. CHANGE is the value less the one
-# that the current table was computed at. SLOPE is the likelihood's derivative in the value, FORCE the
-# posterior's in u, and RATE the value's in u.
+# Rows of State.vectors, by parameter, and of State.members, by member of the move in hand. CHANGE
+# is the value less the one that the current table was computed at. SLOPE is the likelihood's
+# derivative in the value, FORCE the posterior's in u, and RATE the value's in u.
 U, VALUE, CHANGE, PRECISION, SLOPE, FORCE, RATE = range(7)
+OLD_U, OLD_VALUE, ZERO, LOG_PRIOR = range(7, 11)  # Of State.members alone.
 
 
 class State(NamedTuple):
     """One chain's position, and its working memory."""
 
     vectors: Floats
+    members: Floats
     tables: Floats  # Two tables of segment.py, one above the other.
     side: Ints  # For each segment, which table is the current one; the other is the trial.
     scratch: Floats
 
 
-class Scope(NamedTuple):
-    """What a move touches. Its blocks share no record and no parameter."""
-
-    members: Pointer  # Positions of the parameters.
-    size: int
-    blocks: int
-    member_block: Pointer
-    record_block: Pointer
-    terms: Pointer  # Whether each term, and last the thresholds, has a member.
-    first: int  # Segments.
-    last: int
-
-
 def new_state(layout: Layout, priors: Priors, u: Floats) -> State:
     vectors = np.zeros((7, len(u)))
-    vectors[U], vectors[VALUE], vectors[PRECISION], vectors[RATE] = (
-        u,
-        priors.known,
-        priors.precision,
-        1,
-    )
+    vectors[U], vectors[VALUE], vectors[PRECISION] = u, priors.known, priors.precision
+    vectors[RATE] = 1
     edges = max(2, layout.segments[:, columns.EDGES].max(initial=0))
     tables = np.zeros((2 * (2 * layout.predictors + 1 + edges), len(layout.rows) | 8))
-    return State(vectors, tables, np.zeros(len(layout.segments), np.int64), np.zeros(SCRATCH))
+    side = np.zeros(len(layout.segments), np.int64)
+    return State(vectors, np.zeros((11, len(u) | 8)), tables, side, np.zeros(SCRATCH))
 
 
 @inline
@@ -75,122 +61,131 @@ def set_precision(priors: Priors, vectors: Floats, kind: int) -> None:
         precision[j] = 1 / (sd * sd)
 
 
-@routine
-def constrain(priors: Priors, vectors: Floats, members: Pointer, size: int) -> None:
-    """Bring the members' values up to date with u."""
-    u, value, kinds = row(vectors, U, 0), row(vectors, VALUE, 0), at(priors.kind, 0)
-    for i in range(size):
-        j = members[i]
-        kind = kinds[j]
-        if kind == NORMAL:
-            value[j] = u[j]
-        elif kind >= 0:
+@inline
+def place(priors: Priors, state: State, scope: Scope) -> None:
+    """From the members' U, set the vectors' U, VALUE and CHANGE, and any SD's PRECISION."""
+    vectors, own, old = state.vectors, row(state.members, U, 0), row(state.members, OLD_VALUE, 0)
+    u, value, change = row(vectors, U, 0), row(vectors, VALUE, 0), row(state.members, CHANGE, 0)
+    store(scope, own, u)
+    store(scope, own, value)
+    for i in range(scope.size):
+        change[i] = own[i] - old[i]
+    for s in range(scope.special_count):
+        i = scope.special[s]
+        j = scope.members[i]
+        kind = at(priors.kind, 0)[j]
+        if kind >= 0:
             value[j], row(vectors, RATE, 0)[j], _, _, _ = coordinate(
                 row(priors.table, kind, 0), u[j]
             )
+            change[i] = value[j] - old[i]
             set_precision(priors, vectors, kind)
         elif kind <= LEADER:
             place_thresholds(row(priors.sets, LEADER - kind, 0), u, value)
+    store(scope, change, row(vectors, CHANGE, 0))
 
 
 @inline
-def evaluate(layout: Layout, state: State, scope: Scope) -> None:
-    """Fill the trial table, moving the predictors by CHANGE from the current one."""
-    change, stride = row(state.vectors, CHANGE, 0), state.tables.shape[1]
+def log_likelihood(layout: Layout, state: State, scope: Scope, trial: int, loglik: Pointer) -> None:
+    """Set each block's `loglik` and each member's SLOPE.
+
+    A trial first moves the predictors by CHANGE and fills the trial table. Otherwise the current
+    table is only summed.
+    """
+    change, slope = row(state.vectors, CHANGE, 0), row(state.vectors, SLOPE, 0)
+    stride, count = state.tables.shape[1], layout.predictors
+    store(scope, row(state.members, ZERO, 0), slope)
+    for b in range(scope.blocks):
+        loglik[b] = 0.0
     for s in range(scope.first, scope.last):
-        segment = row(layout.segments, s, 0)
+        segment, shared = row(layout.segments, s, 0), row(layout.shared, s, 0)
         start = segment[columns.START]
-        n = segment[columns.STOP] - start
-        current, trial = table_of(state, s, 0, start), table_of(state, s, 1, start)
-        for p in range(layout.predictors):
-            new, old = at(trial, p * stride), at(current, p * stride)
-            for i in range(n):
-                new[i] = old[i]
+        n, table = segment[columns.STOP] - start, table_of(state, s, trial, start)
+        if trial:
+            for p in range(count):
+                new, old = at(table, p * stride), at(table_of(state, s, 0, start), p * stride)
+                for i in range(n):
+                    new[i] = old[i]
+            for t in range(len(layout.terms)):
+                if scope.terms[t]:
+                    p, index, x, has_x = _term(layout, t, start)
+                    _spread(n, at(table, p * stride), change, shared[t], index, x, has_x)
+            evaluate_segment(
+                layout.link,
+                count,
+                n,
+                row(state.vectors, VALUE, segment[columns.FIRST]),
+                segment[columns.EDGES],
+                segment[columns.BELOW],
+                segment[columns.ABOVE],
+                segment[columns.SET_EDGES] + 1,
+                at(layout.counts, segment[columns.COUNTS]),
+                table,
+                stride,
+                at(state.scratch, 0),
+            )
+        results, block, plain = (
+            at(table, count * stride),
+            at(scope.record_block, start),
+            np.bool_(False),
+        )
+        how = 0 if scope.blocks == 1 else columns.IN_STEP if scope.in_step[s] else columns.SCATTERED
+        _collect(n, results, loglik, how, block, results, plain)
         for t in range(len(layout.terms)):
             if scope.terms[t]:
-                term, shared = row(layout.terms, t, 0), row(layout.shared, s, 0)[t]
-                new = at(trial, term[columns.PREDICTOR] * stride)
-                x = row(layout.x, term[columns.X], start)
-                index = row(layout.index, term[columns.INDEX], start)
-                _add_term(n, new, change, shared, index, x, term[columns.X] >= 0)
-        evaluate_segment(
-            layout.link,
-            layout.predictors,
-            n,
-            row(state.vectors, VALUE, segment[columns.FIRST]),
-            segment[columns.EDGES],
-            segment[columns.BELOW],
-            segment[columns.ABOVE],
-            segment[columns.SET_EDGES] + 1,
-            at(layout.counts, segment[columns.COUNTS]),
-            trial,
-            stride,
-            at(state.scratch, 0),
-        )
+                p, index, x, has_x = _term(layout, t, start)
+                _collect(n, at(results, (1 + p) * stride), slope, shared[t], index, x, has_x)
+        for e in range(segment[columns.EDGES] * scope.terms[len(layout.terms)]):
+            own = at(results, (count + 1 + e) * stride)
+            _collect(n, own, slope, segment[columns.FIRST] + e, block, own, plain)
 
 
 @inline
-def _add_term(
-    n: int, out: Pointer, change: Pointer, shared: int, index: Pointer, x: Pointer, has_x: bool
+def _term(layout: Layout, t: int, start: int) -> tuple[int, Pointer, Pointer, bool]:
+    term = row(layout.terms, t, 0)
+    index, x = row(layout.index, term[columns.INDEX], start), row(layout.x, term[columns.X], start)
+    return term[columns.PREDICTOR], index, x, term[columns.X] >= 0
+
+
+@inline
+def _spread(
+    n: int, out: Pointer, vector: Pointer, shared: int, index: Pointer, x: Pointer, has_x: bool
 ) -> None:
-    if shared < 0:
+    """out += vector[index] * x."""
+    if shared == columns.SCATTERED:
         for i in range(n):
-            out[i] += change[index[i]] * x[i] if has_x else change[index[i]]
-    elif change[shared] != 0:
-        step = change[shared]
+            out[i] += vector[index[i]] * x[i] if has_x else vector[index[i]]
+    elif shared == columns.IN_STEP:
+        own = at(vector, index[0])
+        for i in range(n):
+            out[i] += own[i] * x[i] if has_x else own[i]
+    elif vector[shared] != 0:
+        step = vector[shared]
         for i in range(n):
             out[i] += step * x[i] if has_x else step
 
 
-@inline
-def _total(n: int, values: Pointer) -> float:
-    total = 0.0
-    for i in range(n):
-        total += values[i]
-    return total
-
-
-@inline
-def gather(layout: Layout, state: State, trial: int, scope: Scope, loglik: Pointer) -> None:
-    """Sum a table into each block's log-likelihood and each member's SLOPE."""
-    slope, stride = row(state.vectors, SLOPE, 0), state.tables.shape[1]
-    for i in range(scope.size):
-        slope[scope.members[i]] = 0.0
-    for b in range(scope.blocks):
-        loglik[b] = 0.0
-    for s in range(scope.first, scope.last):
-        segment = row(layout.segments, s, 0)
-        start = segment[columns.START]
-        n = segment[columns.STOP] - start
-        table = at(table_of(state, s, trial, start), layout.predictors * stride)
-        own, block = table, at(scope.record_block, start)
-        if scope.blocks == 1:
-            loglik[0] += _total(n, own)
+@routine
+def _collect(
+    n: int, values: Pointer, vector: Pointer, shared: int, index: Pointer, x: Pointer, has_x: bool
+) -> None:
+    """vector[index] += values * x."""
+    if shared == columns.SCATTERED:
+        for i in range(n):
+            vector[index[i]] += values[i] * x[i] if has_x else values[i]
+    elif shared == columns.IN_STEP:
+        own = at(vector, index[0])
+        for i in range(n):
+            own[i] += values[i] * x[i] if has_x else values[i]
+    else:
+        total = 0.0
+        if has_x:
+            for i in range(n):
+                total += values[i] * x[i]
         else:
             for i in range(n):
-                loglik[block[i]] += own[i]
-        for t in range(len(layout.terms)):
-            if not scope.terms[t]:
-                continue
-            term, shared = row(layout.terms, t, 0), row(layout.shared, s, 0)[t]
-            own = at(table, (1 + term[columns.PREDICTOR]) * stride)
-            x, has_x = row(layout.x, term[columns.X], start), term[columns.X] >= 0
-            if shared < 0:
-                index = row(layout.index, term[columns.INDEX], start)
-                for i in range(n):
-                    slope[index[i]] += own[i] * x[i] if has_x else own[i]
-            elif has_x:
-                total = 0.0
-                for i in range(n):
-                    total += own[i] * x[i]
-                slope[shared] += total
-            else:
-                slope[shared] += _total(n, own)
-        if scope.terms[len(layout.terms)]:
-            for e in range(segment[columns.EDGES]):
-                slope[segment[columns.FIRST] + e] += _total(
-                    n, at(table, (layout.predictors + 1 + e) * stride)
-                )
+                total += values[i]
+        vector[shared] += total
 
 
 @inline
@@ -203,36 +198,53 @@ def pool_squares(priors: Priors, vectors: Floats, kind: int) -> tuple[int, float
 
 
 @inline
-def add_priors(link: int, priors: Priors, vectors: Floats, scope: Scope, logp: Pointer) -> None:
-    """Add each member's log prior to its block's `logp`, and set its FORCE."""
-    u, value, precision = row(vectors, U, 0), row(vectors, VALUE, 0), row(vectors, PRECISION, 0)
-    slope, force = row(vectors, SLOPE, 0), row(vectors, FORCE, 0)
-    kinds, mean = at(priors.kind, 0), at(priors.mean, 0)
-    total = 0.0
+def add_priors(link: int, priors: Priors, state: State, scope: Scope, logp: Pointer) -> None:
+    """Add the members' log priors to their blocks' `logp`, and set the members' FORCE."""
+    vectors, own, precision = (
+        state.vectors,
+        row(state.members, U, 0),
+        row(state.members, PRECISION, 0),
+    )
+    force, part, slope = (
+        row(state.members, FORCE, 0),
+        row(state.members, LOG_PRIOR, 0),
+        row(vectors, SLOPE, 0),
+    )
+    load(scope, slope, force)
     for i in range(scope.size):
+        distance = own[i] - scope.mean[i]
+        part[i] = -precision[i] * distance * distance / 2
+        force[i] -= precision[i] * distance
+    whole = row(vectors, FORCE, 0)
+    for s in range(scope.special_count):
+        i = scope.special[s]
         j = scope.members[i]
-        kind, own = kinds[j], 0.0
-        if kind == NORMAL:
-            distance = value[j] - mean[j]
-            own, force[j] = (
-                -precision[j] * distance * distance / 2,
-                slope[j] - precision[j] * distance,
-            )
-        elif kind >= 0:
-            x, rate, own, pull, _ = coordinate(row(priors.table, kind, 0), u[j])
-            force[j] = slope[j] * rate + pull
+        kind = at(priors.kind, 0)[j]
+        if kind >= 0:
+            x, rate, part[i], pull, _ = coordinate(row(priors.table, kind, 0), own[i])
+            whole[j] = slope[j] * rate + pull
             size, squares = pool_squares(priors, vectors, kind)
             if size:
-                own -= size * math.log(x)
-                force[j] += (squares / (x * x) - size) * rate / x
+                part[i] -= size * math.log(x)
+                whole[j] += (squares / (x * x) - size) * rate / x
         elif kind <= LEADER:
-            bounds = row(priors.sets, LEADER - kind, 0)
-            own = threshold_prior(link, row(priors.table, 0, 0), bounds, u, value, slope, force)
-        if scope.blocks == 1:
-            total += own
-        else:
-            logp[scope.member_block[i]] += own
-    logp[0] += total
+            prior, bounds = row(priors.table, 0, 0), row(priors.sets, LEADER - kind, 0)
+            u, value = row(vectors, U, 0), row(vectors, VALUE, 0)
+            part[i] = threshold_prior(link, prior, bounds, u, value, slope, whole)
+    for s in range(scope.special_count):
+        force[scope.special[s]] = whole[scope.members[scope.special[s]]]
+    sum_by_block(scope, 0, part, logp)
+
+
+@inline
+def sum_by_block(scope: Scope, start: int, values: Pointer, totals: Pointer) -> None:
+    """Add each member's value to its block's total, from the own members' start or their end."""
+    n, block, plain = scope.blocks, scope.member_block, np.bool_(False)
+    own = max(start, scope.width * n * (n > 1))
+    for i in range(start, own, n):
+        _collect(n, at(values, i), totals, np.int64(columns.IN_STEP), block, values, plain)
+    how = 0 if n == 1 else columns.SCATTERED
+    _collect(scope.size - own, at(values, own), totals, how, at(block, own), values, plain)
 
 
 @inline

@@ -23,6 +23,7 @@ NORMAL, PASSIVE, LEADER = -1, -2, -3
 
 class Priors(NamedTuple):
     kind: Ints
+    term: Ints  # Each parameter's term; one past the last for a threshold, and two for the rest.
     mean: Floats  # Of each NORMAL parameter.
     table: Floats  # [prior, field]. Row 0 is the thresholds'.
     pools: Ints  # [prior, 3]: for an SD, its position and its coefficients' start and stop.
@@ -38,8 +39,11 @@ def tabulate(design: Design, padding: int) -> Priors:
     mean, precision, known = np.zeros((3, len(kind)))
     precision[spare + 1 :] = 1.0
     table, pools = [_fields(thresholds.prior, False)], [(0, 0, 0)]
-    for term in design.terms:
+    terms = np.full(len(kind), len(design.terms) + 1)
+    terms[design.threshold_slice.start : spare] = len(design.terms)
+    for t, term in enumerate(design.terms):
         own, prior = design.slices[term.name], term.prior
+        terms[own] = t
         plain = prior.family == "normal" and prior.lower == -math.inf
         if plain and not term.pooled:
             mean[own], precision[own] = prior.loc, prior.scale**-2
@@ -56,7 +60,7 @@ def tabulate(design: Design, padding: int) -> Priors:
         pinned = thresholds.rule == "pinned"
         sets = np.column_stack([low, high, [-1] if pinned else low + hints.anchors(design)])
         kind[low + pinned] = LEADER - np.arange(len(low))
-    return Priors(kind, mean, np.array(table), np.array(pools), sets, precision, known)
+    return Priors(kind, terms, mean, np.array(table), np.array(pools), sets, precision, known)
 
 
 def _fields(p: Prior, folded: bool) -> list[float]:

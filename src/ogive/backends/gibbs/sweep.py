@@ -10,43 +10,43 @@ from ogive.backends.gibbs.moves import SCATTER, Moves, Work, block_move, sd_move
 from ogive.backends.gibbs.native import at, entry, exp, row
 from ogive.backends.gibbs.posterior import (
     CHANGE,
+    FORCE,
+    OLD_VALUE,
+    PRECISION,
     VALUE,
-    Scope,
+    ZERO,
     State,
     U,
     add_priors,
-    constrain,
-    evaluate,
-    gather,
+    log_likelihood,
+    place,
 )
 from ogive.backends.gibbs.priors import Priors, coordinate
+from ogive.backends.gibbs.scopes import Scopes, load, scope_of, store
 from ogive.backends.gibbs.segment import evaluate_segment
 
 
 @entry
-def refresh(layout: Layout, priors: Priors, state: State, members: Ints, everything: Ints) -> float:
-    """Bring a state up to date with its u. Returns the log posterior, and leaves its FORCE.
-
-    `members` are the estimated parameters, and `everything` is a 1 for each term and one more.
-    """
-    vectors, records, flags = state.vectors, len(layout.rows), at(everything, 0)
-    scope = Scope(at(members, 0), len(members), 1, flags, flags, flags, 0, len(layout.segments))
-    constrain(priors, vectors, scope.members, scope.size)
-    for j in members:
-        vectors[CHANGE, j] = vectors[VALUE, j]
-    for s in range(len(layout.segments)):
-        state.side[s] = 0
+def refresh(layout: Layout, priors: Priors, state: State, whole: Scopes) -> float:
+    """Bring a state up to date with its u. Returns the log posterior, and leaves its FORCE."""
+    vectors, members, scope = state.vectors, state.members, scope_of(whole, np.int64(0))
+    load(scope, row(vectors, U, 0), row(members, U, 0))
+    for i in range(scope.size):
+        row(members, OLD_VALUE, 0)[i] = 0.0
+    place(priors, state, scope)
+    load(scope, row(vectors, PRECISION, 0), row(members, PRECISION, 0))
+    for s in range(scope.last):
+        at(state.side, 0)[s] = 0
     for p in range(layout.predictors):
-        for i in range(records):
+        for i in range(len(layout.rows)):
             row(state.tables, p, 0)[i] = row(layout.offsets, p, 0)[i]
-    evaluate(layout, state, scope)
-    for s in range(len(layout.segments)):
-        state.side[s] = 1
-    for j in members:
-        vectors[CHANGE, j] = 0.0
-    logp = at(state.scratch, 0)
-    gather(layout, state, np.int64(0), scope, logp)
-    add_priors(layout.link, priors, vectors, scope, logp)
+    logp = row(members, VALUE, 0)
+    log_likelihood(layout, state, scope, np.int64(1), logp)
+    for s in range(scope.last):
+        at(state.side, 0)[s] = 1
+    add_priors(layout.link, priors, state, scope, logp)
+    store(scope, row(members, FORCE, 0), row(vectors, FORCE, 0))
+    store(scope, row(members, ZERO, 0), row(vectors, CHANGE, 0))
     return logp[0]
 
 
@@ -55,6 +55,7 @@ def sweep(
     layout: Layout,
     priors: Priors,
     state: State,
+    scopes: Scopes,
     moves: Moves,
     work: Work,
     rng: np.random.Generator,
@@ -66,14 +67,14 @@ def sweep(
     secants: Floats,
 ) -> None:
     """Fill each row of `draws` with `positions` of a State vector, after `thin` more sweeps."""
-    count, factorised, gathered = len(moves.table), False, False
+    count, factorised, summed = len(moves.table), False, False
     for draw in range(len(draws)):
         for _ in range(thin):
             for m in range(count):
                 whole = block_move(
-                    layout, priors, state, moves, m, work, rng, rule, factorised, gathered
+                    layout, priors, state, scopes, moves, m, work, rng, rule, factorised, summed
                 )
-                gathered = whole and count == 1
+                summed = whole and count == 1
             for kind in range(len(priors.pools)):
                 if priors.pools[kind, 2] and rule != SCATTER:
                     sd_move(priors, state.vectors, kind, rng)

@@ -13,6 +13,7 @@ from ogive.backends.gibbs import layout as columns
 from ogive.backends.gibbs.layout import canonical_positions, lay_out
 from ogive.backends.gibbs.posterior import FORCE, PRECISION, RATE, VALUE, State, U, new_state
 from ogive.backends.gibbs.priors import tabulate, unconstrained
+from ogive.backends.gibbs.scopes import scope_row, stack_scopes
 from ogive.backends.gibbs.sweep import add_information, refresh
 from ogive.errors import BackendError
 from ogive.models.design import Design
@@ -28,7 +29,11 @@ class Target:
         self.priors = tabulate(design, padding)
         self.size = len(self.priors.kind)
         self.positions = canonical_positions(design).astype(np.uint32)
-        self._everything = np.ones(len(design.terms) + 1, np.uint32)
+        own, none = canonical_positions(design)[:, None], np.empty(0, int)
+        every = 0, len(self.layout.segments)
+        self._whole = stack_scopes(
+            [scope_row(self.layout, self.priors, own, none, none, none, every)]
+        )
         few_columns = self.size <= _DENSE and self.size <= 64 + 4 * len(design.terms)
         self._dense = few_columns or self.size * (self.size + len(self.layout.rows)) < 1e5
 
@@ -36,7 +41,7 @@ class Target:
         return new_state(self.layout, self.priors, u)
 
     def refresh(self, state: State) -> float:
-        return refresh(self.layout, self.priors, state, self.positions, self._everything)
+        return refresh(self.layout, self.priors, state, self._whole)
 
     def _matrix(self, values: Floats, row: Ints, column: Ints, rows: int) -> Matrix:
         if self._dense:
@@ -107,6 +112,24 @@ class Target:
         in_values = (half + half.T) / seen + self.diagonal(prior[0])
         return rates.T @ in_values @ rates + self.diagonal(curvature / seen + prior[1])
 
+    def curvature(self, points: Floats, directions: Floats) -> Floats:
+        """The observed information times `directions`, averaged over points, by differences.
+
+        The directions should be about one posterior SD long. The normal priors are left out.
+        """
+        state, total, step = self.state(points[0]), np.zeros(directions.shape), 1e-3
+        for u in points:
+            for k, direction in enumerate([0.0, *directions.T]):
+                state.vectors[U] = u + step * direction
+                self.refresh(state)
+                if k == 0:
+                    force = state.vectors[FORCE].copy()
+                else:
+                    total[:, k - 1] += (force - state.vectors[FORCE]) / step
+            total -= state.vectors[PRECISION, :, None] * directions
+        total[self.positions[-1] + 1 :] = 0  # The padding has no likelihood.
+        return np.nan_to_num(total / len(points), posinf=0, neginf=0)
+
     def _threshold_priors(self, value: Floats, rate: Floats) -> tuple[Floats, Matrix]:
         """The thresholds' rough prior curvature in the values and in u; and d value / d u."""
         prior, curvature = self.design.thresholds.prior, np.zeros((2, self.size))
@@ -170,7 +193,7 @@ class Target:
         thin = any(term.size * 8 > design.row_counts.sum() for term in grouped)
         for term in design.terms:
             own = design.slices[term.name]
-            if term.parameter == "location" and term.prior.lower == -np.inf or term.pooled:
+            if (term.parameter == "location" and term.prior.lower == -np.inf) or term.pooled:
                 reach[own] = 6 * (design.unit if term.parameter == "location" else 0.3)
             if thin and term.parameter == "scale" and not term.coding.grouped:
                 held += range(own.start, own.stop)

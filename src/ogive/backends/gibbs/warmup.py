@@ -15,7 +15,7 @@ from ogive.backends.gibbs.moves import CLIMB, EXACT, SCATTER
 from ogive.backends.gibbs.plan import FULL_ANGLE, Tuning
 from ogive.backends.gibbs.posterior import PRECISION, U
 
-_PATH = 2.2  # The whole angle of a move with several steps.
+_PATHS = np.array([0, FULL_ANGLE, 2.0, 2.3])  # The whole angle of 1, 2 and more steps.
 _REJECTION = 0.06  # The rate to aim for, in a block of one parameter.
 _MOST_STEPS = 64
 _MOST_THIN = 50
@@ -43,7 +43,7 @@ def _start(chains: Chains) -> None:
     target = chains.target
     mode, information = target.mode()
     for tuning in chains.tunings:
-        tuning.fit(target, information, mode.vectors)
+        tuning.fit(target, information, mode.vectors, mode.vectors[U][None])
     chains.states = [target.state(mode.vectors[U]) for _ in chains.streams]
     chains.pack()
     chains.explore(2, SCATTER)
@@ -63,19 +63,21 @@ def _rejection(chains: Chains, sweeps: int) -> Iterator[tuple[int, Tuning, Ints,
 
 def _tuned_at_once(chains: Chains) -> bool:
     """If the mode describes the posterior well, at most a second step is needed here and there."""
-    sweeps = _sweeps(chains, 25)
-    for work in chains.works:
-        work.rejection[:] = 0
-    chains.explore(sweeps)
-    found = [(tuning, excess) for _, tuning, _, excess in _rejection(chains, sweeps)]
-    if any(excess.max() > 3 or (len(excess) == 1 and excess > 1.3) for _, excess in found):
-        return False
-    if any(excess.max() > 1 for _, excess in found):
+    sweeps = _sweeps(chains, 20)
+    for attempt in range(2):
+        for work in chains.works:
+            work.rejection[:] = 0
+        chains.explore(sweeps)
+        found = [(tuning, excess) for _, tuning, _, excess in _rejection(chains, sweeps)]
+        if all(excess.max() < (1.3 if attempt or len(excess) == 1 else 0.8) for _, excess in found):
+            return True
+        if attempt or any(excess.max() > 6 for _, excess in found):
+            break
         for tuning, excess in found:
-            tuning.angle[excess > 1] = _PATH / 2
+            tuning.angle[excess > (1.3 if len(excess) == 1 else 0.6)] = _PATHS[2] / 2
         _choose_steps(chains)
         chains.pack()
-    return True
+    return False
 
 
 def _sweeps(chains: Chains, each_of_four: int) -> int:
@@ -111,19 +113,14 @@ def _fit_secants(chains: Chains, tuning: Tuning, secants: Floats) -> None:
     if not tuning.sds(chains.target) or not len(step):
         return
     precision = np.mean([state.vectors[PRECISION] for state in chains.states], axis=0)
-    whole = tuning.metric[..., 0] + np.diag(precision[tuning.blocks.own[:, 0]])
-    values, vectors = np.linalg.eigh(whole / np.sqrt(np.outer(np.diag(whole), np.diag(whole))))
-    root = np.sqrt(np.diag(whole))[:, None] * vectors * np.sqrt(np.maximum(values, 1e-12))
-    missed = np.linalg.solve(root, (force - step @ tuning.metric[..., 0]).T)
-    step = step @ root
+    root, metric = tuning.root(precision)[0], tuning.metric[..., 0]
+    missed, step = force - step @ metric, step @ root
     gram = step.T @ step
     # The ridge keeps the old metric wherever there are too few steps to tell.
-    change = np.linalg.solve(gram + np.eye(width) * np.trace(gram) / len(step), (missed @ step).T)
-    values, vectors = np.linalg.eigh((change + change.T) / 2)
-    root = root @ vectors
-    metric = tuning.metric[..., 0] + (root * np.clip(values, -0.7, 20)) @ root.T
-    if np.linalg.eigvalsh(metric)[0] >= 0:
-        tuning.metric[..., 0] = metric
+    change = root @ np.linalg.solve(
+        gram + np.eye(width) * np.trace(gram) / len(step), step.T @ missed
+    )
+    tuning.correct(precision, (metric + change)[..., None])
 
 
 def _climb(chains: Chains) -> Floats:
@@ -141,12 +138,19 @@ def _climb(chains: Chains) -> Floats:
 
 def _refit(chains: Chains, draws: Floats) -> None:
     target, draws = chains.target, draws.reshape(-1, draws.shape[-1])
-    cost = len(target.layout.rows) * target.design.thresholds.categories.max()
-    chosen = np.linspace(len(draws) - 1, 0, int(np.clip(2e5 / (cost + 2e3), 4, 40))).astype(int)
-    information = target.information(chains.visit(draws[chosen]))
+
+    def some(cost: float) -> Floats:
+        """As many draws as can be afforded, when each costs that many gradients."""
+        count = np.clip(2e6 / cost / (len(target.layout.rows) + 1e4), 2, 32)
+        return draws[np.linspace(len(draws) - 1, 0, int(count)).astype(int)]
+
+    information = target.information(
+        chains.visit(some(4 * target.design.thresholds.categories.max()))
+    )
     centre = next(chains.visit(draws.mean(axis=0)[None])).vectors
     for tuning in chains.tunings:
-        tuning.fit(target, information, centre)
+        tuning.fit(target, information, centre, some(2 + len(tuning.metric)))
+        tuning.short = 20
 
 
 def _add_sd_moves(chains: Chains) -> None:
@@ -161,9 +165,9 @@ def _add_sd_moves(chains: Chains) -> None:
 def _choose_steps(chains: Chains) -> None:
     """A block that needs short steps takes several."""
     for tuning in chains.tunings:
-        wanted = np.where(tuning.angle > 1.5, 1, np.ceil(_PATH / tuning.angle - 0.2))
+        wanted = np.where(tuning.angle > 1.5, 1, np.ceil(_PATHS[2] / tuning.angle - 0.2))
         _set_steps(chains, tuning, wanted)
-        tuning.limit = np.where(tuning.steps > 1, _PATH / tuning.steps, FULL_ANGLE)
+        tuning.limit = _PATHS[np.minimum(tuning.steps, 3)] / tuning.steps
         tuning.angle = np.minimum(tuning.angle, tuning.limit)
     chains.sort_records()
 
@@ -173,8 +177,12 @@ def _set_steps(chains: Chains, tuning: Tuning, wanted: Floats) -> None:
         wanted = 2 ** np.ceil(np.log2(wanted))  # Each number of steps is a move, so have few.
         for steps in np.unique(wanted)[:-1]:
             # A move has a cost of its own, so a few records do better to join the next one.
-            if np.count_nonzero(wanted[tuning.blocks.row_block] == steps) < 16:
-                wanted[wanted == steps] = wanted[wanted > steps].min()
+            rows, more = (
+                np.sum(wanted[tuning.blocks.row_block] == steps),
+                wanted[wanted > steps].min(),
+            )
+            if rows * (more - steps) < 40 * steps:
+                wanted[wanted == steps] = more
     else:
         wanted = np.full(len(wanted), np.ceil(np.quantile(wanted, 0.98)))
     most = max(2, min(_MOST_STEPS, int(_MOST_COST / chains.cost * tuning.steps.mean())))
@@ -200,7 +208,7 @@ def _choose_effort(chains: Chains) -> None:
             and lagging.any()
             and lagging.mean() < 0.5 + (len(slow) < 50)
         ):
-            first.limit[lagging] = np.minimum(first.limit[lagging], _PATH / 2)
+            first.limit[lagging] = np.minimum(first.limit[lagging], 1.0)
             first.angle = np.minimum(first.angle, first.limit)
             _set_steps(chains, first, first.steps * (1 + lagging))
             chains.sort_records()
@@ -211,8 +219,6 @@ def _choose_effort(chains: Chains) -> None:
         if thin <= chains.thin:
             return
         chains.thin, sweeps = thin, _sweeps(chains, 50 if chains.cost * thin > 2e4 else 200)
-        if worst < 2.5:
-            return
 
 
 def _slowness(draws: Floats) -> Floats:
