@@ -13,6 +13,8 @@ _EXPORTS = {
     "Model": "models.spec",
     "heteroscedastic_probit": "models.named",
     "proportional_odds": "models.named",
+    "item_response": "models.named",
+    "stable_opinions": "models.named",
     "lower": "models.lowering",
     "movies": "data",
     "read": "reading",

@@ -1,5 +1,6 @@
 """Named models: short functions that return a Model."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -40,6 +41,69 @@ def proportional_odds(
     return Model(formula, link=link, **({"thresholds": "pinned"} | options))
 
 
+def item_response(
+    response: str | Iterable[str],
+    *,
+    person: str | None = None,
+    item: str | None = None,
+    **options: Any,
+) -> Model:
+    """The graded response model, which with two categories is the two-parameter logistic.
+
+    Each person has a standard normal trait, and each item its own thresholds and discrimination.
+
+    Args:
+        response: For a wide table, the items' columns, as a list or as "items(A1:A5)". For a long
+            table, the column of answers.
+        person: The column that names the persons. In a wide table, by default each row is one.
+        item: The column that names the items of a long table.
+        **options: Other keywords of `Model`, such as `reverse`, `levels` and `missing`.
+    """
+    left = _response(response if isinstance(response, str) else spanning("items", response))
+    form = parse_formula(f"{left} ~ 1")[0].form
+    if form == "counts" or options.get("weights"):
+        raise ModelError(
+            "Item response needs each person's own answers, not counts or weights; "
+            "repeat each row as often as its pattern of answers occurred."
+        )
+    if form == "items" and item is not None:
+        raise ModelError("In a wide table the columns are the items; leave out `item`.")
+    if form == "column" and (person is None or item is None or person == item):
+        raise ModelError(
+            "Name a long table's `person` and `item` columns (--person and --item), "
+            "or give a wide table's response as 'items(first:last)'."
+        )
+    person, item = _column("person", person or "person"), item or "item"
+    defaults = {"scale": f"0 + C({_column('item', item)})", "thresholds_by": item, "link": "logit"}
+    model = Model(f"{left} ~ (1 | {person})", **(defaults | options))
+    return replace(model, priors={"sd": "constant(1)", **model.priors})
+
+
+def stable_opinions(response: str, group: str | None = None, **options: Any) -> Model:
+    """Each group's opinions follow its own Levy stable law, cut at the half stars (Lorenz 2009).
+
+    The tail index alpha lies between 0.7 and 2, and the skewness beta between -1 and 1.
+
+    Args:
+        response: A column of ratings, or "counts(n1, n2, ...)" with the lowest first.
+        group: The column that names the groups.
+        **options: Other keywords of `Model`. With `shape={"alpha": "1"}` the groups share alpha.
+    """
+    effects = _by_group(group, False)
+    defaults = {"scale": effects, "link": "stable", "thresholds": "fixed"}
+    model = Model(f"{_response(response)} ~ {effects}", **(defaults | options))
+    return replace(model, shape={"alpha": effects, "beta": effects, **model.shape})
+
+
+def spanning(form: str, columns: Iterable[str]) -> str:
+    """A list of columns as the response "items(a, b)" or "counts(a, b)"."""
+    listed = isinstance(columns, Iterable) and not isinstance(columns, set)
+    names = [quote(str(name)) for name in columns] if listed else []
+    if len(names) < 2:
+        raise ModelError(f"Give the response as a list of two or more columns, not {columns!r}.")
+    return f"{form}({', '.join(names)})"
+
+
 def for_two_categories(model: Model) -> Model:
     """What a proportional-odds model becomes once its response turns out to be binary."""
     left, _, right = model.formula.rpartition(" ~ ")
@@ -58,9 +122,14 @@ def for_two_categories(model: Model) -> Model:
 def _by_group(group: str | None, pooled: bool) -> str:
     if group is None:
         return "1"
-    if not isinstance(group, str) or not group:
-        raise ModelError(f"Give `group` as the name of one column, not {group!r}.")
-    return f"1 + (1 | {quote(group)})" if pooled else f"0 + C({quote(group)})"
+    name = _column("group", group)
+    return f"1 + (1 | {name})" if pooled else f"0 + C({name})"
+
+
+def _column(role: str, name: str) -> str:
+    if not isinstance(name, str) or not name:
+        raise ModelError(f"Give `{role}` as the name of one column, not {name!r}.")
+    return quote(name)
 
 
 def _response(text: str) -> str:
