@@ -95,9 +95,9 @@ CORRECT = {
 }
 # These get one look with no lengthening, which holds the ESS at 4,000.
 FAULTS = {
-    "shift": ("movies", independent, Faulty("shift"), 40),
-    "spread": ("movies", independent, Faulty("spread"), 40),
-    "correlation": ("regression", independent, Faulty("correlation"), 40),
+    "shift": ("movies", independent, Faulty("shift"), 60),
+    "spread": ("movies", independent, Faulty("spread"), 60),
+    "correlation": ("regression", independent, Faulty("correlation"), 60),
 }
 BUGS = {bug: ("small", "gibbs", Metropolis(bug), 20) for bug in metropolis.BUGS}
 UNSOUND = {fault: ("small", "gibbs", Faulty(fault), 10) for fault in ("stuck", "20 draws")}

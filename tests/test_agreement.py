@@ -93,10 +93,10 @@ def test_only_the_imprecise_run_is_lengthened_and_by_enough():
 
 
 def test_a_marginal_difference_from_a_short_run_is_doubted_and_a_gross_one_is_not():
-    short = chains(1, 4, 125) + np.array([0.3, 1.0, 0, 0, 0])
-    found = between(chains(0, draws=4000), short)
-    centres = found.statistic == 0
-    assert found.beyond_error(LEVEL)[centres].tolist() == [True, True, False, False, False]
+    shifts = np.linspace(0, 1, 41)
+    found = between(chains(0, draws=4000, size=41), chains(1, 4, 125, 41) + shifts)
+    plain, centres = found.beyond_error(LEVEL), found.statistic == 0
     doubted = found.beyond_doubt(LEVEL, np.array([16_000, 500]))
-    assert doubted[centres].tolist() == [False, True, False, False, False]
-    assert (found.beyond_doubt(LEVEL, np.full(2, np.inf)) == found.beyond_error(LEVEL)).all()
+    assert shifts[doubted[centres]].min() > 1.3 * shifts[plain[centres]].min()
+    assert doubted[centres][shifts > 0.7].all()
+    assert (found.beyond_doubt(LEVEL, np.full(2, np.inf)) == plain).all()

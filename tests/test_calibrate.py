@@ -13,6 +13,7 @@ from metropolis import BUGS, Metropolis
 from scipy import stats
 
 import ogive
+from ogive.backends import load_backend
 from ogive.cli import main
 from ogive.comparisons.bands import Bands, counts_below
 from ogive.models.simulator import draw_prior
@@ -82,12 +83,13 @@ def test_only_the_log_likelihood_shows_a_sampler_that_ignores_the_data():
 
 def test_autocorrelation_raises_no_false_alarm():
     def sticky(design, settings):
-        values = Metropolis()(design, replace(settings, draws=settings.draws // 40 + 1))
-        return np.repeat(values, 40, axis=1)
+        short = replace(settings, draws=settings.draws // 50 + 1)
+        return np.repeat(load_backend("gibbs").sample(design, short).values, 50, axis=1)
 
-    result = calibrate(sticky, 150)
+    result = calibrate(sticky, 60, draws=400)
     assert result.verdict == "calibrated", result
-    assert result.runs["draws"].min() > 2000
+    # The 49 ranked draws are now further apart than the sampler sticks, unlike the first 1,800.
+    assert result.runs["draws"].min() > 49 * 50
 
 
 def test_failed_and_unconverged_runs_are_counted_and_forbid_a_pass():

@@ -102,11 +102,14 @@ def test_a_fingerprint_follows_code_closures_globals_and_data():
         exec(source, scope)
         return fingerprint(scope["f"])
 
+    def closure(k):
+        return lambda: k
+
     source = "k = 1\ndef helper(x): return x + k\ndef f(x, y=2): return helper(x) * 3"
     edits = [("k = 1", "k = 4"), ("x + k", "x - k"), ("y=2", "y=5"), ("* 3", "* 6")]
     assert defined(source) == defined(f"unused = 0\n{source}")
     assert len({defined(source), *(defined(source.replace(*edit)) for edit in edits)}) == 5
-    assert len({fingerprint((lambda k: lambda: k)(k)) for k in (1, 1, 1.0, "1")}) == 3
+    assert len({fingerprint(closure(k)) for k in (1, 1, 1.0, "1")}) == 3
     assert len({fingerprint(metropolis.Metropolis(bug)) for bug in (None, None, "other")}) == 2
     tables = metropolis.table(), metropolis.table(), metropolis.table().assign(n1=9)
     assert len({fingerprint(ogive.lower(metropolis.model(), table)) for table in tables}) == 2

@@ -127,7 +127,7 @@ def _ranked(
     divergent = too_divergent(draws.divergences, total)
     found = {"draws": total, "ess": ess, "divergent": divergent}
     if ess < _LEAST_ESS or total < BINS:
-        problem = f"the ESS stayed below {_LEAST_ESS}"
+        problem = f"the ESS stayed below {_LEAST_ESS} with {total:,} draws; raise `draws`"
         return found | {"status": "not converged", "problem": problem}
     spaced = ((np.arange(BINS - 1) + 0.5) * total / (BINS - 1)).astype(int)
     quantities = _quantities(design, np.vstack([truth, values.reshape(total, -1)[spaced]]))

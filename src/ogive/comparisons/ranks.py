@@ -174,11 +174,12 @@ class Calibration:
         columns = min(len(shown), 4)
         rows = -(-len(shown) // columns)
         figure = Figure((max(2.8 * columns, 6), 2.1 * rows + 0.9), layout="constrained")
-        shares, text = self._bands.shares, {"parse_math": False, "usetex": False}
+        text: dict[str, Any] = {"parse_math": False, "usetex": False}
+        shares, (low, high) = self._bands.shares, self.band
         x = np.pad(shares, 1, constant_values=(0, 1))
         for place, row in enumerate(shown.itertuples(), 1):
             axes = figure.add_subplot(rows, columns, place)
-            axes.fill_between(x, *(np.pad(edge, 1) for edge in self.band), color="0.87", lw=0)
+            axes.fill_between(x, np.pad(low, 1), np.pad(high, 1), color="0.87", lw=0)
             gap = self._below[row.Index] / len(self.ranks) - shares
             outside = row.result == "outside"
             axes.plot(x, np.pad(gap, 1), color="#d55e00" if outside else "#0072b2")
