@@ -22,6 +22,7 @@ _EXPORTS = {
     "mle": "likelihood",
     "fit": "fitting",
     "Fit": "results.fit",
+    "prior_check": "results.checks",
     "validate": "comparisons.validation",
     "compare": "comparisons.ranking",
     "compare_grid": "comparisons.grid",

@@ -16,7 +16,10 @@ from ogive.models import description
 from ogive.models.design import Design
 from ogive.models.outputs import outputs, parameter_names, to_user
 from ogive.models.spec import Model
+from ogive.results.checks import Check, predictive_check
+from ogive.results.contrasts import contrasts_table
 from ogive.results.diagnostics import Convergence, Diagnostics, diagnose, judge
+from ogive.results.effects import effects_table
 from ogive.results.groups import chosen_factor, groups_table
 from ogive.results.loo import Loo, loo
 from ogive.results.moments import moments_table
@@ -114,6 +117,40 @@ class Fit:
         factor = chosen_factor(self.design, factor)
         self.warn_if_unconverged()
         return groups_table(self.design, self.canonical, self.prior_decides, factor, interval)
+
+    def contrasts(
+        self, factor: str | None = None, against: object = None, interval: float = 0.95
+    ) -> pd.DataFrame:
+        """A row for each (level, against): the first less the second, in mu and expected rating.
+
+        `p_higher` is the probability that the first has the higher mu. The other predictors are
+        at their means, as in `groups`. Without `against`, up to 15 levels give every pair, and
+        more give each level against the next one down.
+        """
+        factor = chosen_factor(self.design, factor)
+        self.warn_if_unconverged()
+        return contrasts_table(self.design, self.canonical, factor, against, interval)
+
+    def effects(self, interval: float = 0.95) -> pd.DataFrame:
+        """A row for each (predictor, change, outcome): its effect, averaged over the answers.
+
+        The outcomes are `p_<category>` and `expected`. A number's effect is a slope per unit,
+        and a factor's is the change from its first level.
+        """
+        self.warn_if_unconverged()
+        return effects_table(self.design, self.canonical, interval, self.seed)
+
+    def check(
+        self, factor: str | None = None, prior: bool = False, interval: float = 0.95
+    ) -> Check:
+        """Each level's histogram against replications from the posterior, or from the prior.
+
+        Without `factor` it takes the model's only factor, or else all the answers together.
+        """
+        if not prior:
+            self.warn_if_unconverged()
+        values = None if prior else self.canonical
+        return predictive_check(self.design, values, factor, interval, self.seed)
 
     def loo(self) -> Loo:
         """Leave-one-out cross-validation, by single answer."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ogive.arrays import Bools, Floats, chunks
+from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.errors import ModelError, listing, suggestion
 from ogive.models.design import Design, Term
 from ogive.models.outputs import SYMBOLS
@@ -27,7 +27,7 @@ def chosen_factor(design: Design, name: str | None) -> str:
 
 
 def level_draws(
-    design: Design, values: Floats, factor: str, parameter: str, levels: slice = slice(None)
+    design: Design, values: Floats, factor: str, parameter: str, levels: Ints | slice = slice(None)
 ) -> Floats:
     """mu, sigma, alpha or beta [draw, level], with other predictors at their means.
 
@@ -104,11 +104,15 @@ def cell_scores(design: Design) -> Floats:
     """What each cell's answer counts for in an average. A reversed item counts reversed."""
     if design.link == "gaussian":
         return design.cells.y
+    sets = design.thresholds.row_set[design.cells.row]
+    return scores(design.levels)[keyed_levels(design)[sets, design.cells.y]]
+
+
+def keyed_levels(design: Design) -> Ints:
+    """`Thresholds.levels`, with each reversed item scored so that a higher mu counts for more."""
     order = design.thresholds.levels
-    lowest = np.where(order >= 0, order, order.shape[1]).min(axis=1)
-    return scores(design.levels)[
-        lowest[design.thresholds.row_set[design.cells.row]] + design.cells.y
-    ]
+    lowest = np.where(order >= 0, order, order.shape[1]).min(axis=1, initial=order.shape[1])
+    return np.where(order >= 0, lowest[:, None] + np.arange(order.shape[1]), -1)
 
 
 def _levels(term: Term) -> Floats:
