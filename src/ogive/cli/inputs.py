@@ -9,7 +9,12 @@ import pandas as pd
 
 from ogive.backends import DEFAULT_BACKENDS, check_backend
 from ogive.errors import ModelError, listing
-from ogive.models.named import heteroscedastic_probit, proportional_odds
+from ogive.models.named import (
+    heteroscedastic_probit,
+    item_response,
+    proportional_odds,
+    stable_opinions,
+)
 from ogive.models.spec import Model
 from ogive.reading import read
 
@@ -49,7 +54,9 @@ def read_inputs(options: Namespace, both_named: bool = False) -> Inputs:
     names = stems if len(set(stems)) == len(stems) else files
     models = {name: Model.from_toml(path) for name, path in zip(names, files, strict=True)}
     models |= {formula: Model(formula) for formula in formulas}
-    if options.response:
+    if research := _research_model(options):
+        models |= research
+    elif options.response:
         for named in heteroscedastic_probit, proportional_odds:
             if (
                 both_named and not models.keys() - {"heteroscedastic_probit"}
@@ -77,6 +84,23 @@ def backends(options: Namespace) -> list[str]:
     for name in names:
         check_backend(name)
     return names
+
+
+def _research_model(options: Namespace) -> dict[str, Model]:
+    items = options.item_response or options.person or options.item
+    if not (items or options.stable):
+        return {}
+    if not options.response:
+        raise ModelError("--item-response, --person, --item and --stable need --response; add it.")
+    if options.pooled or options.proportional_odds or (items and (options.stable or options.group)):
+        raise ModelError(
+            "Choose one named model: --stable goes with --group, and --item-response with "
+            "--person and --item."
+        )
+    if options.stable:
+        return {"stable_opinions": stable_opinions(options.response, options.group)}
+    columns = {name: getattr(options, name) for name in ("person", "item", "weights")}
+    return {"item_response": item_response(options.response, **columns)}
 
 
 def _exists(word: str) -> bool:

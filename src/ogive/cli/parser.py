@@ -117,6 +117,12 @@ def build_parser() -> ArgumentParser:
     calibrate.add_argument("--runs", type=int, default=200, help="default: %(default)s")
     calibrate.add_argument("--seed", type=int, help="decides the result")
 
+    questions = "bfi.csv --response 'items(A1:A5)' --reverse A1"
+    summary = "rank persons and items by item response"
+    command("items", summary, questions, _model, _sampling, _backend, _output)
+    votes = "imdb.csv --response stars --group tconst --weights n"
+    command("histograms", "fit stable laws by least squares", votes, _histograms, _output)
+
     export = command("export", "write the Stan program and its data", f"{stars} --out stan", _model)
     export.add_argument("--out", required=True, metavar="DIR", help="the folder to write")
     command("install-stan", "install CmdStan, unless there is one already", "")
@@ -139,6 +145,10 @@ def _model(parser: ArgumentParser) -> None:
     add("--group", metavar="COLUMN", help="with --response: each level gets its own mu and sigma")
     add("--proportional-odds", action="store_true", help="with --response: one sigma, logit link")
     add("--pooled", action="store_true", help="with --response: shrink groups toward each other")
+    add("--item-response", action="store_true", help="with --response: graded response or 2PL")
+    add("--person", metavar="COLUMN", help="for item response: who answers")
+    add("--item", metavar="COLUMN", help="for item response on a long table: what is answered")
+    add("--stable", action="store_true", help="with --response: a stable law for each group")
     add("--scale", metavar="FORMULA", help="for log sigma")
     add("--link", help="probit, logit, cloglog, loglog, cauchit or stable")
     add("--thresholds", help="free, pinned or fixed")
@@ -162,6 +172,18 @@ def _model(parser: ArgumentParser) -> None:
         metavar="NAME=FORMULA",
         help="such as 'alpha=0 + film'",
     )
+
+
+def _histograms(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("table", metavar="INPUT", help="the table")
+    add("--response", required=True, help="a column of ratings, or 'counts(n1:n10)'")
+    add("--group", metavar="COLUMN", help="names the films; in a wide table, by default each row")
+    add("--weights", metavar="COLUMN", help="a long table's counts")
+    add("--levels", nargs="+", metavar="LEVEL", help="the ratings, lowest first")
+    add("--missing", nargs="+", metavar="VALUE", help="ratings that mean no answer")
+    add("--baseline", default="estimated", help="its constants: estimated (default) or paper")
+    add("--departures", type=int, default=10, metavar="N", help="films to list; default: 10")
 
 
 def _chains(parser: ArgumentParser) -> None:

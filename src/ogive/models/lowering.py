@@ -21,6 +21,7 @@ from ogive.models.defaults import (
 from ogive.models.design import Design, Source, Term, Thresholds, collapse
 from ogive.models.formula import Effect, Variable
 from ogive.models.identify import check_identified
+from ogive.models.items import check_keyed, partial_votes
 from ogive.models.named import for_two_categories
 from ogive.models.prior import Prior
 from ogive.models.response import Answers, positions, read_answers
@@ -45,7 +46,8 @@ def lower(model: Model, data: Any) -> Design:
     if not isinstance(model, Model):
         raise ModelError(f"The model must be an ogive.Model, not {type(model).__name__}.")
     table = tables.as_table(data)
-    answers = read_answers(model, table)
+    partial = partial_votes(model, table)
+    answers = read_answers(replace(model, levels=partial) if partial else model, table)
     if model.thresholds == "pinned" and len(answers.levels) == 2:
         model = for_two_categories(model)
     entries = _entries(model, table, answers)
@@ -57,7 +59,7 @@ def lower(model: Model, data: Any) -> Design:
 
     y = entries.y[used] if model.family == "gaussian" else entries.y[used].astype(np.int64)
     terms, latent = _terms(model, rows, _latent_scale(model, answers.levels, y, count))
-    thresholds, y = _thresholds(model, answers.levels, rows, row, y, latent)
+    thresholds, y = _thresholds(model, answers.levels, rows, row, y, latent, bool(partial))
     cells, cell = collapse(row, y, count)
     notes = _notes(model, entries, rows)
     design = Design(
@@ -75,6 +77,7 @@ def lower(model: Model, data: Any) -> Design:
     if design.size == 0:
         raise ModelError("Every parameter of this model is constant; free at least one.")
     check_identified(design)
+    check_keyed(design, model.reverse)
     return design
 
 
@@ -210,7 +213,7 @@ def _plain(effect: Effect, rows: Rows) -> Effect:
 
 
 def _thresholds(
-    model: Model, levels: Factor, rows: Rows, row: Ints, y: Ints, latent: LatentScale
+    model: Model, levels: Factor, rows: Rows, row: Ints, y: Ints, latent: LatentScale, partial: bool
 ) -> tuple[Thresholds, Ints]:
     """The thresholds, and each answer's category within its own set."""
     by, size = model.thresholds_by, len(levels)
@@ -222,8 +225,10 @@ def _thresholds(
         ), y
     order = np.arange(size)[None]
     if by:
-        order = _item_levels(model, rows.factors[by], size, row_set[row], y)
-        y = np.abs(y - order[row_set[row], 0])
+        order = _item_levels(model, rows.factors[by], size, row_set[row], y, partial)
+        place = np.zeros((len(order), size + 1), int)
+        np.put_along_axis(place, order, np.arange(size)[None], axis=1)
+        y = place[row_set[row], y]
     offsets = np.concatenate([[0], np.cumsum((order >= 0).sum(axis=1) - 1)])
     known = np.full(offsets[-1], np.nan)
     if model.thresholds != "free":
@@ -235,8 +240,14 @@ def _thresholds(
     return Thresholds(model.thresholds, offsets, known, row_set, prior, by, order), y
 
 
-def _item_levels(model: Model, items: Factor, size: int, item: Ints, y: Ints) -> Ints:
-    """Each item's categories: the declared scale, or else the span that it was seen to use."""
+def _item_levels(
+    model: Model, items: Factor, size: int, item: Ints, y: Ints, partial: bool
+) -> Ints:
+    """Each item's categories: the declared scale, or else the span that it was seen to use.
+
+    With partial votes an item has only the values that it gave: each unused one would need a
+    threshold of its own, and those would pull its discrimination down.
+    """
     low, high = np.full(len(items), size - 1), np.zeros(len(items), int)
     np.minimum.at(low, item, y)
     np.maximum.at(high, item, y)
@@ -250,8 +261,12 @@ def _item_levels(model: Model, items: Factor, size: int, item: Ints, y: Ints) ->
             )
         reverse[items.labels.index(name)] = True
     steps = np.arange(size)
-    order = np.where(reverse[:, None], high[:, None] - steps, low[:, None] + steps)
-    return np.where(steps <= (high - low)[:, None], order, -1)
+    has = (low[:, None] <= steps) & (steps <= high[:, None])
+    if partial:
+        has = (low[:, None] == steps) | (steps == high[:, None])
+        has[item, y] = True
+    order = np.argsort(np.where(has, np.where(reverse[:, None], -steps, steps), size), axis=1)
+    return np.where(steps < has.sum(axis=1, keepdims=True), order, -1)
 
 
 def _notes(model: Model, entries: _Entries, rows: Rows) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from ogive.models import description
 from ogive.models.design import Design
 from ogive.models.outputs import outputs, parameter_names, to_user
 from ogive.models.spec import Model
+from ogive.research import items, shapes
 from ogive.results.checks import Check, predictive_check
 from ogive.results.contrasts import contrasts_table
 from ogive.results.diagnostics import Convergence, Diagnostics, diagnose, judge
@@ -29,6 +30,7 @@ from ogive.results.tree import posterior_tree
 from ogive.text import printable, table_text
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from xarray import DataTree
 
 
@@ -65,7 +67,7 @@ class Fit:
     @property
     def notes(self) -> list[str]:
         """How the table was understood: the order of the categories, and what was dropped."""
-        return description.data_notes(self.design)
+        return description.data_notes(self.design) + shapes.shape_notes(self.design, self.canonical)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -104,6 +106,8 @@ class Fit:
             r_hat=found.r_hat,
             prior_decides=self.prior_decides,
         )
+        if self.design.link == "stable":
+            table["at_limit"] = shapes.at_limits(self.design, self.canonical)
         order = np.concatenate([output.positions for output in outputs(self.design)])
         return table.iloc[order[order >= 0]]
 
@@ -116,7 +120,29 @@ class Fit:
         """
         factor = chosen_factor(self.design, factor)
         self.warn_if_unconverged()
-        return groups_table(self.design, self.canonical, self.prior_decides, factor, interval)
+        table = groups_table(self.design, self.canonical, self.prior_decides, factor, interval)
+        if self.design.thresholds.by:
+            table = table.assign(**items.totals(self.design, factor))
+        if self.design.link == "stable":
+            table = table.assign(
+                **shapes.shape_columns(self.design, self.canonical, factor, interval)
+            )
+        return table
+
+    def persons(self, interval: float = 0.95) -> pd.DataFrame:
+        """For item response, each person's plain total and trait, and their ranks by both."""
+        return items.persons_table(self, interval)
+
+    def items(self, interval: float = 0.95) -> pd.DataFrame:
+        """For item response, each item's plain total, discrimination and difficulty, and ranks."""
+        self.warn_if_unconverged()
+        return items.items_table(self, interval)
+
+    def item_curves(self, items: Any = None) -> "Figure":
+        """For item response, the chance of each answer against the trait, a panel for each item."""
+        from ogive.research.figures import item_curves
+
+        return item_curves(self, items)
 
     def contrasts(
         self, factor: str | None = None, against: object = None, interval: float = 0.95

@@ -1,0 +1,28 @@
+"""`ogive histograms`."""
+
+from argparse import Namespace
+from dataclasses import asdict
+
+from ogive.cli import FINE
+from ogive.cli.figures import write_figures
+from ogive.cli.output import Output
+from ogive.reading import read
+from ogive.research.histograms import study_histograms
+
+
+def run(options: Namespace) -> int:
+    keywords = {k: getattr(options, k) for k in ("weights", "levels", "missing", "baseline")}
+    study = study_histograms(read(options.table), options.response, options.group, **keywords)
+    baselines = {name: asdict(line) for name, line in study.baselines.items()}
+    facts = {"notes": study.notes, "empty": study.empty, "baselines": baselines}
+    output = Output([study.text(options.departures)], facts)
+    output.add("summary", study.summary())
+    output.add("correlations", study.correlations())
+    output.add("films", study.films)
+    figures = {"fits": study.plot_fits, "parameters": study.plot_parameters}
+    if study.baseline:
+        output.add("departures", study.departures(options.departures))
+        figures["residuals"] = study.plot_residuals
+    output.deliver(options, [options.table])
+    write_figures(options.out, figures, [options.table])
+    return FINE

@@ -1,0 +1,174 @@
+"""Item curves, and the plots of the histogram study. Each is a Figure that pyplot never sees."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from ogive.arrays import Ints
+from ogive.errors import ModelError, suggestion
+from ogive.models import reference
+from ogive.models.table import label
+from ogive.research.items import roles
+from ogive.results.groups import level_draws
+from ogive.text import printable
+
+if TYPE_CHECKING:
+    from ogive.research.histograms import HistogramStudy
+    from ogive.results.fit import Fit
+
+_MOST_PANELS = 48
+_STYLES: dict[str, dict[str, Any]] = {
+    "stable": {"color": "#0072B2", "marker": "o", "markersize": 3},
+    "normal": {"color": "#009E73", "linestyle": ":"},
+    "baseline": {"color": "#D55E00", "linestyle": "--"},
+    "paper_baseline": {"color": "black", "linestyle": "-."},
+}
+
+
+def item_curves(fit: "Fit", items: Iterable[Any] | None) -> Figure:
+    design = fit.design
+    item, sets = roles(design)[1], design.thresholds
+    names = design.factors[item].labels
+    chosen = _chosen(items, names, np.arange(min(len(names), _MOST_PANELS)))
+    step = max(1, len(fit.canonical) // 400)
+    values, cuts = fit.canonical[::step], fit.values.reshape(-1, design.size)[::step]
+    cuts, trait = cuts[:, design.threshold_slice], np.linspace(-4, 4, 81)
+    figure, panels = _panels([names[at] for at in chosen], sharey=True)
+    colours, drawn = colormaps["viridis"](np.linspace(0.9, 0, len(design.levels))), {}
+    for axes, at in zip(panels, chosen.tolist(), strict=True):
+        scale, *shape = (
+            level_draws(design, values, item, name, slice(at, at + 1))
+            for name in design.parameters[1:]
+        )
+        own = cuts[:, sets.offsets[at] : sets.offsets[at + 1], None]
+        ends = np.pad(
+            own, ((0, 0), (1, 1), (0, 0)), constant_values=((0, 0), (-np.inf, np.inf), (0, 0))
+        )
+        row = np.flatnonzero(sets.row_set == at)[:1]
+        # With two categories, one curve says it all.
+        for k in range(int(sets.categories[at] == 2), sets.categories[at] if len(row) else 0):
+            parts = [trait, np.log(scale), *shape, ends[:, k], ends[:, k + 1]]
+            chance = np.exp(reference.log_probability_from(design, row, np.array([k]), parts))
+            level = sets.levels[at, k]
+            band = np.quantile(chance, [0.025, 0.975], axis=0)
+            axes.fill_between(trait, *band, color=colours[level], alpha=0.18, linewidth=0)
+            [drawn[level]] = axes.plot(trait, chance.mean(axis=0), color=colours[level])
+        axes.set(xlim=(-4, 4), ylim=(0, 1))
+    shown = sorted(drawn)[:: 1 + len(drawn) // 16]
+    answers = [printable(design.levels.labels[level]) for level in shown]
+    legend = figure.legend(
+        [drawn[k] for k in shown], answers, loc="outside right center", title="Answer"
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    figure.supxlabel("Trait")
+    figure.supylabel("Probability")
+    cut = f", first {len(chosen)} of {len(names):,} items" * (
+        items is None and len(chosen) < len(names)
+    )
+    figure.suptitle(f"{'NOT CONVERGED: ' * (not fit.converged)}Item curves with 95% bands{cut}")
+    return figure
+
+
+def fitted_histograms(study: "HistogramStudy", films: Iterable[Any] | None) -> Figure:
+    names = list(map(label, study.counts.index))
+    order = np.argsort(study.moments["mean"].to_numpy())
+    places = np.unique(((np.arange(12) + 0.5) / 12 * len(order)).astype(int))
+    chosen = _chosen(films, names, order[places])
+    figure, panels = _panels([names[at] for at in chosen], sharey=False)
+    ratings = study.ratings
+    for axes, at in zip(panels, chosen, strict=True):
+        width = 0.85 * (ratings[1] - ratings[0])
+        axes.bar(ratings, study.shares[at], width, color="0.82", label="votes")
+        for name in filter(None, ("stable", "normal", study.baseline)):
+            axes.plot(ratings, study.expected[name][at], label=name, **_STYLES[name])
+        axes.set_xticks(ratings[:: 1 + len(ratings) // 12])
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.supxlabel("Rating")
+    figure.supylabel("Share of votes")
+    return figure
+
+
+def parameters_by_location(study: "HistogramStudy") -> Figure:
+    figure = Figure((11, 6.5), layout="constrained")
+    grid = figure.subplots(2, 3, sharex="row", sharey="col")
+    step = study.ratings[1] - study.ratings[0]
+    span = study.ratings[0] - 2 * step, study.ratings[-1] + 2 * step
+    own = study.fits["stable"]
+    dots = {"s": 6, "alpha": np.clip(30 / len(own) ** 0.55, 0.1, 1), "linewidths": 0}
+    for row, form in zip(grid, ("s0", "s1"), strict=True):
+        hidden = int((~own[form].between(*span)).sum())
+        for axes, name in zip(row, ("alpha", "beta", "gamma"), strict=True):
+            axes.scatter(own[form], own[name], color=_STYLES["stable"]["color"], **dots)
+            for baseline in study.baselines:
+                line = study.fits[baseline].sort_values("s1")
+                axes.plot(line[form], line[name], label=baseline, **_STYLES[baseline])
+            beyond = f" ({hidden:,} films lie beyond)" * bool(hidden)
+            axes.set(xlim=span, xlabel=f"{form.upper()} location{beyond}", ylabel=name)
+    grid[0, 2].set_yscale("log")
+    if study.baselines:
+        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    return figure
+
+
+def baseline_residuals(study: "HistogramStudy") -> Figure:
+    residuals, ratings = study.residuals().to_numpy(), study.ratings
+    figure = Figure((11, 4.5), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    step = ratings[1] - ratings[0]
+    left.axhline(0, color="0.7", linewidth=1)
+    left.boxplot(
+        residuals,
+        positions=ratings,
+        widths=0.6 * step,
+        whis=(5, 95),
+        showfliers=False,
+        manage_ticks=False,
+    )
+    left.set(xlabel="Rating", ylabel="Observed less expected share")
+    left.set_title("Quartiles and 5% to 95% of films")
+    means = study.moments["mean"].to_numpy()
+    bands = np.array_split(np.argsort(means), min(len(means), 20))
+    image = np.array([residuals[band].mean(axis=0) for band in bands])
+    reach, places = np.abs(image).max(), np.arange(len(bands))
+    extent = ratings[0] - step / 2, ratings[-1] + step / 2, -0.5, len(bands) - 0.5
+    mesh = right.imshow(
+        image, "RdBu_r", vmin=-reach, vmax=reach, aspect="auto", origin="lower", extent=extent
+    )
+    right.set_yticks(places[::2], [f"{means[band].mean():.1f}" for band in bands[::2]])
+    right.set(xlabel="Rating", ylabel="Mean rating", title="Equal bands of films")
+    for axes in left, right:
+        axes.set_xticks(ratings[:: 1 + len(ratings) // 12])
+    figure.colorbar(mesh, label="Mean residual")
+    figure.suptitle(f"Residuals of the {str(study.baseline).replace('_', ' ')}")
+    return figure
+
+
+def _chosen(wanted: Iterable[Any] | None, names: Iterable[str], default: Ints) -> Ints:
+    if wanted is None:
+        return default
+    place = {name: at for at, name in enumerate(names)}
+    one = isinstance(wanted, str) or not isinstance(wanted, Iterable)
+    labels = [label(name) for name in ([wanted] if one else wanted)]
+    if not 1 <= len(labels) <= _MOST_PANELS:
+        raise ModelError(f"Choose from 1 to {_MOST_PANELS} panels for one figure.")
+    for name in labels:
+        if name not in place:
+            raise ModelError(f"There is no {name!r} to plot; {suggestion(name, place)}")
+    return np.array([place[name] for name in labels])
+
+
+def _panels(titles: list[str], sharey: bool) -> tuple[Figure, list[Any]]:
+    columns = min(len(titles), 3 if len(titles) in (5, 6, 9) else 4 if len(titles) <= 20 else 6)
+    rows = -(-len(titles) // columns)
+    figure = Figure((2.7 * columns + 1.5, 2.1 * rows + 1), layout="constrained")
+    panels = list(figure.subplots(rows, columns, sharey=sharey, squeeze=False).flat)
+    for axes, title in zip(panels, titles, strict=False):
+        short = title if len(title) <= 30 else f"{title[:27]}..."
+        axes.set_title(printable(short), parse_math=False, fontsize=10)
+    for axes in panels[len(titles) :]:
+        axes.remove()
+    return figure, panels[: len(titles)]

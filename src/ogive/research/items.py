@@ -1,0 +1,93 @@
+"""The persons and the items of an item response fit, beside their plain totals."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ogive.arrays import Floats
+from ogive.errors import ModelError
+from ogive.models.design import Design
+from ogive.models.items import person_factor
+from ogive.models.response import scores
+from ogive.results.groups import level_draws
+from ogive.results.moments import moments
+
+if TYPE_CHECKING:
+    from ogive.results.fit import Fit
+
+
+def roles(design: Design) -> tuple[str, str]:
+    """The factors of the persons and of the items."""
+    person, item = person_factor(design), design.thresholds.by
+    if person is None or item is None:
+        raise ModelError("This model has no persons and items; fit one from ogive.item_response.")
+    return person, item
+
+
+def item_scores(design: Design) -> Floats:
+    """What each [item, category] counts for, NaN past the item's last. Reversal mirrors them."""
+    order = design.thresholds.levels
+    worth = np.where(order >= 0, scores(design.levels)[order], np.nan)
+    mirror = np.nanmin(worth, axis=1, keepdims=True) + np.nanmax(worth, axis=1, keepdims=True)
+    return np.where(order[:, :1] > order[:, 1:2], mirror - worth, worth)
+
+
+def totals(design: Design, factor: str) -> pd.DataFrame:
+    """Each level's number of answers, their sum and mean, and its rank by each."""
+    cells, levels = design.cells, design.factors[factor]
+    worth = item_scores(design)[design.thresholds.row_set[cells.row], cells.y]
+    n, total = (
+        # Rounded, so that equal totals tie.
+        pd.Series(np.bincount(design.columns[factor][cells.row], x, len(levels))).round(9)
+        for x in (cells.count, cells.count * worth)
+    )
+    table = pd.DataFrame({"n": n.round().astype(int), "total": total, "average": total / n})
+    for name in "total", "average":
+        table[f"rank_{name}"] = _ranks(table[name])
+    return table.set_axis(levels.index(factor))
+
+
+def persons_table(fit: "Fit", interval: float) -> pd.DataFrame:
+    table = fit.groups(roles(fit.design)[0], interval).rename(
+        columns=lambda name: name.replace("mu", "trait")
+    )
+    first = ["n", "total", "average", "trait", "trait_sd", "trait_lower", "trait_upper"]
+    ranks = ["rank", "rank_lower", "rank_upper", "rank_total"]
+    # Every trait has the same prior, so its mean needs no guard against a lone answer.
+    return table.assign(rank=_ranks(table["trait"]))[[*first, *ranks, "prior_decides"]]
+
+
+def items_table(fit: "Fit", interval: float) -> pd.DataFrame:
+    design = fit.design
+    item, sets = roles(design)[1], design.thresholds
+    cuts = fit.values[..., design.threshold_slice].reshape(len(fit.canonical), -1)
+    starts, widths = sets.offsets[:-1], sets.categories - 1
+    plain = totals(design, item)
+    table = plain[["n", "total", "average", "rank_total"]].assign(categories=sets.categories)
+    for name, draws in {
+        "discrimination": 1 / level_draws(design, fit.canonical, item, "scale"),
+        "difficulty": np.add.reduceat(cuts, starts, axis=1) / widths,
+    }.items():
+        table[[name + end for end in ("", "_sd", "_lower", "_upper")]] = moments(draws, interval)
+        table[f"{name}_rank"] = _ranks(table[name])
+        places = pd.DataFrame(draws[:: max(1, len(draws) // 4000)]).rank(axis=1, ascending=False)
+        ends = np.round(moments(places.to_numpy(), interval)[:, 2:]).astype(int)
+        table[[f"{name}_rank_lower", f"{name}_rank_upper"]] = ends
+    flagged = np.logical_or.reduceat(fit.prior_decides[design.threshold_slice], starts)
+    for term in design.terms:
+        if term.coding.factors == (item,):
+            levels = term.coding.combinations[: term.size, 0]
+            flagged[levels] |= fit.prior_decides[design.slices[term.name]]
+    steps = np.arange(widths.max() if widths.max() > 1 else 0)
+    each = np.where(
+        steps < widths[:, None],
+        cuts.mean(axis=0).take(starts[:, None] + steps, mode="clip"),
+        np.nan,
+    )
+    each = pd.DataFrame(each, table.index, [f"difficulty_{step + 1}" for step in steps])
+    return pd.concat([table, each], axis=1).assign(prior_decides=flagged)
+
+
+def _ranks(values: pd.Series) -> pd.Series:
+    return values.rank(method="min", ascending=False, na_option="bottom").astype(int)
