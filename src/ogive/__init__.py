@@ -33,6 +33,7 @@ _EXPORTS = {
     "calibrate": "comparisons.calibration",
     "benchmark": "comparisons.timing",
     "load": "storage",
+    "write_report": "report",
     "export_stan": "export",
     "pymc_model": "export",
     "numpyro_model": "export",
@@ -41,6 +42,8 @@ __all__ = sorted(_EXPORTS)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("ogive.plots")
     if name not in _EXPORTS:
         raise AttributeError(f"module 'ogive' has no attribute {name!r}")
     return getattr(import_module(f"ogive.{_EXPORTS[name]}"), name)

@@ -19,7 +19,7 @@ from ogive.models.lowering import lower
 from ogive.models.outputs import parameter_names, to_user
 from ogive.models.spec import Model
 from ogive.models.terms import term_matrix
-from ogive.text import printable, table_text
+from ogive.text import notebook_html, printable, table_text
 
 _STEP = 2e-4  # Of finite differences: errors of truncation and of rounding are both near 1e-8.
 _UNBOUNDED = 300  # A standard error of this many latent units means that there is no maximum.
@@ -40,15 +40,20 @@ class Mle:
     def summary(self) -> pd.DataFrame:
         return pd.DataFrame({"estimate": self.coef, "se": self.se, "z": self.coef / self.se})
 
-    def __repr__(self) -> str:
-        lines = [
+    def _lines(self) -> list[str]:
+        return [
             f"Maximum likelihood: log-likelihood {self.loglik:,.3f}, AIC {self.aic:,.3f}.",
             *description.data_notes(self.design),
             "",
             *description.equation(self.model, self.design),
             "",
         ]
-        return "\n".join([*map(printable, lines), table_text(self.summary())])
+
+    def __repr__(self) -> str:
+        return "\n".join([*map(printable, self._lines()), table_text(self.summary())])
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._lines(), self.summary())
 
 
 def mle(model: Model, data: Any) -> Mle:

@@ -1,6 +1,8 @@
 """Tables and labels as text. Users' labels stay text, in a terminal and in a spreadsheet."""
 
+import html
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -13,12 +15,34 @@ def printable(text: object) -> str:
 
 def table_text(table: pd.DataFrame, most: int = 100) -> str:
     """A table for the terminal. Rows past `most` are counted and not shown."""
-    shown = table.head(most).rename(index=printable, columns=printable)
+    text, rest = _as_text(table.head(most)).to_string(), len(table) - most
+    return f"{text}\n... and {rest:,} more rows" if rest > 0 else text
+
+
+def table_html(table: pd.DataFrame) -> str:
+    """A table for a page, with every label escaped."""
+    shown = _as_text(table)
+    if shown.index.nlevels == 1:  # The index's name then shares the row of the columns' names.
+        shown = shown.rename_axis(index=None, columns=shown.index.name)
+    return shown.to_html(border=0, escape=True, sparsify=False)
+
+
+def notebook_html(lines: Iterable[str], table: pd.DataFrame | None = None, most: int = 40) -> str:
+    """Sentences and then a table, the first sentence in bold."""
+    first, *others = (html.escape(printable(line)) for line in lines)
+    parts = [f"<p><b>{first}</b></p>", f"<p>{'<br>'.join(others)}</p>"]
+    if table is not None:
+        parts.append(table_html(table.head(most)))
+        parts += [f"<p>... and {len(table) - most:,} more rows</p>"] * (len(table) > most)
+    # These classes keep a notebook from reading $x_$ as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    shown = table.rename(index=printable, columns=printable)
     shown = shown.rename_axis([name and printable(name) for name in shown.index.names])
     columns = {at: _formatted(shown.iloc[:, at]) for at in range(shown.shape[1])}
-    text = pd.DataFrame(columns).set_axis(shown.columns, axis=1).to_string()
-    rest = len(table) - len(shown)
-    return f"{text}\n... and {rest:,} more rows" if rest else text
+    return pd.DataFrame(columns).set_axis(shown.columns, axis=1)
 
 
 def _formatted(values: pd.Series) -> pd.Series:

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.inputs import backends, read_inputs, sampling
-from ogive.cli.output import Output
+from ogive.cli.output import Output, check_out
 from ogive.comparisons.grid import compare_grid
 from ogive.errors import ModelError
 from ogive.models import table as tables
@@ -19,6 +19,9 @@ def run(options: Namespace) -> int:
     wide = any(model.response.form == "items" for model in inputs.models.values())
     if options.drivers and not wide:  # Refuse a misspelt name before the sampling.
         tables.column(inputs.table, options.drivers)
+    name = "loo" if options.folds is None else "kfold"
+    fits = [f"{model} {backend}" for backend in names for model in inputs.models]
+    check_out(options, inputs.paths, [name] + ["drivers"] * bool(options.drivers), fits)
     with cluster(options.scheduler) as executor:
         grid = compare_grid(
             inputs.models,
@@ -34,7 +37,8 @@ def run(options: Namespace) -> int:
     notes = next(iter(grid.fits.values())).notes
     facts = {"method": grid.method, "seed": grid.seed, "problems": grid.problems, "notes": notes}
     output = Output([str(grid), "\n".join(map(printable, notes))], facts)
-    output.add("loo" if options.folds is None else "kfold", grid.table)
+    output.add(name, grid.table)
+    output.report_on(grid)
     try:
         if options.drivers and len(grid.scores) > len({backend for _, backend in grid.scores}):
             drivers = grid.drivers(options.drivers)

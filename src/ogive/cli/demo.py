@@ -7,12 +7,15 @@ import pandas as pd
 
 from ogive.cli import UNDECIDED
 from ogive.cli.inputs import backends, sampling
-from ogive.cli.output import VERDICT_CODES, Output
+from ogive.cli.output import VERDICT_CODES, Output, check_out
 from ogive.comparisons.ranking import compare
 from ogive.comparisons.validation import validate
+from ogive.comparisons.verdict import Validation
 from ogive.data import STARS, movies
 from ogive.errors import BackendError
 from ogive.models.named import heteroscedastic_probit, proportional_odds
+from ogive.report import conclusions, contents, sections
+from ogive.report.page import Report
 from ogive.results.fit import Fit
 from ogive.stan.install import install_cmdstan
 
@@ -23,15 +26,17 @@ by mean stars. A high mu with a high sigma means a divided audience, and not a b
 
 def run(options: Namespace) -> int:
     names, table = backends(options), movies()
+    models = {
+        "heteroscedastic probit": heteroscedastic_probit(STARS, group="Descrip"),
+        "proportional odds": proportional_odds(STARS, group="Descrip"),
+    }
+    labels = [f"{model} {backend}" for model in models for backend in names]
+    check_out(options, [], ["verdict", "loo", "rankings"], labels)
     if "stan" in names:
         try:
             install_cmdstan()
         except BackendError as error:  # The other backends can still run.
             print(f"ogive: {error}", file=sys.stderr)
-    models = {
-        "heteroscedastic probit": heteroscedastic_probit(STARS, group="Descrip"),
-        "proportional odds": proportional_odds(STARS, group="Descrip"),
-    }
     results = {
         name: validate(model, table, names, budget=options.budget, **sampling(options))
         for name, model in models.items()
@@ -54,11 +59,40 @@ def run(options: Namespace) -> int:
         output.add("loo", compare(sound), "Models by leave-one-rating-out cross-validation:")
         output.add("rankings", _rankings(*sound.values()), "The films, ranked three ways:")
         output.text.append(_READING)
+    output.fits = {
+        f"{model} {backend}": fit
+        for model, result in results.items()
+        for backend, fit in result.fits.items()
+    }
+    output.report = lambda: _report(output, results, sound)
     output.deliver(options)
     codes = {VERDICT_CODES[result.verdict] for result in results.values()}
     return (
         min(codes - {0}, default=0) if len(sound) == len(models) else min(codes - {0} | {UNDECIDED})
     )
+
+
+def _report(output: Output, results: dict[str, Validation], sound: dict[str, Fit]) -> Report:
+    report, tables = Report(output.text[0].removesuffix(".")), output.tables
+    if "loo" in tables and all(result.verdict != "disagree" for result in results.values()):
+        contents.add_ranking(report, "loo", tables["loo"], tables["loo"])
+        best = tables["loo"].index[0]
+        sections.add_findings(report, sound[best], None, best, brief=True)
+        shifts = sections.picture("rank_shifts", "Each film's rank, in three ways.", sound)
+        table = report.table("rankings", " ".join(_READING.split()), tables["rankings"])
+        report.sections.insert(0, ("The films, ranked three ways", [shifts, table]))
+    for name, result in results.items():
+        report.conclusions.append(f"On the {name}: {conclusions.about_verdict(result)}")
+        report.run[f"Seed of the {name}"] = str(result.seed)
+        contents.add_verdict(report, result, name)
+        for fit in list(result.fits.values())[:1]:
+            sections.add_method(report, fit, name)
+    name, first = next(iter(results.items()))
+    speed = sections.picture("speed", f"Each backend's speed on the {name}.", first)
+    runs = report.table("verdict", "R-hat and ESS are the worst.", tables["verdict"])
+    report.sections.append(("The backends", [speed, runs]))
+    sections.add_runs(report, output.fits)
+    return report
 
 
 def _rankings(unequal: Fit, equal: Fit) -> pd.DataFrame:

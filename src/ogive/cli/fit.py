@@ -5,7 +5,7 @@ from argparse import Namespace
 from ogive.backends import check_backend
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.inputs import Inputs, read_inputs, sampling
-from ogive.cli.output import Output
+from ogive.cli.output import Output, check_out
 from ogive.errors import ModelError
 from ogive.fitting import checked_settings, fit_design
 from ogive.models import description
@@ -25,6 +25,8 @@ def run(options: Namespace) -> int:
     factor = options.groups or options.group
     factor = factor and chosen_factor(design, factor)
     settings = checked_settings(warmup=None, **sampling(options))
+    paths = inputs.paths + [options.predict] * bool(options.predict)
+    check_out(options, paths, ["predictions"] * bool(options.predict), [""])
     fit = fit_design(inputs.model, design, options.backend, settings)
     output = Output([repr(fit)], facts(fit))
     output.add("summary", fit.summary())
@@ -44,7 +46,8 @@ def run(options: Namespace) -> int:
         output.tables = {
             name: table.assign(converged=False) for name, table in output.tables.items()
         }
-    output.deliver(options, inputs.paths + [options.predict] * bool(options.predict))
+    output.report_on(fit, factor)
+    output.deliver(options, paths)
     return FINE if fit.converged else UNDECIDED
 
 
@@ -67,11 +70,13 @@ def _maximum_likelihood(options: Namespace, inputs: Inputs) -> int:
 
     if options.groups or options.predict or options.loo:
         raise ModelError("--groups, --predict and --loo need a posterior; leave out --mle.")
+    check_out(options, inputs.paths, [], [])
     found = mle(inputs.model, inputs.table)
     notes = description.data_notes(found.design)
     output = Output(
         [repr(found)], {"loglik": found.loglik, "aic": float(found.aic), "notes": notes}
     )
     output.add("summary", found.summary())
+    output.report_on(found)
     output.deliver(options, inputs.paths)
     return FINE

@@ -3,28 +3,40 @@
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ogive.cli import DISAGREE, FINE, UNDECIDED
-from ogive.errors import OgiveError
-from ogive.files import write_text
-from ogive.text import csv_text, records, table_text
+from ogive.report.contents import describe, fits_of
+from ogive.report.folder import Folder
+from ogive.report.page import Report
+from ogive.report.sections import TABLES
+from ogive.results.fit import Fit
+from ogive.text import printable, records, table_text
 
 VERDICT_CODES = {"agree": FINE, "disagree": DISAGREE, "inconclusive": UNDECIDED}
 
 
+def check_out(
+    options: Namespace, inputs: Sequence[str], tables: Iterable[str], fits: Iterable[str]
+) -> None:
+    """Refuse an --out that cannot take these tables and fits. Call this before sampling."""
+    if options.out:
+        Folder(options.out, inputs).check([*TABLES, *tables], fits)
+
+
 @dataclass(eq=False)
 class Output:
-    """One command's results, as text for people, data for --json, and tables for --out."""
+    """One command's results: text for people, data for --json, and the rest for --out."""
 
     text: list[str] = field(default_factory=list)
     data: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    fits: Mapping[str, Fit] = field(default_factory=dict)
+    report: Callable[[], Report] | None = None
 
     def add(
         self,
@@ -38,22 +50,20 @@ class Output:
         if heading:
             self.text.append(f"{heading}\n{table_text(table if shown is None else shown)}")
 
+    def report_on(self, result: Any, factor: str | None = None) -> None:
+        """Have --out write the report on a result, and its fits."""
+        self.fits, self.report = fits_of(result), lambda: describe(result, factor)
+
     def deliver(self, options: Namespace, inputs: Sequence[str] = ()) -> None:
-        """Print first, so that a failure to write loses nothing."""
-        if options.json:
-            tables = {
-                name: records(table) for name, table in self.tables.items() if name not in self.data
-            }
-            print(json.dumps(self.data | tables, indent=1))
-        else:
-            print("\n\n".join(self.text))
-        if options.out:
-            paths = {name: Path(options.out, f"{name}.csv") for name in self.tables}
-            for path in paths.values():
-                if path.exists() and any(path.samefile(source) for source in inputs):
-                    raise OgiveError(
-                        f"{str(path)!r} is an input, so it was not replaced; choose another --out."
-                    )
-            for name, path in paths.items():
-                write_text(path, csv_text(self.tables[name]))
-            print(f"Wrote the results to {options.out}", file=sys.stderr)
+        """Print and then write. A failure of either does not cost the other."""
+        try:
+            if options.json:
+                tables = {k: records(x) for k, x in self.tables.items() if k not in self.data}
+                print(json.dumps(self.data | tables, indent=1), flush=True)
+            else:
+                print("\n\n".join(self.text), flush=True)
+        finally:
+            if options.out:
+                page = Folder(options.out, inputs).write(self.tables, self.fits, self.report)
+                where = f"{options.out}; open {page}" if self.report else options.out
+                print(printable(f"Wrote the results to {where}"), file=sys.stderr)

@@ -3,8 +3,9 @@
 from argparse import Namespace
 
 from ogive.cli.inputs import backends, read_inputs, sampling
-from ogive.cli.output import VERDICT_CODES, Output
+from ogive.cli.output import VERDICT_CODES, Output, check_out
 from ogive.comparisons.validation import validate
+from ogive.text import printable
 
 
 def run(options: Namespace) -> int:
@@ -12,6 +13,8 @@ def run(options: Namespace) -> int:
     words = options.draws or []
     options.draws = int(([word for word in words if word.isdecimal()] or [1000])[-1])
     external = {word: word for word in words if not word.isdecimal()}
+    paths = inputs.paths + list(external)
+    check_out(options, paths, ["backends", "differences"], [*names, *external])
     result = validate(
         inputs.model,
         inputs.table,
@@ -21,8 +24,11 @@ def run(options: Namespace) -> int:
         **sampling(options),
     )
     notes = [note for fit in list(result.fits.values())[:1] for note in fit.notes]
-    output = Output([str(result), "\n".join(notes)], result.to_dict() | {"notes": notes})
+    output = Output(
+        [str(result), "\n".join(map(printable, notes))], result.to_dict() | {"notes": notes}
+    )
     output.add("backends", result.backends)
     output.add("differences", result.differences.set_index("parameter"))
-    output.deliver(options, inputs.paths + list(external))
+    output.report_on(result)
+    output.deliver(options, paths)
     return VERDICT_CODES[result.verdict]

@@ -25,7 +25,7 @@ from ogive.models.spec import Model
 from ogive.models.table import as_table
 from ogive.parallel import run_tasks
 from ogive.results.fit import Fit
-from ogive.text import printable, table_text
+from ogive.text import notebook_html, printable, table_text
 
 Key = tuple[str, str]  # A model's name and a backend's.
 
@@ -172,6 +172,10 @@ class Grid:
         return "\n".join([heading, shown, *self.problems])
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        lines = [f"Models by {self.method}, best first:", *self.problems]
+        return notebook_html(lines, self.table.dropna(axis=1, how="all"))
 
 
 def _fill(

@@ -17,7 +17,7 @@ from ogive.errors import listing
 from ogive.fitting import checked_settings
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
-from ogive.text import records, table_text
+from ogive.text import notebook_html, records, table_text
 
 
 def benchmark(
@@ -120,6 +120,10 @@ class Benchmark:
         return "\n\n".join([self.reason, table_text(self.table), "\n- ".join(verdict)])
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        verdict = [f"Validation: {self.validation.verdict}.", *self.validation.reasons]
+        return notebook_html([self.reason, *verdict], self.table)
 
 
 def _sound(run: Run) -> bool:

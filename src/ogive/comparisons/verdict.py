@@ -14,6 +14,7 @@ from ogive.comparisons.agreement import CENTRE, MARGINS, Differences
 from ogive.comparisons.runs import Run, _least_ess
 from ogive.errors import listing
 from ogive.results.fit import Fit
+from ogive.text import notebook_html
 
 _HEADLINES = {
     "agree": "The samplers agree",
@@ -169,6 +170,9 @@ class Validation:
         return f"{_HEADLINES[self.verdict]}.\n{reasons}\n\n{table}"
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return notebook_html([f"{_HEADLINES[self.verdict]}.", *self.reasons], self.backends)
 
 
 def _backend_row(run: Run) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from ogive.results.moments import moments_table
 from ogive.results.prediction import Prediction
 from ogive.results.sensitivity import prior_decides
 from ogive.results.tree import posterior_tree
-from ogive.text import printable, table_text
+from ogive.text import notebook_html, printable, table_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -223,9 +223,9 @@ class Fit:
         if not self.converged:
             warnings.warn(self.status, ConvergenceWarning, stacklevel=depth)
 
-    def __repr__(self) -> str:
+    def _lines(self) -> list[str]:
         chains, draws, _ = self.draws.values.shape
-        lines = [
+        return [
             f"{self.backend}: {chains} chains of {draws:,} draws, seed {self.seed}. {self.status}",
             *self.notes,
             "",
@@ -235,4 +235,9 @@ class Fit:
             *(f"  {name}: {prior}" for name, prior in self.priors.items()),
             "",
         ]
-        return "\n".join([*map(printable, lines), table_text(self._summary(0.95), 80)])
+
+    def __repr__(self) -> str:
+        return "\n".join([*map(printable, self._lines()), table_text(self._summary(0.95), 80)])
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._lines(), self._summary(0.95))

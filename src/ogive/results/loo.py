@@ -12,6 +12,7 @@ from ogive.models.reference import edges, log_probability, predictor, thresholds
 from ogive.results.chains import effective_size, split
 from ogive.results.psis import k_limit, psis, psis_of_probabilities
 from ogive.results.threads import in_threads
+from ogive.text import notebook_html
 
 _ROOT_HALF = math.sqrt(0.5)
 
@@ -44,6 +45,9 @@ class Loo:
             f"elpd {self.elpd:,.1f} (SE {self.se:,.1f}, Monte Carlo error {self.mcse:.2f}), "
             f"p_loo {self.p_loo:,.1f}\n{trust}"
         )
+
+    def _repr_html_(self) -> str:
+        return notebook_html(repr(self).splitlines())
 
 
 def total_and_se(pointwise: Floats, count: Floats) -> tuple[float, float]:

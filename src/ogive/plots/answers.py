@@ -1,0 +1,128 @@
+"""Plots of the answers: their histograms, and the latent curves behind them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ogive.arrays import Floats, Ints
+from ogive.errors import ModelError, suggestion
+from ogive.models import reference
+from ogive.models.links import LINKS
+from ogive.models.stable import stable_cdf
+from ogive.models.table import label
+from ogive.plots import style
+from ogive.plots.groups import groups_of
+from ogive.plots.style import BLUE, FONT, GREY, PALE, finish, new_plot, new_rows, short
+from ogive.results.checks import Check, predictive_check
+from ogive.results.fit import Fit
+
+Levels = Sequence[object] | None
+_MOST_HISTOGRAMS, _MOST_CURVES = 9, 10
+
+
+def histograms(
+    fit: Fit, factor: str | None = None, levels: Levels = None, *, check: Check | None = None
+) -> Figure:
+    """Observed against fitted counts, for `levels` or else for those that fit worst.
+
+    `check` is a result of `fit.check` to draw, such as that of the prior.
+    """
+    check = check or predictive_check(fit.design, fit.canonical, factor, 0.95, fit.seed)
+    index, categories = check.observed.index, check.observed.columns
+    at = index.get_indexer(check.table.index) if levels is None else _chosen(index, levels)
+    at = at[:_MOST_HISTOGRAMS]
+    columns = 2 if len(at) == 4 else min(len(at), 3)
+    rows, x = -(-len(at) // columns), np.arange(len(categories))
+    names = [short(category, 16) for category in categories]
+    upright = (max(map(len, names)) + 1) * len(names) <= 66 / columns
+    step = 1 if upright else -(-len(names) * columns // 30)
+    height = (1.6 if rows > 1 else 2.2) + (0 if upright else 0.07 * max(map(len, names)))
+    figure, panels = new_plot(1.0 + height * rows, rows, columns)
+    for axes in panels[len(at) :]:
+        axes.remove()
+    for one, axes in zip(at, panels, strict=False):
+        axes.bar(x, check.observed.iloc[one], color=PALE)
+        axes.vlines(x, check.lower.iloc[one], check.upper.iloc[one], color=BLUE)
+        axes.plot(x, check.expected.iloc[one], "o", color=BLUE, ms=3.5)
+        axes.set_xticks(x[::step], names[::step], rotation=0 if upright else 90)
+        axes.set_title(short(index[one], 60 // columns), fontsize=FONT)
+        axes.set(xlabel="Answer", ylabel="Count")
+    which = "fit worst" if levels is None else "were asked for first"
+    notes = [
+        "Bars are observed. Points and lines are the model's mean and interval for new data.",
+        f"Of {len(index):,} groups, all but the {len(at)} that {which} are left out."
+        * (len(index) > len(at)),
+    ]
+    title = f"Observed against {'prior predictive' if check.prior else 'fitted'} histograms"
+    return finish(figure, title, notes, check.prior or fit.converged)
+
+
+def latent_curves(fit: Fit, factor: str | None = None, levels: Levels = None) -> Figure:
+    """Latent distributions and the thresholds that cut them into answers, at posterior means.
+
+    Without `levels` it draws up to 10 groups, evenly spaced from the highest rank to the lowest.
+    """
+    design, rule = fit.design, fit.design.thresholds
+    cuts = reference.thresholds(design, fit.values.mean(axis=(0, 1)))
+    whole = groups_of(fit, factor) if factor or design.factors else _overall(fit, cuts)
+    if levels is None:
+        spaced = np.linspace(0, len(whole) - 1, min(len(whole), _MOST_CURVES)).round().astype(int)
+        at = np.argsort(whole["rank"].to_numpy(), kind="stable")[spaced]
+    else:
+        at = _chosen(whole.index, levels)[:_MOST_CURVES]
+    table, own = whole.iloc[at], rule.by is not None and rule.by == whole.index.name
+    figure, axes = new_rows(table.index.tolist(), str(table.index.name), 0.5 + 0.2 * len(at))
+    reach = np.r_[table["mu"] - 3 * table["sigma"], table["mu"] + 3 * table["sigma"], cuts]
+    x = np.linspace(reach.min(), reach.max(), 400)
+    for row, (one, (_, group)) in enumerate(zip(at, table.iterrows(), strict=True)):
+        near = np.union1d(x, group["mu"] + group["sigma"] * np.linspace(-3, 3, 61))
+        density = _density(design.link, (near - group["mu"]) / group["sigma"], group)
+        curve = row - 0.85 * density / density.max()
+        axes.fill_between(near, row, curve, color=BLUE, alpha=0.2, lw=0)
+        axes.plot(near, curve, color=BLUE, lw=1.2)
+        start = one if own else 0
+        edges = cuts[rule.offsets[start] : rule.offsets[start + 1]]
+        axes.vlines(edges, row - 1, row, color=GREY, lw=0.8, linestyles="--")
+    axes.set(xlabel="Latent score", ylim=(len(at) - 0.9, -1))
+    notes = [
+        "Dashed lines are the thresholds: the areas between them are the shares of the answers, "
+        f"from {short(design.levels.labels[0])} to {short(design.levels.labels[-1])}."
+        if len(cuts)
+        else "",
+        "Curves are scaled to one height, with other predictors at their means.",
+        f"{len(whole) - len(at):,} of {len(whole):,} groups are left out." * (len(whole) > len(at)),
+    ]
+    if rule.by and not own:
+        notes.append(f"The thresholds are those of {short(design.factors[rule.by].labels[0])}.")
+    return finish(figure, "Latent curves", notes, fit.converged)
+
+
+def _chosen(index: pd.Index, levels: Sequence[object]) -> Ints:
+    known = {label(level): at for at, level in enumerate(index)}
+    names = [label(level) for level in ([levels] if isinstance(levels, str) else levels)]
+    for name in names or [""]:
+        if name not in known:
+            raise ModelError(f"There is no level {name!r}; {suggestion(name, known)}")
+    return np.array([known[name] for name in names])
+
+
+def _overall(fit: Fit, cuts: Floats) -> pd.DataFrame:
+    """The one group of a model without factors, on the origin of the reported `cuts`."""
+    design, mean = fit.design, fit.canonical.mean(axis=0)
+    row = {
+        name: np.average(reference.predictor(design, mean, name), weights=design.row_counts)
+        for name in design.parameters
+    }
+    shift = (cuts - reference.thresholds(design, mean))[:1].sum()
+    row |= {"mu": row["location"] + shift, "sigma": np.exp(row["scale"]), "rank": 1}
+    return pd.DataFrame(row, pd.Index(["all"], name="Answers"))
+
+
+def _density(link: str, z: Floats, group: pd.Series) -> Floats:
+    if link == "stable":
+        above, below = (stable_cdf(z + h, group["alpha"], group["beta"]) for h in (0.01, -0.01))
+        return (above - below) / 0.02
+    with np.errstate(over="ignore"):
+        return np.exp(LINKS["probit" if link == "gaussian" else link].log_pdf(z))

@@ -1,0 +1,59 @@
+"""Naming the points of a scatter plot, so that no two names overlap."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.transforms import Bbox
+
+from ogive.arrays import Floats
+from ogive.plots.style import FONT, Plot, quiet_glyphs, short
+
+MOST_NAMED = 20
+_SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1))
+_GAP = 5  # Points between a marker's centre and its name.
+
+
+def name_points(figure: Plot, axes: Axes, points: Floats, names: Sequence[object]) -> None:
+    """Name those of `points` [point, 2] that stand out. This fixes the layout, so it comes last."""
+    canvas: Any = figure.canvas
+    engine: Any = figure.get_layout_engine()
+    with quiet_glyphs():
+        engine.execute(figure)
+        figure.set_layout_engine("none")
+        pixels, renderer = axes.transData.transform(points), canvas.get_renderer()
+        taken: list[Bbox] = []
+        for at in _outstanding(pixels):
+            text = axes.annotate(
+                short(names[at]),
+                tuple(points[at]),
+                (0, 0),
+                textcoords="offset points",
+                fontsize=FONT - 1,
+                parse_math=False,
+            )
+            for across, up in _SIDES:
+                text.set(
+                    position=(_GAP * across, _GAP * up),
+                    ha=("center", "left", "right")[across],
+                    va=("center", "bottom", "top")[up],
+                )
+                box = text.get_window_extent(renderer).padded(2)
+                inside = axes.bbox.count_contains(box.corners()) == 4
+                if inside and not box.count_overlaps(taken) and not box.count_contains(pixels):
+                    taken.append(box)
+                    break
+            else:
+                text.remove()
+
+
+def _outstanding(pixels: Floats) -> list[int]:
+    """Points in turn, each the farthest from the centre and from those before it."""
+    distance = np.linalg.norm(pixels - np.median(pixels, axis=0), axis=1)
+    chosen: list[int] = []
+    for _ in range(min(MOST_NAMED, len(pixels))):
+        chosen.append(at := int(np.argmax(distance)))
+        distance = np.minimum(distance, np.linalg.norm(pixels - pixels[at], axis=1))
+        distance[at] = -1
+    return chosen

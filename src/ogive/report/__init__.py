@@ -1,0 +1,27 @@
+"""Reports: one HTML page that needs nothing else, with its tables, draws and fits beside it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ogive.files import write_text
+from ogive.report.contents import describe, fits_of
+from ogive.report.folder import Folder
+from ogive.report.page import render
+
+
+def write_report(result: Any, path: str | os.PathLike[str], *, factor: str | None = None) -> Path:
+    """Write a report, and return the path of its page.
+
+    Args:
+        result: What `fit`, `mle`, `validate`, `compare_grid` or `benchmark` returned, or fits by
+            name, which are compared.
+        path: A folder, which also gets the tables, the draws and the fits; or a name that ends
+            in .html, for the page alone.
+        factor: The factor whose levels the report is mainly about.
+    """
+    fits, path = fits_of(result), Path(path)
+    if path.suffix.lower() in (".html", ".htm"):
+        write_text(path, render(describe(result, factor), {}))
+        return path
+    return Folder(path).write({}, fits, lambda: describe(result, factor))

@@ -1,0 +1,104 @@
+"""What a report holds, and the HTML page that shows it."""
+
+import base64
+import io
+import platform
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+
+from ogive.text import printable, table_html
+
+_MOST_ROWS = 40
+_LIBRARIES = {"pymc": ("pymc", "nutpie"), "numpyro": ("numpyro", "jax"), "stan": ("cmdstanpy",)}
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    draw: Callable[[], Any]  # Returns a Figure.
+    alt: str
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str  # Of the CSV file that holds all of it.
+    caption: str
+    shown: pd.DataFrame
+    most: int = _MOST_ROWS
+
+
+Block = str | Picture | Table | dict[str, str]  # A paragraph, or a list of terms.
+
+
+@dataclass(eq=False)
+class Report:
+    title: str
+    alarms: list[str] = field(default_factory=list)  # These come before anything else.
+    conclusions: list[str] = field(default_factory=list)
+    sections: list[tuple[str, list[Block]]] = field(default_factory=list)
+    methods: list[tuple[str, list[Block]]] = field(default_factory=list)
+    run: dict[str, str] = field(default_factory=dict)  # The seed, and how each fit was drawn.
+    backends: set[str] = field(default_factory=set)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def table(
+        self,
+        name: str,
+        caption: str,
+        whole: pd.DataFrame,
+        shown: pd.DataFrame | None = None,
+        *,
+        most: int = _MOST_ROWS,
+        converged: bool = True,
+    ) -> Table:
+        """A table for the page, which is also kept for its CSV file."""
+        self.tables[name] = whole if converged else whole.assign(converged=False)
+        caption = caption if converged else f"NOT CONVERGED. {caption}"
+        return Table(name, caption, whole if shown is None else shown, most)
+
+    def add_remaining(self, tables: Mapping[str, pd.DataFrame]) -> None:
+        """Show the tables that a command was asked for, and that no section has yet."""
+        for name, table in tables.items():
+            if name not in self.tables:
+                self.sections.append((name.capitalize(), [self.table(name, "", table)]))
+
+
+def render(report: Report, files: Mapping[str, str]) -> str:
+    """The page. `files` says what each file beside it holds."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ogive.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"plain": printable, "table": table_html, "picture": _picture}
+    names = ["ogive", "numpy", "scipy", "pandas", "numba", "matplotlib"]
+    names += [name for backend in sorted(report.backends) for name in _LIBRARIES.get(backend, ())]
+    versions = [
+        *(f"{name} {version(name)}" for name in names),
+        f"Python {platform.python_version()}",
+    ]
+    return environment.get_template("page.html.jinja").render(
+        report=report, files=files, run=report.run | {"Versions": ", ".join(versions)}
+    )
+
+
+def _picture(picture: Picture) -> dict[str, str]:
+    """A picture's address, which holds the picture itself; or why it could not be drawn."""
+    import matplotlib
+
+    try:
+        # Text is left to the browser, which has fonts for every script.
+        with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ogive"}):
+            picture.draw().savefig(image := io.BytesIO(), format="svg", metadata={"Date": None})
+    except Exception as error:  # One picture must not cost the page.
+        print(f"ogive: A plot was left out of the report ({error!r}).", file=sys.stderr)
+        return {"error": repr(error)}
+    return {"address": f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"}
