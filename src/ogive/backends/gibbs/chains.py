@@ -48,8 +48,9 @@ class Chains:
         segments = self.target.layout.segments
         cdfs = (segments[:, STOP] - segments[:, START]) * np.maximum(segments[:, EDGES], 1)
         total = np.append(0, np.cumsum(cdfs)) * (25 if self.target.design.link == "stable" else 1)
-        size, _, _, first, last, _, _ = self.scopes.sizes.T
-        self.cost = int((total[last] - total[first] + size + 50) @ self.moves.table[:, STEPS])
+        size, width, _, first, last, _, _ = self.scopes.sizes.T
+        each = total[last] - total[first] + size * (1 + width // 8) + 50
+        self.cost, self.least_cost = int(each @ self.moves.table[:, STEPS]), int(each.sum())
 
     def explore(self, draws: int, rule: int = EXACT) -> tuple[Floats, Floats]:
         """Warm-up draws of u [chain, draw, position], and the one-block moves' secants."""

@@ -54,7 +54,10 @@ class Tuning:
         total = self.information + precision[carried]
         if len(carried):
             inner = (information + target.diagonal(precision))[carried][:, carried]
-            directions[carried] = -solve(inner, target.curvature(points, directions)[carried])
+            directions[carried] = -solve(inner, (information @ directions)[carried])
+            if target.layout.predictors > 1:  # How a sigma moves each mu depends on its answers.
+                missed = target.curvature(points, directions) + precision[:, None] * directions
+                directions[carried] -= solve(inner, missed[carried])
             self.carry = directions[carried].T / lengths[:, block] * total
         moved = np.sum(self.carry * centre[U][own][:, block], axis=0)
         self.base = centre[U, carried] * total - moved

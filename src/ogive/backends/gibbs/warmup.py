@@ -19,7 +19,6 @@ _PATHS = np.array([0, FULL_ANGLE, 2.0, 2.3])  # The whole angle of 1, 2 and more
 _REJECTION = 0.06  # The rate to aim for, in a block of one parameter.
 _MOST_STEPS = 64
 _MOST_THIN = 50
-_MOST_COST = 3e7  # CDFs for each draw: past this, thinning is left to the user's `draws`.
 
 
 def warm_up(chains: Chains, least: int) -> None:
@@ -162,6 +161,11 @@ def _add_sd_moves(chains: Chains) -> None:
             chains.tunings.append(Tuning.untuned(one_block(design, np.array([sd]), effects)))
 
 
+def _room(chains: Chains) -> float:
+    """How many times dearer a draw may become. Past that, a hard fit ends and says it failed."""
+    return max(5e5, 16 * chains.least_cost) / chains.cost
+
+
 def _choose_steps(chains: Chains) -> None:
     """A block that needs short steps takes several."""
     for tuning in chains.tunings:
@@ -185,7 +189,7 @@ def _set_steps(chains: Chains, tuning: Tuning, wanted: Floats) -> None:
                 wanted[wanted == steps] = more
     else:
         wanted = np.full(len(wanted), np.ceil(np.quantile(wanted, 0.98)))
-    most = max(2, min(_MOST_STEPS, int(_MOST_COST / chains.cost * tuning.steps.mean())))
+    most = max(2, min(_MOST_STEPS, int(_room(chains) * tuning.steps.mean())))
     tuning.steps = np.minimum(wanted, most).astype(int)
 
 
@@ -214,7 +218,7 @@ def _choose_effort(chains: Chains) -> None:
             chains.sort_records()
             chains.pack()
             continue
-        most = max(1, min(_MOST_THIN, int(_MOST_COST / chains.cost)))
+        most = max(1, min(_MOST_THIN, int(_room(chains))))
         thin = min(most, math.ceil(chains.thin * min(worst, 6) - 0.1))
         if thin <= chains.thin:
             return
