@@ -20,6 +20,7 @@ from ogive.results.fit import Fit
 
 Levels = Sequence[object] | None
 _MOST_HISTOGRAMS, _MOST_CURVES = 9, 10
+_REACH = 2.5  # In sigmas, either way.
 
 
 def histograms(
@@ -35,19 +36,20 @@ def histograms(
     at = at[:_MOST_HISTOGRAMS]
     columns = 2 if len(at) == 4 else min(len(at), 3)
     rows, x = -(-len(at) // columns), np.arange(len(categories))
-    names = [short(category, 16) for category in categories]
+    names = style.shortened(categories.tolist(), 16)
     upright = (max(map(len, names)) + 1) * len(names) <= 66 / columns
     step = 1 if upright else -(-len(names) * columns // 30)
     height = (1.6 if rows > 1 else 2.2) + (0 if upright else 0.07 * max(map(len, names)))
     figure, panels = new_plot(1.0 + height * rows, rows, columns)
     for axes in panels[len(at) :]:
         axes.remove()
-    for one, axes in zip(at, panels, strict=False):
+    titles = style.shortened(index[at].tolist(), 20 if columns == 3 else 34)
+    for one, axes, title in zip(at, panels, titles, strict=False):
         axes.bar(x, check.observed.iloc[one], color=PALE)
         axes.vlines(x, check.lower.iloc[one], check.upper.iloc[one], color=BLUE)
         axes.plot(x, check.expected.iloc[one], "o", color=BLUE, ms=3.5)
         axes.set_xticks(x[::step], names[::step], rotation=0 if upright else 90)
-        axes.set_title(short(index[one], 60 // columns), fontsize=FONT)
+        axes.set_title(title, fontsize=FONT)
         axes.set(xlabel="Answer", ylabel="Count")
     which = "fit worst" if levels is None else "were asked for first"
     notes = [
@@ -74,10 +76,12 @@ def latent_curves(fit: Fit, factor: str | None = None, levels: Levels = None) ->
         at = _chosen(whole.index, levels)[:_MOST_CURVES]
     table, own = whole.iloc[at], rule.by is not None and rule.by == whole.index.name
     figure, axes = new_rows(table.index.tolist(), str(table.index.name), 0.5 + 0.2 * len(at))
-    reach = np.r_[table["mu"] - 3 * table["sigma"], table["mu"] + 3 * table["sigma"], cuts]
-    x = np.linspace(reach.min(), reach.max(), 400)
+    reach = np.r_[
+        table["mu"] - _REACH * table["sigma"], table["mu"] + _REACH * table["sigma"], cuts
+    ]
+    x = np.linspace(reach.min(), reach.max(), 150)
     for row, (one, (_, group)) in enumerate(zip(at, table.iterrows(), strict=True)):
-        near = np.union1d(x, group["mu"] + group["sigma"] * np.linspace(-3, 3, 61))
+        near = np.union1d(x, group["mu"] + group["sigma"] * np.linspace(-_REACH, _REACH, 61))
         density = _density(design.link, (near - group["mu"]) / group["sigma"], group)
         curve = row - 0.85 * density / density.max()
         axes.fill_between(near, row, curve, color=BLUE, alpha=0.2, lw=0)

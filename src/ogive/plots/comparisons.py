@@ -75,10 +75,10 @@ def backends(validation: Validation, parameters: Names = None) -> Figure:
         f"Below: {_MOST_POINTS} evenly ranked parameters, the extremes among them."
         if size >= _MOST_POINTS
         else "Below: a point for each parameter.",
-        "Between correct samplers about 95% fall in the band; a cross marks a proven difference.",
+        "Between correct samplers nearly all fall in the band; a cross marks a proven difference.",
     ]
-    converged = all(fit.converged for fit in fits.values())
-    return finish(figure, f"Backends compared: {validation.verdict}", notes, converged)
+    stuck = [name for name, fit in fits.items() if not fit.converged]
+    return finish(figure, f"Backends compared: {validation.verdict}", notes, not stuck, stuck)
 
 
 def speed(result: Validation | Benchmark) -> Figure:
@@ -103,7 +103,7 @@ def speed(result: Validation | Benchmark) -> Figure:
         "Bulk ESS of the worst parameter, over the time of sampling without compilation.",
         f"{rest} that failed or had no timing are left out." * (rest > 0),
     ]
-    return finish(figure, "Speed of the backends", notes, bool(sound.all()))
+    return finish(figure, "Speed of the backends", notes, bool(sound.all()), table.index[~sound])
 
 
 def loo_differences(comparison: pd.DataFrame | Grid) -> Figure:

@@ -63,7 +63,7 @@ def _scatter(
     notes = [
         f"{len(table):,} levels of {short(table.index.name)}.",
         "Lines are 95% intervals." if few else "Intervals are left out.",
-        "Those that stand out are named, where there is room.",
+        "Ringed points are named; the other names are left out." * (len(table) > 2),
         "Triangles are decided by the prior." * bool(decided.any()),
         f"{len(whole) - len(table):,} with no answers are left out." * (len(whole) > len(table)),
     ]

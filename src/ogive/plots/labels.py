@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
 from ogive.arrays import Floats
-from ogive.plots.style import FONT, Plot, quiet_glyphs, short
+from ogive.plots.style import FONT, Plot, quiet_glyphs, shortened
 
-MOST_NAMED = 20
+MOST_NAMED = 16
 _SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1))
 _GAP = 5  # Points between a marker's centre and its name.
 
@@ -24,9 +24,10 @@ def name_points(figure: Plot, axes: Axes, points: Floats, names: Sequence[object
         figure.set_layout_engine("none")
         pixels, renderer = axes.transData.transform(points), canvas.get_renderer()
         taken: list[Bbox] = []
-        for at in _outstanding(pixels):
+        chosen = _outstanding(pixels)
+        for at, name in zip(chosen, shortened([names[at] for at in chosen], 26), strict=True):
             text = axes.annotate(
-                short(names[at]),
+                name,
                 tuple(points[at]),
                 (0, 0),
                 textcoords="offset points",
@@ -43,6 +44,9 @@ def name_points(figure: Plot, axes: Axes, points: Floats, names: Sequence[object
                 inside = axes.bbox.count_contains(box.corners()) == 4
                 if inside and not box.count_overlaps(taken) and not box.count_contains(pixels):
                     taken.append(box)
+                    # A ring shows which point a name in a crowd belongs to.
+                    ring: Any = {"mfc": "none", "mec": "black", "mew": 0.7, "ms": 6, "zorder": 4}
+                    axes.plot(*points[at], "o", scalex=False, scaley=False, **ring)
                     break
             else:
                 text.remove()

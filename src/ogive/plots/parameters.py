@@ -38,7 +38,7 @@ def _estimates(fit: Fit, at: Ints) -> np.ndarray:
 
 
 def intervals(fit: Fit, parameters: Names = None) -> Figure:
-    """Means and 95% intervals. By default, of the coefficients, with the shortest terms first."""
+    """Means and 95% intervals. By default, of the coefficients of terms with up to 20."""
     if parameters is None:
         found = [o for o in outputs(fit.design) if o.positions.max() >= 0]
         found = [o for o in found if o.name != "thresholds"] or found
@@ -55,7 +55,8 @@ def intervals(fit: Fit, parameters: Names = None) -> Figure:
     axes.set_xlabel("Posterior mean and 95% interval")
     rest = len(fit.names) - len(at)
     notes = [
-        "A slope is for one unit of its own predictor.",
+        "A slope is for one unit of its own predictor."
+        * any(term.coding.parts for term in fit.design.terms),
         "Triangles are decided by the prior." * bool(decided.any()),
         f"{rest:,} of {len(fit.names):,} parameters are left out." * (rest > 0),
     ]

@@ -3,8 +3,10 @@
 import io
 import textwrap
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -77,7 +79,7 @@ def new_plot(height: float, rows: int = 1, columns: int = 1, **keywords: Any) ->
 def new_rows(labels: Sequence[object], name: str, extra: float = 0) -> tuple[Plot, Axes]:
     """A figure with a labelled row for each of `labels`, the first on top, at y = 0, 1, ..."""
     figure, (axes,) = new_plot(1.9 + extra + 0.2 * max(len(labels), 3))
-    axes.set_yticks(range(len(labels)), [short(label, 30) for label in labels])
+    axes.set_yticks(range(len(labels)), shortened(labels, 30))
     axes.set(ylim=(len(labels) - 0.4, -0.6), ylabel=short(name, max(16, 2 * len(labels))))
     axes.grid(axis="y", color="#EEEEEE")
     return figure, axes
@@ -107,9 +109,25 @@ def short(label: object, most: int = 24) -> str:
     return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
 
 
+def shortened(labels: Sequence[object], most: int) -> list[str]:
+    """Short labels that still tell their owners apart."""
+    texts = [printable(label) for label in labels]
+    if len(texts) > 1 and max(map(len, texts)) > most:
+        # Survey questions often share a long stem.
+        words = zip(*(text.split(" ")[:-1] for text in texts), strict=False)
+        stem = " ".join(same[0] for same in takewhile(lambda own: len(set(own)) == 1, words))
+        texts = [f"…{text[len(stem) :]}" for text in texts] if len(stem) > most / 2 else texts
+    cut = [short(text, most) for text in texts]
+    uses = Counter(cut)
+    return [
+        one if uses[one] == 1 else f"{short(text, most - 5)} ({at})"
+        for at, (one, text) in enumerate(zip(cut, texts, strict=True), 1)
+    ]
+
+
 def legend(axes: Axes, handles: Sequence[Any], labels: Iterable[object]) -> None:
     """A key above a figure's only panel."""
-    names = [short(label, 26) for label in labels]
+    names = shortened(list(labels), 26)
     columns = max(1, 66 // (max(map(len, names)) + 6))
     keywords: Any = {"frameon": False, "fontsize": FONT, "borderaxespad": 0.2, "columnspacing": 1}
     axes.legend(handles, names, loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, **keywords)
@@ -120,10 +138,16 @@ def both_ends(size: int, most: int = MOST_ROWS) -> np.ndarray:
     return np.arange(size) if size <= most else np.r_[: most // 2, size - most // 2 : size]
 
 
-def finish(figure: Plot, title: str, notes: Iterable[str] = (), converged: bool = True) -> Plot:
-    """Add the title and the notes, and make sure that no label is read as mathematics."""
+def finish(
+    figure: Plot, title: str, notes: Iterable[str], converged: bool, culprits: Iterable[str] = ()
+) -> Plot:
+    """Add the title and the notes, and make sure that no label is read as mathematics.
+
+    Where only some of the fits have not converged, `culprits` names them.
+    """
     if not converged:
-        title = f"NOT CONVERGED: do not use these numbers\n{title}"
+        what = short(", ".join(culprits), 40) or "these numbers"
+        title = f"NOT CONVERGED: do not use {what}\n{title}"
     colour = "black" if converged else RED
     figure.suptitle(title, x=0.01, ha="left", fontsize=FONT + 2, weight="bold", color=colour)
     if note := textwrap.fill(" ".join(filter(None, notes)), 108):

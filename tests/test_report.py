@@ -1,0 +1,216 @@
+"""Reports, and the folders that hold them."""
+
+import base64
+import html
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from tables import histograms, movie_model, survey
+
+import ogive
+from ogive.cli import main
+from ogive.comparisons.external import read_draws
+from ogive.comparisons.timing import Benchmark
+from ogive.report import conclusions, contents, folder, page
+
+pytestmark = pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")
+AWKWARD = ["<script>alert(1)</script>", "=1+1", "$x_$"]
+TABLE = histograms([5, 10, 20, 60, 90], [20, 40, 60, 40, 20], [90, 60, 20, 10, 5]).assign(
+    Descrip=AWKWARD
+)
+FIT = ["fit", "stars.csv", "--response", "counts(n1:n5)", "--group", "Descrip", "--seed", "1"]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TABLE.to_csv("stars.csv", index=False)
+    survey().to_csv("survey.csv", index=False)
+    return lambda *words: (main(words), *capsys.readouterr())
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """Drawing takes most of a report's time."""
+    monkeypatch.setattr(page, "_picture", lambda picture: {"address": "data:,"})
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return ogive.fit(movie_model(), TABLE, seed=1)
+
+
+@pytest.fixture(scope="module")
+def written(fit, tmp_path_factory):
+    return ogive.write_report(fit, tmp_path_factory.mktemp("report"))
+
+
+def words(path):
+    """What a reader sees, in order."""
+    body = Path(path).read_text(encoding="utf-8").partition("<body>")[2]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+
+
+def test_the_conclusion_comes_first_and_the_method_last(fit, written):
+    text = words(written)
+    order = [
+        "“<script>alert(1)</script>” is rated higher than “=1+1” (probability over 99%",
+        "How well the model fits",
+        "Categories, lowest first: '1', '2', '3', '4', '5'. No rows were dropped.",
+        "P(y <= k) = F(",
+        fit.priors["thresholds"],
+        "seed 1",
+        f"numpy {np.__version__}",
+    ]
+    places = [text.index(part) for part in order]
+    assert places == sorted(places) and "could not be drawn" not in text
+
+
+def test_equal_groups_get_no_winner_and_slopes_get_their_sign():
+    equal = ogive.fit(movie_model(), histograms(*[[9, 20, 30, 20, 9]] * 2), seed=1)
+    said = contents.describe(equal).conclusions[0]
+    assert "no clear difference" in said and "is rated higher than" not in said
+    table = survey().assign(down=lambda table: -table["x"])
+    [said] = conclusions.about_slopes(ogive.fit(ogive.Model("y ~ down + z"), table, seed=1))
+    assert "“down” goes with lower ratings" in said and "“z” has no clear effect" in said
+
+
+def test_labels_stay_text(written, run):
+    source = written.read_text(encoding="utf-8")
+    assert "<script" not in source and all(name in words(written) for name in AWKWARD)
+    pictures = re.findall(r'<img alt="[^"]+" src="data:image/svg\+xml;base64,([^"]+)"', source)
+    assert len(pictures) == source.count("<img") == 6
+    ranking = ElementTree.fromstring(base64.b64decode(pictures[0]))
+    assert set(AWKWARD) <= set(ranking.itertext()) and ranking.find(".//{*}script") is None
+    for table in written.parent.glob("*.csv"):
+        cells = pd.read_csv(table, header=None, dtype=str).to_numpy().ravel()
+        assert not any(str(cell).startswith("=") for cell in cells)
+    saved = pd.read_csv(written.parent / "groups.csv")["Descrip"]
+    assert set(saved) == {"<script>alert(1)</script>", "'=1+1", "$x_$"}
+    out = run(*FIT)[1]
+    assert all(name in out for name in AWKWARD)
+
+
+def test_the_draws_and_the_fit_read_back(fit, written):
+    assert np.array_equal(ogive.load(written.parent / "fit.nc").values, fit.values)
+    draws = read_draws(fit.design, written.parent / "draws.csv", "saved")
+    np.testing.assert_allclose(draws.values, fit.draws.values, atol=1e-8)
+
+
+def test_too_many_draws_stay_in_the_netcdf(fit, tmp_path, monkeypatch, no_pictures):
+    monkeypatch.setattr(folder, "MOST_CSV_NUMBERS", 100)
+    assert "its draws have no CSV" in words(ogive.write_report(fit, tmp_path))
+    assert (tmp_path / "fit.nc").exists() and not (tmp_path / "draws.csv").exists()
+
+
+def test_an_unconverged_fit_says_so_first_and_concludes_nothing(run, no_pictures):
+    assert run(*FIT, "--draws", "20", "--out", "out")[0] == 3
+    text = words("out/report.html")
+    assert text.startswith("NOT CONVERGED") and "rated higher" not in text
+    for table in Path("out").glob("*.csv"):
+        assert not pd.read_csv(table)["converged"].any()
+
+
+def test_validate_and_compare_open_with_their_findings(run, no_pictures):
+    options = ["--seed", "1", "--out", "out"]
+    short = ["--backends", "gibbs", "albert-chib", "--budget", "0", "--draws", "50"]
+    run("validate", *FIT[1:], *short, *options)
+    assert "Conclusion The check of the samplers is inconclusive" in words("out/report.html")
+    assert ogive.load("out/fit-albert-chib.nc").backend == "albert-chib"
+    assert run("compare", "survey.csv", "y ~ 1", "y ~ x + (1 | rater)", *options)[0] == 0
+    text = words("out/report.html")
+    assert "Conclusion The model “y ~ x + (1 | rater)” predicts new answers best" in text
+    assert "The first 15 of 20 rows. All are in groups.csv." in text
+    assert len(pd.read_csv("out/groups.csv")) == 20 and len(list(Path("out").glob("*.nc"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "work"),
+    [
+        (FIT, "fit.fit_design"),
+        (["validate", "survey.csv", "y ~ x"], "validate.validate"),
+        (["compare", "survey.csv", "y ~ x", "y ~ 1"], "compare.compare_grid"),
+        (["demo", "--backends", "gibbs"], "demo.validate"),
+    ],
+)
+@pytest.mark.parametrize("out", ["stars.csv", "stars.csv/below", "theirs"])
+def test_an_unusable_folder_is_refused_before_sampling(run, monkeypatch, command, work, out):
+    monkeypatch.setattr(f"ogive.cli.{work}", lambda *_, **__: pytest.fail("It sampled."))
+    Path("theirs").mkdir()
+    Path("theirs/report.html").write_text("mine")
+    code, printed, error = run(*command, "--out", out)
+    assert (code, printed, error.count("\n")) == (2, "", 1) and "another folder" in error
+    assert Path("theirs/report.html").read_text() == "mine"
+
+
+def test_a_rerun_removes_only_our_own_stale_files(run, no_pictures):
+    run(*FIT, "--out", "out")
+    Path("out/notes.csv").write_text("mine")
+    Path("out/misfit.csv").rename("out/kept.csv")
+    Path("out/draws.csv").write_text("changed")
+    assert run("fit", "survey.csv", "y ~ x", "--mle", "--out", "out")[0] == 0
+    left = {path.name for path in Path("out").glob("[!.]*")}
+    assert left == {"report.html", "summary.csv", "notes.csv", "kept.csv", "draws.csv"}
+    assert "Maximum likelihood" in words("out/report.html")
+
+
+def test_a_failed_plot_or_page_loses_nothing(run, monkeypatch):
+    def broken(*_, **__):
+        raise RuntimeError("broken")
+
+    for name in ogive.plots.__all__:
+        monkeypatch.setattr(ogive.plots, name, broken)
+    code, _, error = run(*FIT, "--out", "out")
+    assert code == 0 and "left out" in error and "could not be drawn" in words("out/report.html")
+    monkeypatch.setattr(folder, "render", broken)
+    code, _, error = run(*FIT, "--seed", "2", "--out", "out")
+    assert code == 2 and "The report failed" in error and not Path("out/report.html").exists()
+    assert ogive.load("out/fit.nc").seed == 2 and len(pd.read_csv("out/groups.csv")) == 3
+
+
+def test_results_show_in_a_notebook(fit):
+    name, table = AWKWARD[0], survey().replace({"b": AWKWARD[0]})
+    twice = {name: "gibbs", "again": "gibbs"}
+    checked = ogive.validate(movie_model(), TABLE, twice, budget=0, seed=1)
+    grid = ogive.compare_grid({name: ogive.Model("y ~ f"), "none": ogive.Model("y ~ 1")}, table)
+    for result in fit, checked, Benchmark(checked), grid, ogive.mle(ogive.Model("y ~ f"), table):
+        shown = result._repr_html_()
+        assert "<table" in shown and html.escape(name) in shown and "<script" not in shown
+    assert f"elpd {fit.loo().elpd:,.1f}" in fit.loo()._repr_html_()
+
+
+# The frames give the page an exact width, which a headless window does not.
+PROBE = """<iframe width="360" src="report.html"></iframe><iframe width="1200" src="report.html">
+</iframe><script>onload = () => document.body.textContent = [frames[0], frames[1]].map(frame => {
+  const page = frame.document, root = page.documentElement;
+  const shown = [...page.images].filter(image => image.naturalWidth > 0).length;
+  const named = page.body.innerText.includes("<script>alert(1)<" + "/script>");
+  return `pictures ${shown}, scripts ${page.scripts.length}, named ${named}, ` +
+    `fits ${root.scrollWidth <= root.clientWidth};`;
+}).join(" ")</script>"""
+
+
+def test_the_page_opens_in_a_browser_with_no_network(written, tmp_path):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("needs chromium")
+    assert not re.search(r'(src|href)="(?!data:)|url\(|@import', written.read_text("utf-8"))
+    shutil.copy(written, tmp_path)  # Away from its folder, as when it is sent on.
+    (tmp_path / "probe.html").write_text(PROBE)
+    flags = [
+        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+        *("--disable-background-networking", "--disable-component-update"),
+        *("--host-resolver-rules=MAP * ~NOTFOUND", "--allow-file-access-from-files"),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+    ]
+    command = [chromium, *flags, "--dump-dom", (tmp_path / "probe.html").as_uri()]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    assert done.stdout.count("pictures 6, scripts 0, named true, fits true;") == 2
