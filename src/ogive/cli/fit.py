@@ -1,16 +1,17 @@
 """`ogive fit`."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from ogive.backends import check_backend
 from ogive.cli import FINE, UNDECIDED
+from ogive.cli.answers import add_answers, asked_for, refuse_without_posterior
 from ogive.cli.inputs import Inputs, read_inputs, sampling
 from ogive.cli.output import Output, check_out
-from ogive.errors import ModelError
+from ogive.cli.predict import add_predictions, mark_if_unconverged, read_new_rows
 from ogive.fitting import checked_settings, fit_design
 from ogive.models import description
 from ogive.models.lowering import lower
-from ogive.reading import read
 from ogive.results.fit import Fit
 from ogive.results.groups import chosen_factor
 
@@ -21,12 +22,17 @@ def run(options: Namespace) -> int:
     if options.mle:
         return _maximum_likelihood(options, inputs)
     # Everything that can be refused is checked before the sampling.
-    design, new_rows = lower(inputs.model, inputs.table), options.predict and read(options.predict)
+    design = lower(inputs.model, inputs.table)
+    notes = (*design.source.notes, *inputs.table.attrs.get("notes", ()))
+    design = replace(design, source=replace(design.source, notes=notes))
+    shared = {"decimal": options.decimal, "encoding": options.encoding}
+    new_rows = options.predict and read_new_rows(design, options.predict, **shared)
     factor = options.groups or options.group
     factor = factor and chosen_factor(design, factor)
+    asked = asked_for(options, design, factor)
     settings = checked_settings(warmup=None, **sampling(options))
     paths = inputs.paths + [options.predict] * bool(options.predict)
-    check_out(options, paths, ["predictions"] * bool(options.predict), [""])
+    check_out(options, paths, [*asked, *["predictions"] * bool(options.predict)], [""])
     fit = fit_design(inputs.model, design, options.backend, settings)
     output = Output([repr(fit)], facts(fit))
     output.add("summary", fit.summary())
@@ -34,18 +40,15 @@ def run(options: Namespace) -> int:
         groups = fit.groups(factor)
         shown = groups.sort_values("rank").filter(regex="^(n|average|mu.*|sigma|rank|prior.*)$")
         output.add("groups", groups, "Ranked by the lower end of mu's 95% interval:", shown)
+    add_answers(output, fit, asked, options.against)
     if options.predict:
-        output.add("predictions", fit.predict(new_rows), "Predictions:")
+        add_predictions(output, fit, new_rows)
     if options.loo:
         output.text.append(repr(fit.loo()))
         output.data["loo"] = {
             key: getattr(fit.loo(), key) for key in ("elpd", "se", "p_loo", "high_k")
         }
-    if not fit.converged:
-        output.text.append(fit.status)
-        output.tables = {
-            name: table.assign(converged=False) for name, table in output.tables.items()
-        }
+    mark_if_unconverged(output, fit)
     output.report_on(fit, factor)
     output.deliver(options, paths)
     return FINE if fit.converged else UNDECIDED
@@ -68,11 +71,10 @@ def facts(fit: Fit) -> dict[str, object]:
 def _maximum_likelihood(options: Namespace, inputs: Inputs) -> int:
     from ogive.likelihood import mle
 
-    if options.groups or options.predict or options.loo:
-        raise ModelError("--groups, --predict and --loo need a posterior; leave out --mle.")
+    refuse_without_posterior(options)
     check_out(options, inputs.paths, [], [])
     found = mle(inputs.model, inputs.table)
-    notes = description.data_notes(found.design)
+    notes = [*description.data_notes(found.design), *inputs.table.attrs.get("notes", ())]
     output = Output(
         [repr(found)], {"loglik": found.loglik, "aic": float(found.aic), "notes": notes}
     )

@@ -1,5 +1,7 @@
 """From the command line's words to a table, models and settings."""
 
+import re
+import sys
 from argparse import Namespace
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +11,7 @@ import pandas as pd
 
 from ogive.backends import DEFAULT_BACKENDS, check_backend
 from ogive.errors import ModelError, listing
+from ogive.models.formula import quote
 from ogive.models.named import (
     heteroscedastic_probit,
     item_response,
@@ -16,6 +19,7 @@ from ogive.models.named import (
     stable_opinions,
 )
 from ogive.models.spec import Model
+from ogive.models.table import folded
 from ogive.reading import read
 
 _KEYWORDS = (
@@ -54,9 +58,19 @@ def read_inputs(options: Namespace, both_named: bool = False) -> Inputs:
     names = stems if len(set(stems)) == len(stems) else files
     models = {name: Model.from_toml(path) for name, path in zip(names, files, strict=True)}
     models |= {formula: Model(formula) for formula in formulas}
+    table = read(tables[0], **reading(options))
+    if options.command != "fit" or options.mle:  # A fit's own notes include these.
+        for note in table.attrs.get("notes", ()):
+            print(note, file=sys.stderr)
+    if options.items:
+        if options.response:
+            raise ModelError("--items and --response both name the response; give one of them.")
+        options.response = f"items({', '.join(_span(word, table) for word in options.items)})"
     if research := _research_model(options):
         models |= research
     elif options.response:
+        if options.response.lstrip().startswith("items("):
+            options.group = options.group or "item"
         for named in heteroscedastic_probit, proportional_odds:
             if (
                 both_named and not models.keys() - {"heteroscedastic_probit"}
@@ -71,7 +85,7 @@ def read_inputs(options: Namespace, both_named: bool = False) -> Inputs:
             "Give a model: a formula such as 'rating ~ price', a .toml file, or --response."
         )
     models = {name: _with_options(model, options) for name, model in models.items()}
-    return Inputs(read(tables[0]), models, files + tables)
+    return Inputs(table, models, files + tables)
 
 
 def sampling(options: Namespace) -> dict[str, Any]:
@@ -103,6 +117,16 @@ def _research_model(options: Namespace) -> dict[str, Model]:
     return {"item_response": item_response(options.response, **columns)}
 
 
+def _span(word: str, table: pd.DataFrame) -> str:
+    """A column or FIRST:LAST, as a formula spells it. A name may itself hold a colon."""
+    names = set(map(folded, table.columns))
+    splits = [(word[: colon.start()], word[colon.end() :]) for colon in re.finditer(":", word)]
+    if folded(word) in names or not splits:
+        return quote(word)
+    ends = max(splits, key=lambda pair: sum(folded(end) in names for end in pair))
+    return ":".join(quote(end.strip()) for end in ends)
+
+
 def _exists(word: str) -> bool:
     return len(word) < 250 and Path(word).exists()
 
@@ -112,6 +136,9 @@ def _with_options(model: Model, options: Namespace) -> Model:
     # One word such as "poor,fair,good" cannot be a whole scale, so it is a list.
     if len(given.get("levels", ())) == 1:
         given["levels"] = given["levels"][0].split(",")
+    if "missing" in given:  # "-9,-8" is a list, and "Sorry, no idea" is one label.
+        parts = (part for word in given["missing"] for part in re.split(r",(?! )", word))
+        given["missing"] = list(dict.fromkeys([*given["missing"], *parts]))
     priors, shape = (
         {**model.priors, **_pairs(options.prior)},
         {**model.shape, **_pairs(options.shape)},
@@ -123,3 +150,8 @@ def _pairs(words: list[str]) -> dict[str, str]:
     if wrong := [word for word in words if "=" not in word]:
         raise ModelError(f"Write {wrong[0]!r} as NAME=VALUE, as in 'location=normal(0, 2)'.")
     return {name.strip(): value for name, _, value in (word.rpartition("=") for word in words)}
+
+
+def reading(options: Namespace) -> dict[str, Any]:
+    names = "sheet", "header", "separator", "decimal", "encoding", "totals"
+    return {name: getattr(options, name) for name in names}

@@ -1,6 +1,7 @@
 """The commands and their options."""
 
-from argparse import ArgumentParser, RawDescriptionHelpFormatter
+import re
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 from typing import Any, NoReturn
 
 _EXIT_CODES = "exit codes: 0 fine, 1 disagree, 2 bad input, 3 inconclusive or not converged"
@@ -8,6 +9,10 @@ _BACKENDS = "gibbs, pymc, numpyro, stan or albert-chib"
 
 
 class _Parser(ArgumentParser):
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # So "-2,-1,0" is no option.
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"ogive: {message}; see '{self.prog} --help'.\n")
 
@@ -48,6 +53,20 @@ def build_parser() -> ArgumentParser:
     fit.add_argument("--groups", metavar="FACTOR", help="also rank this factor's levels")
     fit.add_argument("--predict", metavar="FILE", help="also predict the rows of this table")
     fit.add_argument("--loo", action="store_true", help="also cross-validate")
+    fit.add_argument("--effects", action="store_true", help="also give average effects")
+    for name, summary in (
+        ("--contrasts", "also compare this factor's levels"),
+        ("--check", "also compare each level's answers with those that the fit predicts"),
+        ("--prior-check", "the same, with those that the priors predict"),
+    ):
+        fit.add_argument(name, nargs="?", const="", metavar="FACTOR", help=summary)
+    fit.add_argument("--against", metavar="LEVEL", help="contrast every level with this one")
+
+    predict = command(
+        "predict", "predict new rows from a saved fit", "results/fit.nc new.csv", _reading, _output
+    )
+    predict.add_argument("fit", metavar="FIT", help="a .nc file, from `ogive fit --out`")
+    predict.add_argument("table", metavar="TABLE", help="the rows, with the model's predictors")
 
     validate = command(
         "validate",
@@ -62,7 +81,7 @@ def build_parser() -> ArgumentParser:
         "--draws",
         action="append",
         metavar="N|FILE",
-        help="the draws in each chain (default: 1000); or a netCDF or CSV file of your own sampler's draws",
+        help="in each chain (default: 1000); or a netCDF or CSV file of your own sampler's draws",
     )
 
     compare = command(
@@ -87,7 +106,7 @@ def build_parser() -> ArgumentParser:
         type=int,
         default=20,
         metavar="N",
-        help="the most exact refits of cells with a high Pareto k, for each fit; default: %(default)s",
+        help="the most refits of cells with a high Pareto k, for each fit; default: %(default)s",
     )
     compare.add_argument("--folds", type=int, metavar="K", help="K-fold, in place of leave-one-out")
     compare.add_argument("--fold-by", metavar="FACTOR", help="with --folds: leave out whole groups")
@@ -142,6 +161,12 @@ def _model(parser: ArgumentParser) -> None:
     add("--model", action="append", default=[], metavar="FILE", help="a TOML model file")
     add("--formula", action="append", default=[], help="such as 'rating ~ price + (1 | rater)'")
     add("--response", help="a column or 'counts(n1:n5)': fit the heteroscedastic probit to it")
+    add(
+        "--items",
+        nargs="+",
+        metavar="COLUMN",
+        help="as --response, for a block of questions: columns or FIRST:LAST, grouped by question",
+    )
     add("--group", metavar="COLUMN", help="with --response: each level gets its own mu and sigma")
     add("--proportional-odds", action="store_true", help="with --response: one sigma, logit link")
     add("--pooled", action="store_true", help="with --response: shrink groups toward each other")
@@ -155,7 +180,13 @@ def _model(parser: ArgumentParser) -> None:
     add("--thresholds-by", metavar="COLUMN", help="each level has its own thresholds")
     add("--family", help="ordinal or gaussian")
     add("--levels", nargs="+", metavar="LEVEL", help="the categories, lowest first")
-    add("--missing", nargs="+", metavar="VALUE", help="responses that mean no answer")
+    add(
+        "--missing",
+        nargs="+",
+        action="extend",
+        metavar="VALUE",
+        help="responses that mean no answer",
+    )
     add("--reverse", nargs="+", metavar="ITEM", help="items whose categories run the other way")
     add("--weights", metavar="COLUMN", help="frequencies")
     add(
@@ -172,6 +203,23 @@ def _model(parser: ArgumentParser) -> None:
         metavar="NAME=FORMULA",
         help="such as 'alpha=0 + film'",
     )
+    _reading(parser)
+
+
+def _reading(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("table", "Needed only if an error asks for one.").add_argument
+    add("--sheet", metavar="NAME", help="of a workbook")
+    add("--header", type=_lines, metavar="N[-M]", help="the line of the names; skip on to line M")
+    add("--separator", metavar="CHARACTER", help="or 'tab'")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
+    add("--encoding", metavar="NAME", help="such as cp1251")
+    add("--totals", choices=["keep", "drop"], help="rows that look like totals")
+
+
+def _lines(word: str) -> list[int]:
+    if not re.fullmatch(r"\d{1,9}(-\d{1,9})?", word):
+        raise ArgumentTypeError(f"give a line's number, such as 3 or 3-4, not {word!r}")
+    return [int(line) for line in word.split("-")]
 
 
 def _histograms(parser: ArgumentParser) -> None:
@@ -184,6 +232,7 @@ def _histograms(parser: ArgumentParser) -> None:
     add("--missing", nargs="+", metavar="VALUE", help="ratings that mean no answer")
     add("--baseline", default="estimated", help="its constants: estimated (default) or paper")
     add("--departures", type=int, default=10, metavar="N", help="films to list; default: 10")
+    _reading(parser)
 
 
 def _chains(parser: ArgumentParser) -> None:

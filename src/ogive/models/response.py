@@ -1,6 +1,7 @@
 """The response as entries (table row, answer, count), and the order of its categories."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,6 +15,7 @@ from ogive.errors import DataError, ModelError, listing
 from ogive.models import table as tables
 from ogive.models.coding import Factor
 from ogive.models.spec import Model
+from ogive.models.wording import suggested_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,8 @@ def response_columns(model: Model, table: pd.DataFrame) -> list[str]:
         first, last = (every.index(tables.column(table, name).name) for name in span)
         if first > last:
             raise ModelError(
-                f"Column {span[0]!r} comes after {span[1]!r}; swap them in the formula."
+                f"Column {span[0]!r} comes after {span[1]!r}; list the columns with commas, "
+                "and for counts() with the lowest category first."
             )
         names += every[first : last + 1]
     if len(set(names)) < len(names):
@@ -71,7 +74,7 @@ def scores(levels: Factor) -> Floats:
 def _key(value: object) -> str:
     """What two spellings of one category share."""
     number = tables.as_number(value)
-    return "".join(str(value).casefold().split()) if math.isnan(number) else f"{number + 0:.12g}"
+    return tables.folded(value) if math.isnan(number) else f"{number + 0:.12g}"
 
 
 def _declared(values: Sequence[object]) -> Factor:
@@ -112,6 +115,13 @@ def _ordinal(model: Model, columns: list[pd.Series]) -> tuple[Floats, Factor]:
         for at in np.flatnonzero(np.bincount(codes + 1)[1:])[: 4 * limits.CATEGORIES]:
             if (key := _key(found.labels[at])) not in missing:
                 seen.setdefault(key, found.labels[at])
+    absent = {key for key in seen if tables.means_no_number(key)}
+    absent -= {_key(value) for value in model.levels or ()}
+    # "NA" among numbers is a gap, but "None" or "N/A" among words may be a category.
+    worded = [key for key in seen.keys() - absent if math.isnan(tables.as_number(key))]
+    if not worded and len(absent) < len(seen):
+        missing |= absent
+        seen = {key: text for key, text in seen.items() if key not in absent}
     levels = _declared(model.levels or _own_order(columns, missing) or _inferred(columns, seen))
     if len(levels) < 2 or len(levels) > limits.CATEGORIES:
         raise DataError(
@@ -153,12 +163,7 @@ def _inferred(columns: list[pd.Series], seen: dict[str, str]) -> list[object]:
     if words and 2 * len(words) < len(seen):
         _refuse_value(columns, words[0], "which is not a number; list it in `missing` or `levels`")
     if words:
-        texts = list(seen.values())[:20]
-        raise DataError(
-            f"The order of the categories in column {columns[0].name!r} is unknown; list them "
-            f"lowest first, as in levels={texts!r} (on the command line, --levels "
-            f"{' '.join(map(repr, texts))}), and move any that mean no answer to `missing`."
-        )
+        raise DataError(_ask_for_order(str(columns[0].name), list(seen.values())))
     values = sorted(map(float, seen))
     if not 2 <= len(values) <= limits.CATEGORIES:
         return list(values)
@@ -178,6 +183,27 @@ def _inferred(columns: list[pd.Series], seen: dict[str, str]) -> list[object]:
         )
     unseen = [(a + b) / 2 for (a, b), n in zip(pairwise(values), steps, strict=True) if n == 2]
     return sorted(values + unseen)
+
+
+def _ask_for_order(name: str, labels: list[str]) -> str:
+    if len(labels) > 25:
+        return (
+            f"Column {name!r} has {len(labels):,} different texts or more, such as "
+            f"{listing(labels, 5)}, in no known order; name another response, or give `levels`."
+        )
+    levels, missing = suggested_order(labels)
+    python, shell = f"levels={levels!r}", f"--levels {_typed(levels)}"
+    if missing:
+        python, shell = f"{python}, missing={missing!r}", f"{shell} --missing {_typed(missing)}"
+    return (
+        f"The order of the categories in column {name!r} is unknown; list them lowest first, with "
+        f"any that mean no answer as missing, after checking the order in {python} or, on the "
+        f"command line, {shell}"
+    )
+
+
+def _typed(labels: list[str]) -> str:
+    return " ".join(shlex.quote(text) if text.isprintable() else repr(text) for text in labels)
 
 
 def _refuse_value(columns: list[pd.Series], value: object, problem: str) -> None:

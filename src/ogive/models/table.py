@@ -1,5 +1,9 @@
 """One column of a DataFrame as numbers or as a factor, with errors that point at the cell."""
 
+import json
+import re
+import unicodedata
+from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
@@ -10,6 +14,11 @@ from ogive import limits
 from ogive.arrays import Floats, Ints
 from ogive.errors import DataError, suggestion
 from ogive.models.coding import Factor
+
+ORIGIN = "ogive.lines"  # The key in a table's `attrs` under which `read` says where its rows lay.
+NOT_A_NUMBER = r"na|n/a|#n/a|nan|null|none|<na>|\.|-"  # Missing, but only among numbers.
+_DRESSED_NUMBER = re.compile(r"[-(\u2212]?[^\w\s]?\s?\d[\d.,]*\s?([-)%]|[^\d\s]{1,5})?")
+_DRESSED_LEVELS = 10  # "5 mg" and "10 mg" are levels, but many such values are a measurement.
 
 
 def as_table(data: Any) -> pd.DataFrame:
@@ -26,12 +35,25 @@ def as_table(data: Any) -> pd.DataFrame:
 
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:
+    """The column of that name, or else the only one that differs just in case or spacing."""
     if name not in table.columns:
-        raise DataError(f"The data has no column {name!r}; {suggestion(name, table.columns)}")
+        alike = {other for other in table.columns if folded(other) == folded(name)}
+        if len(alike) != 1:
+            raise DataError(f"The data has no column {name!r}; {suggestion(name, table.columns)}")
+        name = alike.pop()
     found = table[name]
     if isinstance(found, pd.DataFrame):
         raise DataError(f"The data has two columns named {name!r}; rename one of them.")
     return found
+
+
+def folded(text: object) -> str:
+    """What spellings share if they differ only in case, spacing or Unicode form."""
+    return "".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
+
+
+def means_no_number(text: str) -> bool:
+    return re.fullmatch(NOT_A_NUMBER, text, re.IGNORECASE) is not None
 
 
 def label(value: object) -> str:
@@ -53,9 +75,18 @@ def as_number(value: Any) -> float:
 
 def refuse(values: pd.Series, wrong: Iterable[bool], problem: str) -> NoReturn:
     at = int(np.argmax(np.asarray(wrong)))
-    raise DataError(
-        f"Column {values.name!r} has {label(values.iloc[at])!r} in data row {at + 1}, {problem}."
-    )
+    value = label(values.iloc[at])[:200]
+    raise DataError(f"Column {values.name!r} has {value!r} in {_place(values, at)}, {problem}.")
+
+
+def _place(values: pd.Series, at: int) -> str:
+    """A row as the user can find it: also by its line, while the rows are still the file's."""
+    if ORIGIN in values.attrs:
+        unit, rows, starts, shifts = json.loads(values.attrs[ORIGIN])
+        if values.index.equals(pd.RangeIndex(rows)):
+            line = at + shifts[bisect_right(starts, at) - 1]
+            return f"data row {at + 1} ({unit} {line} of the file)"
+    return f"data row {at + 1}"
 
 
 def factor(values: pd.Series) -> tuple[Ints, Factor]:
@@ -80,7 +111,11 @@ def numbers(values: pd.Series, remedy: str = "correct it or leave it empty") -> 
         codes, levels = factor(values)
         result = np.array([*map(as_number, levels.labels), np.nan])[codes]
         wrong = np.isnan(result) & (codes >= 0)
+        if wrong.any():
+            wrong &= ~np.array([*map(means_no_number, levels.labels), True])[codes]
     if wrong.any():
+        if wrong[0] and wrong.sum() == 1 and ORIGIN in values.attrs:
+            remedy = f"if that row is not data, skip it with `header` (--header), or else {remedy}"
         refuse(values, wrong, f"which is not a finite number; {remedy}")
     return result
 
@@ -103,5 +138,10 @@ def holds_numbers(values: pd.Series) -> bool:
         )
     if values.dtype.kind in "biuf" or isinstance(values.dtype, pd.CategoricalDtype):
         return values.dtype.kind in "iuf"
-    labels = factor(values)[1].labels
-    return 2 * sum(not np.isnan(as_number(text)) for text in labels) > len(labels)
+    labels = [text for text in factor(values)[1].labels if not means_no_number(text)]
+    many = len(labels) > _DRESSED_LEVELS
+    found = sum(
+        not np.isnan(as_number(text)) or (many and _DRESSED_NUMBER.fullmatch(text) is not None)
+        for text in labels
+    )
+    return 2 * found > len(labels)

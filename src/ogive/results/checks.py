@@ -62,7 +62,7 @@ def prior_check(
     interval: float = 0.95,
     seed: int | None = None,
 ) -> Check:
-    """What the priors alone predict for this table, as `Fit.check` reports it. Nothing is fitted."""
+    """What the priors alone predict for this table, as `Fit.check` reports it, with no fit."""
     return predictive_check(lower(model, data), None, factor, interval, seed)
 
 

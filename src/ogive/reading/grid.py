@@ -1,0 +1,103 @@
+"""A file's cells as text, and the way from there to a table."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ogive.arrays import Bools, Ints
+from ogive.errors import DataError
+from ogive.models.table import ORIGIN, folded
+from ogive.reading.header import Header, Row
+from ogive.reading.totals import total_rows
+from ogive.reading.values import Column, decimal_marks
+
+
+@dataclass(eq=False)
+class Grid:
+    header: Header
+    columns: list[pa.ChunkedArray]
+    lines: Ints  # Where each row lies in the file.
+    unit: str  # "line" or "row"
+    likely_decimal: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}"
+
+    def keep(self, rows: Bools) -> None:
+        self.columns = [column.filter(rows) for column in self.columns]
+        self.lines = self.lines[rows]
+
+
+def from_rows(header: Header, rows: Iterable[Row], unit: str) -> Grid:
+    """A row of the wrong length is refused, since its cells may lie under the wrong names."""
+    width = len(header.names)
+    named = max(at for at, name in enumerate(header.names, 1) if name)
+    columns: list[list[str]] = [[] for _ in range(width)]
+    lines, footer = [], []
+    for row in rows:
+        if not any(row.cells):
+            continue
+        if len(row.cells) == 1 < named:
+            footer.append(row)
+            continue
+        if footer or len(row.cells) < named or any(row.cells[width:]):
+            row = (*footer, row)[0]
+            raise DataError(
+                f"{unit.title()} {row.line} ({row.cells[0][:40]!r}...) has {len(row.cells)} "
+                f"fields, and the header on {unit} {header.line} has {width}; correct it, or give "
+                "`header` or `separator` (--header, --separator)."
+            )
+        lines.append(row.line)
+        for column, cell in zip(columns, row.cells + [""] * (width - named), strict=False):
+            column.append(cell)
+    arrays = [pa.chunked_array([column], pa.string()) for column in columns]
+    notes = [f"Skipped the note on {unit} {row.line}, under the table." for row in footer]
+    return Grid(header, arrays, np.array(lines, int), unit, notes=notes)
+
+
+def to_table(grid: Grid, decimal: str | None, totals: str | None, text: list[str]) -> pd.DataFrame:
+    _drop_blank_rows(grid)
+    if not len(grid.lines):
+        raise DataError(f"It has no rows under the column names on {grid.unit} {grid.header.line}.")
+    table = _typed(grid, decimal, text)
+    if totals != "keep" and (found := total_rows(table, grid.place, totals == "drop")):
+        grid.notes += [f"Skipped the totals on {grid.place(row)}." for row in found]
+        grid.keep(~np.isin(np.arange(len(table)), found))
+        table = _typed(grid, decimal, text)
+    shift = grid.lines - np.arange(len(table))
+    starts = np.flatnonzero(np.diff(shift, prepend=-1))
+    # As text, because pandas copies `attrs` deeply at every step.
+    origin = json.dumps([grid.unit, len(table), starts.tolist(), shift[starts].tolist()])
+    table.attrs = {"notes": grid.header.notes + grid.notes, ORIGIN: origin}
+    return table
+
+
+def _drop_blank_rows(grid: Grid) -> None:
+    """In a single column a blank is a missing answer, to be counted as one."""
+    if len(grid.columns) == 1:
+        return
+    blank = pc.equal(pc.utf8_trim_whitespace(grid.columns[0]), "")
+    if pc.any(blank).as_py():
+        others = (pc.equal(pc.utf8_trim_whitespace(column), "") for column in grid.columns[1:])
+        grid.keep(~reduce(pc.and_, others, blank).to_numpy())
+
+
+def _typed(grid: Grid, decimal: str | None, text: list[str]) -> pd.DataFrame:
+    as_text = set(map(folded, text))
+    every = [
+        (name, Column(name or f"column {at}", cells, folded(name) in as_text))
+        for at, (name, cells) in enumerate(zip(grid.header.names, grid.columns, strict=True), 1)
+    ]
+    columns = [column for name, column in every if name or not column.empty]
+    marks = decimal_marks(columns, decimal, grid.likely_decimal, grid.place)
+    values = {at: column.values(marks[at]) for at, column in enumerate(columns)}
+    table = pd.DataFrame(values, copy=False)
+    table.columns = pd.Index([column.name for column in columns])
+    return table

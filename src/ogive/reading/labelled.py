@@ -1,0 +1,61 @@
+"""Formats that store their columns' types: Parquet, SPSS and Stata."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from ogive.errors import DataError
+from ogive.models.table import label
+
+_UNLABELLED_CODES = 10  # A 0 to 10 scale often labels only its ends. With more, it is a number.
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    try:
+        table = pd.read_parquet(path)
+    except pa.ArrowException as error:
+        raise DataError(f"It is not a whole Parquet file ({error}); save it again.") from None
+    table.attrs = {}
+    named = [name for name in table.index.names if name and name not in table.columns]
+    return (table.reset_index(named) if named else table).reset_index(drop=True)
+
+
+def read_labelled(path: Path, encoding: str | None) -> pd.DataFrame:
+    """Value labels become ordered categories, and the values declared missing become empty."""
+    import pyreadstat
+
+    stata = path.suffix.lower() == ".dta"
+    try:
+        if stata:
+            table, meta = pyreadstat.read_dta(path, encoding=encoding)
+        else:  # Only with `user_missing` does it say which labels belong to missing values.
+            table, meta = pyreadstat.read_sav(path, encoding=encoding, user_missing=True)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        raise DataError(
+            f"It is not a readable {'Stata' if stata else 'SPSS'} file ({error}); save it again, "
+            "or name its `encoding` (--encoding)."
+        ) from None
+    for name in table:
+        values, labels = table[name], meta.variable_value_labels.get(name, {})
+        if values.dtype.kind in "iuf" or stata:  # Stata also labels its missing values .a to .z.
+            labels = {code: text for code, text in labels.items() if not isinstance(code, str)}
+        for span in meta.missing_ranges.get(name, []):
+            values = values.mask(values.between(span["lo"], span["hi"]))
+            labels = {c: text for c, text in labels.items() if not span["lo"] <= c <= span["hi"]}
+        table[name] = _categories(values, labels) if labels else values
+    return table
+
+
+def _categories(values: pd.Series, labels: dict[Any, str]) -> pd.Series:
+    unlabelled = set(values.dropna().unique()) - {*labels, ""}
+    if len(unlabelled) > _UNLABELLED_CODES:
+        return values
+    codes = sorted({*labels, *unlabelled})
+    texts = [label(labels.get(code) or code) for code in codes]
+    seen = Counter(texts)
+    texts = [t if seen[t] == 1 else f"{t} ({label(c)})" for t, c in zip(texts, codes, strict=True)]
+    found = pd.Categorical.from_codes(pd.Index(codes).get_indexer(values), texts, ordered=True)
+    return pd.Series(found, values.index)
