@@ -28,7 +28,7 @@ def random_model(seed):
         return choices[rng.integers(len(choices))]
 
     link, rule = (*LINKS, "gaussian")[seed % 7], ("free", "pinned", "fixed")[seed % 3]
-    fixed = pick("x", "x + f", "x * f", "log(x) + z:h", "x * z")
+    fixed = pick("x", "x + f", "x * f", "log(x) + z:f", "x * z")
     grouped = pick("", " + (1 | rater)", " + (1 + z | h) + (1 | item)", " + (1 | f:h)")
     scale = pick("1", "h", "z + (1 | item)")
     slope = (

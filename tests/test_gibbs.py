@@ -78,7 +78,7 @@ def test_pooled_gaussian_matches_quadrature(groups):
     table = pd.DataFrame({"g": g, "y": rng.normal(0, 0.4, groups)[g] + rng.normal(size=len(g))})
     priors = {"location": "normal(0, 2)", "scale": "constant(0)", "sd": "half_normal(1)"}
     fit = ogive.fit(
-        ogive.Model("y ~ (1 | g)", family="gaussian", priors=priors), table, draws=5000, seed=1
+        ogive.Model("y ~ (1 | g)", family="gaussian", priors=priors), table, draws=20_000, seed=1
     )
     design = np.column_stack([np.ones(len(g)), np.eye(groups)[g]])
 

@@ -1,24 +1,23 @@
 """`mle`: maximum likelihood with standard errors, to check against R's polr and clm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
-from ogive.arrays import Bools, Floats, chunks
+from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.backends import hints
 from ogive.errors import DataError, ModelError, listing
 from ogive.models import description, reference
 from ogive.models.defaults import SHAPE_RANGES
 from ogive.models.design import Design
 from ogive.models.lowering import lower
+from ogive.models.matrices import solver, term_matrix
 from ogive.models.outputs import parameter_names, to_user
 from ogive.models.spec import Model
-from ogive.models.terms import term_matrix
 from ogive.text import notebook_html, printable, table_text
 
 _STEP = 2e-4  # Of finite differences: errors of truncation and of rounding are both near 1e-8.
@@ -57,19 +56,19 @@ class Mle:
 
 
 def mle(model: Model, data: Any) -> Mle:
-    """Maximise the likelihood of a model without group terms. Priors other than constants are unused."""
+    """Maximise the likelihood of a model without group terms. Only constant priors count."""
     design = lower(model, data)
     names = pd.Index(parameter_names(design), name="parameter")
-    _check_estimable(design)
+    _check_estimable(model, design, data)
     surface = _Surface(design)
     values, free = surface.maximum()
     information = surface.derivatives(values, observed=True)[1]
-    solver = _solver(information, free, np.full(design.size, 1e-12) / surface.units**2)
+    solve = _solver(information, free, np.full(design.size, 1e-12) / surface.units**2)
     canonical, se = np.full((2, design.size), np.nan)
     for part in chunks(len(free), design.size, 2_000_000):
         columns = np.zeros((len(free), part.stop - part.start))
         columns[part] = np.eye(columns.shape[1])
-        canonical[free[part]] = np.diag(solver.solve(columns)[part])
+        canonical[free[part]] = np.diag(solve(columns)[part])
     if (
         lost := ~(
             (canonical[free] > 0) & (canonical[free] < (_UNBOUNDED * surface.units[free]) ** 2)
@@ -82,30 +81,37 @@ def mle(model: Model, data: Any) -> Mle:
     rates = _user_rates(design, values, surface.units)[:, free]
     for part in chunks(design.size, design.size, 2_000_000):
         columns = rates[part].T.toarray()
-        se[part] = np.sqrt(np.sum(columns * solver.solve(columns), axis=0))
+        se[part] = np.sqrt(np.sum(columns * solve(columns), axis=0))
     coef = np.where(surface.used, to_user(design, values), np.nan)
     se[se == 0] = np.nan
     loglik = float(reference.log_likelihood(design, values))
     return Mle(model, design, pd.Series(coef, names), pd.Series(se, names), loglik)
 
 
-def _check_estimable(design: Design) -> None:
+def _check_estimable(model: Model, design: Design, data: Any) -> None:
     if grouped := [term.name for term in design.terms if term.coding.grouped]:
         raise ModelError(f"`mle` cannot fit the group term {grouped[0]!r}; use ogive.fit.")
-    if design.thresholds.estimated.any():
-        for order, counts in zip(
-            design.thresholds.levels, hints.category_counts(design), strict=True
-        ):
-            if not counts.all():
-                raise DataError(
-                    f"Nobody chose {design.levels.labels[order[np.argmin(counts)]]!r}, so its "
-                    "threshold has no maximum; leave it out of `levels`, or use ogive.fit."
-                )
+    if not design.thresholds.estimated.any():
+        return
+    for order, counts in zip(design.thresholds.levels, hints.category_counts(design), strict=True):
+        if not counts.all():
+            _check_separation(model, design, data, order[: len(counts)][counts > 0])
+            raise DataError(
+                f"Nobody chose {design.levels.labels[order[np.argmin(counts)]]!r}, so its "
+                "threshold has no maximum; leave it out of `levels`, or use ogive.fit."
+            )
+
+
+def _check_separation(model: Model, design: Design, data: Any, chosen: Ints) -> None:
+    """Separation can be why a category is empty, and is then the fault to name."""
+    plain = model.thresholds == "free" and model.response.form == "column"
+    if plain and len(chosen) > 1 and not model.thresholds_by:
+        mle(replace(model, levels=[design.levels.labels[at] for at in chosen]), data)
 
 
 def _solver(information: sparse.sparray, free: Floats, ridge: Floats) -> Any:
     matrix = sparse.csr_array(information + sparse.diags_array(ridge))[free][:, free]
-    return splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0)
+    return solver(matrix)
 
 
 def _user_rates(design: Design, values: Floats, units: Floats) -> sparse.csr_array:
@@ -150,7 +156,7 @@ class _Surface:
         self.used: Bools = sum(abs(jacobian).sum(axis=0) for jacobian in self.jacobians) > 0
 
     def derivatives(self, values: Floats, observed: bool) -> tuple[Floats, sparse.sparray]:
-        """The gradient; and the observed information, or the scores' outer product, which is safer."""
+        """The gradient; and the observed information, or the safer outer product of scores."""
         design, cells = self.design, self.design.cells
         centre = reference.ingredients(design, values, cells.row, cells.y)
         width = np.exp(centre[1])
@@ -196,7 +202,7 @@ class _Surface:
             # Damping by the gradient keeps steps to a few units, and fades out near the maximum.
             ridge = np.abs(gradient) / (3 * self.units + np.abs(values)) + 1e-12 / self.units**2
             step = np.zeros(len(values))
-            step[free] = _solver(information, free, ridge).solve(gradient[free])
+            step[free] = _solver(information, free, ridge)(gradient[free])
             gain = step @ gradient
             if observed and abs(gain) < 1e-9 + 1e-15 * abs(loglik):
                 return values, free

@@ -8,7 +8,7 @@ from scipy import sparse
 from ogive.arrays import Floats
 from ogive.errors import ModelError, listing
 from ogive.models.design import Design, Term
-from ogive.models.terms import term_matrix
+from ogive.models.matrices import solver, term_matrix
 
 _DENSE = 200  # Up to this many columns, a dense solve is quicker than a sparse one.
 
@@ -94,10 +94,13 @@ def _check_rank(design: Design, blocks: dict[str, sparse.csr_array]) -> None:
 
 def _aliased(design: Design, blocks: dict[str, sparse.csr_array]) -> list[str]:
     """The blocks that take part in a linear dependence among the rows with data."""
-    matrix = sparse.hstack(list(blocks.values()), format="csr")[design.row_counts > 0]
-    small = matrix.shape[1] <= _DENSE and matrix.nnz * 4 > matrix.shape[0] * matrix.shape[1]
-    matrix = matrix.toarray() if small else matrix
-    gram = sparse.csc_array(matrix.T @ matrix)
+    parts, answered = list(blocks.values()), design.row_counts > 0
+    width = sum(part.shape[1] for part in parts)
+    if width <= _DENSE and 4 * sum(part.nnz for part in parts) > design.rows * width:
+        matrix = np.hstack([part.toarray() for part in parts])[answered]
+    else:
+        matrix = sparse.hstack(parts, format="csr")[answered]
+    gram = matrix.T @ matrix
     norm = np.sqrt(gram.diagonal())
     used = np.flatnonzero(norm > 0)  # A level without data just keeps its prior.
     null = np.zeros(len(norm))
@@ -109,13 +112,12 @@ def _aliased(design: Design, blocks: dict[str, sparse.csr_array]) -> list[str]:
 
 def _null_vector(gram: sparse.sparray) -> Floats:
     """Inverse iteration: of a random vector, only the part in the null space survives."""
-    from scipy.sparse.linalg import splu
-
-    ridge = 1e-11
-    solver = splu(
-        sparse.csc_array(gram + ridge * sparse.eye_array(gram.shape[0])), "MMD_AT_PLUS_A", 0.0
-    )
-    vector = np.random.default_rng(0).uniform(1, 2, gram.shape[0]) ** 8
+    ridge, size = 1e-11, gram.shape[0]
+    if sparse.issparse(gram):
+        solve = solver(gram + ridge * sparse.eye_array(size))
+    else:
+        solve = np.linalg.inv(gram + ridge * np.eye(size)).dot
+    vector = np.random.default_rng(0).uniform(1, 2, size) ** 8
     for _ in range(8):
-        vector = ridge * solver.solve(vector)
+        vector = ridge * solve(vector)
     return vector

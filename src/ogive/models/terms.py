@@ -14,6 +14,7 @@ from ogive.errors import ModelError
 from ogive.models.coding import Coding, Columns, Factor, Part, Shift, distinct, product
 from ogive.models.design import Term
 from ogive.models.formula import Effect, Variable
+from ogive.models.matrices import term_matrix
 from ogive.models.prior import Prior
 
 # A location term with one of these names would clash with a result or a class of priors.
@@ -201,16 +202,6 @@ def _shifts(
 
 def _power(parts: Sequence[Part]) -> Counter[Variable]:
     return Counter(variable for part in parts for variable in part.variables)
-
-
-def term_matrix(size: int, index: Ints | None, x: Floats | None, rows: int) -> sparse.csr_array:
-    """A term as a sparse [row, coefficient] matrix."""
-    index = np.zeros(rows, int) if index is None else index
-    used = index < size
-    values = np.ones(rows) if x is None else x
-    return sparse.csr_array(
-        (values[used], index[used], np.concatenate([[0], np.cumsum(used)])), (rows, size)
-    )
 
 
 def _express(term: Term, targets: list[Term], rows: int, implied: bool) -> list[Shift] | None:

@@ -6,9 +6,9 @@ import pandas as pd
 from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.errors import ModelError, listing, suggestion
 from ogive.models.design import Design, Term
+from ogive.models.matrices import term_matrix
 from ogive.models.outputs import SYMBOLS
 from ogive.models.response import scores
-from ogive.models.terms import term_matrix
 from ogive.results.moments import moments
 from ogive.results.threads import in_threads
 

@@ -1,0 +1,70 @@
+"""Geweke's (2004) joint test of the sweep.
+
+Drawing data from the parameters and then sweeping once leaves the prior unchanged, if and only
+if the sweep is exact. The tuning is fitted once and frozen, as it is after warm-up.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from montecarlo import errors_of_mean
+from tables import survey
+
+import ogive
+from ogive.backends.base import Settings
+from ogive.backends.gibbs.chains import Chains
+from ogive.backends.gibbs.posterior import U
+from ogive.backends.gibbs.priors import unconstrained
+from ogive.backends.gibbs.warmup import warm_up
+from ogive.models.simulator import draw_cells, draw_prior
+
+# Priors about as strong as the data keep the joint chain moving.
+PRIORS = {"location": "normal(0, 0.4)", "scale": "normal(0, 0.3)", "thresholds": "normal(0, 1)"}
+MODELS = {
+    "groups": ogive.heteroscedastic_probit(
+        "y", "rater", priors={"location": "normal(2.5, 0.7)", "scale": "precision_gamma(8, 8)"}
+    ),
+    "crossed": ogive.Model(
+        "y ~ z + (1 | rater) + (1 | item)",
+        scale="h",
+        link="logit",
+        priors=PRIORS | {"sd": "half_normal(0.6)"},
+    ),
+}
+
+
+def worst_error(model, believed):
+    """The data come from `model`, and the sweep works with the model that it `believed`."""
+    rng, table = np.random.default_rng(1), survey(rows=48, raters=18, items=4)
+    design, swept = ogive.lower(model, table), ogive.lower(believed, table)
+    with ThreadPoolExecutor(1) as pool:
+        chains = Chains(swept, Settings(chains=1, seed=1), pool)
+        warm_up(chains, 0)
+        chains.thin, draws = 2, [chains.sample(1, lambda _: None)[0, 0]]
+        for _ in range(3000):
+            new = chains.target.design = swept.with_cells(draw_cells(design, draws[-1], rng))
+            chains.sort_records()
+            chains.pack()
+            # The data choose which threshold the gaps are measured from.
+            cuts = chains.target.positions[new.threshold_slice]
+            chains.states[0].vectors[U, cuts] = unconstrained(new, chains.target.priors, draws[-1])[
+                cuts
+            ]
+            draws.append(chains.sample(1, lambda _: None)[0, 0])
+    # Each parameter's rank in its prior is uniform, with a known mean and variance.
+    prior, draws = np.sort(draw_prior(design, 100_000, rng), axis=0), np.array(draws)
+    ranks = np.array([np.searchsorted(a, b) for a, b in zip(prior.T, draws.T, strict=True)])
+    centred = (ranks.T / len(prior) - 0.5)[None]
+    return max(errors_of_mean(centred, 0).max(), errors_of_mean(centred**2, 1 / 12).max())
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_sweep_keeps_the_joint_distribution(name):
+    assert worst_error(MODELS[name], MODELS[name]) < 4
+
+
+def test_a_sweep_with_the_wrong_prior_fails():
+    model = MODELS["crossed"]
+    assert worst_error(model, replace(model, priors=PRIORS | {"sd": "half_normal(0.9)"})) > 4
