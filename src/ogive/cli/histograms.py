@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from ogive.cli import FINE
 from ogive.cli.figures import write_figures
+from ogive.cli.inputs import reading
 from ogive.cli.output import Output
 from ogive.reading import read
 from ogive.research.histograms import study_histograms
@@ -12,7 +13,9 @@ from ogive.research.histograms import study_histograms
 
 def run(options: Namespace) -> int:
     keywords = {k: getattr(options, k) for k in ("weights", "levels", "missing", "baseline")}
-    study = study_histograms(read(options.table), options.response, options.group, **keywords)
+    table = read(options.table, **reading(options))
+    study = study_histograms(table, options.response, options.group, **keywords)
+    study.notes.extend(table.attrs.get("notes", ()))
     baselines = {name: asdict(line) for name, line in study.baselines.items()}
     facts = {"notes": study.notes, "empty": study.empty, "baselines": baselines}
     output = Output([study.text(options.departures)], facts)

@@ -11,9 +11,9 @@ from ogive.arrays import Ints
 from ogive.errors import ModelError, suggestion
 from ogive.models import reference
 from ogive.models.table import label
+from ogive.plots.style import COLOURS, Plot, finish, short
 from ogive.research.items import roles
 from ogive.results.groups import level_draws
-from ogive.text import printable
 
 if TYPE_CHECKING:
     from ogive.research.histograms import HistogramStudy
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 _MOST_PANELS = 48
 _STYLES: dict[str, dict[str, Any]] = {
-    "stable": {"color": "#0072B2", "marker": "o", "markersize": 3},
-    "normal": {"color": "#009E73", "linestyle": ":"},
-    "baseline": {"color": "#D55E00", "linestyle": "--"},
+    "stable": {"color": COLOURS[0], "marker": "o", "markersize": 3},
+    "normal": {"color": COLOURS[2], "linestyle": ":"},
+    "baseline": {"color": COLOURS[5], "linestyle": "--"},
     "paper_baseline": {"color": "black", "linestyle": "-."},
 }
 
@@ -58,19 +58,14 @@ def item_curves(fit: "Fit", items: Iterable[Any] | None) -> Figure:
             [drawn[level]] = axes.plot(trait, chance.mean(axis=0), color=colours[level])
         axes.set(xlim=(-4, 4), ylim=(0, 1))
     shown = sorted(drawn)[:: 1 + len(drawn) // 16]
-    answers = [printable(design.levels.labels[level]) for level in shown]
-    legend = figure.legend(
-        [drawn[k] for k in shown], answers, loc="outside right center", title="Answer"
-    )
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    answers = [short(design.levels.labels[level]) for level in shown]
+    figure.legend([drawn[k] for k in shown], answers, loc="outside right center", title="Answer")
     figure.supxlabel("Trait")
     figure.supylabel("Probability")
     cut = f", first {len(chosen)} of {len(names):,} items" * (
         items is None and len(chosen) < len(names)
     )
-    figure.suptitle(f"{'NOT CONVERGED: ' * (not fit.converged)}Item curves with 95% bands{cut}")
-    return figure
+    return finish(figure, f"Item curves with 95% bands{cut}", (), fit.converged)
 
 
 def fitted_histograms(study: "HistogramStudy", films: Iterable[Any] | None) -> Figure:
@@ -86,37 +81,38 @@ def fitted_histograms(study: "HistogramStudy", films: Iterable[Any] | None) -> F
         for name in filter(None, ("stable", "normal", study.baseline)):
             axes.plot(ratings, study.expected[name][at], label=name, **_STYLES[name])
         axes.set_xticks(ratings[:: 1 + len(ratings) // 12])
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
     figure.supxlabel("Rating")
     figure.supylabel("Share of votes")
-    return figure
+    return finish(figure, "Least-squares fits", (), True)
 
 
 def parameters_by_location(study: "HistogramStudy") -> Figure:
-    figure = Figure((11, 6.5), layout="constrained")
+    figure = Plot((11, 6.5), layout="constrained")
     grid = figure.subplots(2, 3, sharex="row", sharey="col")
     step = study.ratings[1] - study.ratings[0]
     span = study.ratings[0] - 2 * step, study.ratings[-1] + 2 * step
     own = study.fits["stable"]
+    widest = 1.5 * own["gamma"].quantile(0.99)
     dots = {"s": 6, "alpha": np.clip(30 / len(own) ** 0.55, 0.1, 1), "linewidths": 0}
     for row, form in zip(grid, ("s0", "s1"), strict=True):
-        hidden = int((~own[form].between(*span)).sum())
+        hidden = int((~own[form].between(*span) | (own["gamma"] > widest)).sum())
         for axes, name in zip(row, ("alpha", "beta", "gamma"), strict=True):
             axes.scatter(own[form], own[name], color=_STYLES["stable"]["color"], **dots)
             for baseline in study.baselines:
                 line = study.fits[baseline].sort_values("s1")
                 axes.plot(line[form], line[name], label=baseline, **_STYLES[baseline])
-            beyond = f" ({hidden:,} films lie beyond)" * bool(hidden)
+            beyond = f" ({hidden:,} films off the axes)" * bool(hidden)
             axes.set(xlim=span, xlabel=f"{form.upper()} location{beyond}", ylabel=name)
-    grid[0, 2].set_yscale("log")
+    grid[0, 2].set_ylim(0, widest)
     if study.baselines:
-        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
-    return figure
+        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return finish(figure, "Stable parameters against location", (), True)
 
 
 def baseline_residuals(study: "HistogramStudy") -> Figure:
     residuals, ratings = study.residuals().to_numpy(), study.ratings
-    figure = Figure((11, 4.5), layout="constrained")
+    figure = Plot((11, 4.5), layout="constrained")
     left, right = figure.subplots(1, 2)
     step = ratings[1] - ratings[0]
     left.axhline(0, color="0.7", linewidth=1)
@@ -143,8 +139,7 @@ def baseline_residuals(study: "HistogramStudy") -> Figure:
     for axes in left, right:
         axes.set_xticks(ratings[:: 1 + len(ratings) // 12])
     figure.colorbar(mesh, label="Mean residual")
-    figure.suptitle(f"Residuals of the {str(study.baseline).replace('_', ' ')}")
-    return figure
+    return finish(figure, f"Residuals of the {str(study.baseline).replace('_', ' ')}", (), True)
 
 
 def _chosen(wanted: Iterable[Any] | None, names: Iterable[str], default: Ints) -> Ints:
@@ -164,11 +159,10 @@ def _chosen(wanted: Iterable[Any] | None, names: Iterable[str], default: Ints) -
 def _panels(titles: list[str], sharey: bool) -> tuple[Figure, list[Any]]:
     columns = min(len(titles), 3 if len(titles) in (5, 6, 9) else 4 if len(titles) <= 20 else 6)
     rows = -(-len(titles) // columns)
-    figure = Figure((2.7 * columns + 1.5, 2.1 * rows + 1), layout="constrained")
+    figure = Plot((2.7 * columns + 1.5, 2.1 * rows + 1), layout="constrained")
     panels = list(figure.subplots(rows, columns, sharey=sharey, squeeze=False).flat)
     for axes, title in zip(panels, titles, strict=False):
-        short = title if len(title) <= 30 else f"{title[:27]}..."
-        axes.set_title(printable(short), parse_math=False, fontsize=10)
+        axes.set_title(short(title, 30), fontsize=10)
     for axes in panels[len(titles) :]:
         axes.remove()
     return figure, panels[: len(titles)]

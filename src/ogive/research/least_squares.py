@@ -37,8 +37,11 @@ class Baseline:
 
     @classmethod
     def through(cls, laws: Floats) -> "Baseline":
-        """The line and the parabola through four-parameter fits."""
-        location, log_gamma, alphas, beta = laws.T
+        """The line and the parabola through the fits that lie within Tukey's outer fences."""
+        # A few vote-bombed films lie so far out that they would flatten both curves.
+        low, high = np.quantile(laws[:, :2], [0.25, 0.75], axis=0)
+        usual = (np.abs(laws[:, :2] - (low + high) / 2) <= 3.5 * (high - low) + 1e-9).all(axis=1)
+        location, log_gamma, alphas, beta = laws[usual].T
         # The S1 location diverges at alpha = 1, so all films take it at one alpha clear of that.
         alpha, gamma = max(float(alphas.mean()), 1.1), np.exp(log_gamma)
         mu = location - s1_shift(gamma, alpha, beta)
