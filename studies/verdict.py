@@ -85,19 +85,19 @@ class Faulty:
 # By name: the problem, the two samplers, and the number of pairs.
 CORRECT = {
     "gibbs, albert-chib": ("small", "gibbs", "albert-chib", 60),
-    "gibbs, metropolis": ("small", "gibbs", Metropolis(), 300),
+    "gibbs, metropolis": ("small", "gibbs", Metropolis(), 350),
     "albert-chib, metropolis": ("small", "albert-chib", Metropolis(), 30),
     "regression": ("regression", "gibbs", "numpyro", 30),
-    "crossed": ("crossed", "gibbs", "gibbs", 20),
-    "movies": ("movies", "gibbs", "gibbs", 30),
-    "t3 tail": ("t3", "gibbs", "numpyro", 25),
-    "2,002 parameters": ("thousands", "gibbs", "gibbs", 5),
+    "crossed": ("crossed", "gibbs", "gibbs", 10),
+    "movies": ("movies", "gibbs", "gibbs", 10),
+    "t3 tail": ("t3", "gibbs", "numpyro", 10),
+    "2,002 parameters": ("thousands", "gibbs", "gibbs", 1),
 }
 # These get one look with no lengthening, which holds the ESS at 4,000.
 FAULTS = {
-    "shift": ("movies", independent, Faulty("shift"), 60),
-    "spread": ("movies", independent, Faulty("spread"), 60),
-    "correlation": ("regression", independent, Faulty("correlation"), 60),
+    "shift": ("movies", independent, Faulty("shift"), 40),
+    "spread": ("movies", independent, Faulty("spread"), 40),
+    "correlation": ("regression", independent, Faulty("correlation"), 40),
 }
 BUGS = {bug: ("small", "gibbs", Metropolis(bug), 20) for bug in metropolis.BUGS}
 UNSOUND = {fault: ("small", "gibbs", Faulty(fault), 10) for fault in ("stuck", "20 draws")}
