@@ -1,4 +1,4 @@
-"""The `gibbs` backend: exact Metropolis-within-Gibbs on the cells, the latent scores integrated out.
+"""The `gibbs` backend: exact Metropolis-within-Gibbs on the cells, without latent scores.
 
 layout, segment, links, stable, priors, posterior    the density, compiled
 blocks, scopes, metric, moves, sweep                                 the updates

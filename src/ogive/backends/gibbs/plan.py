@@ -10,7 +10,7 @@ from ogive.backends.gibbs.blocks import Blocks
 from ogive.backends.gibbs.moves import Moves
 from ogive.backends.gibbs.posterior import PRECISION, RATE, VALUE, U
 from ogive.backends.gibbs.scopes import Scopes, padded, scope_row, stack_scopes
-from ogive.backends.gibbs.target import Matrix, Target, solve
+from ogive.backends.gibbs.target import Matrix, Target
 
 # Past a quarter turn, successive draws are negatively correlated, which offsets rejections.
 FULL_ANGLE = 1.9
@@ -53,11 +53,11 @@ class Tuning:
         self.information, self.carry = diagonal[carried], np.empty((width, 0))
         total = self.information + precision[carried]
         if len(carried):
-            inner = (information + target.diagonal(precision))[carried][:, carried]
-            directions[carried] = -solve(inner, (information @ directions)[carried])
+            solve = target.solver((information + target.diagonal(precision))[carried][:, carried])
+            directions[carried] = -solve((information @ directions)[carried])
             if target.layout.predictors > 1:  # How a sigma moves each mu depends on its answers.
                 missed = target.curvature(points, directions) + precision[:, None] * directions
-                directions[carried] -= solve(inner, missed[carried])
+                directions[carried] -= solve(missed[carried])
             self.carry = directions[carried].T / lengths[:, block] * total
         moved = np.sum(self.carry * centre[U][own][:, block], axis=0)
         self.base = centre[U, carried] * total - moved

@@ -1,6 +1,6 @@
 """The posterior in unconstrained coordinates, as Python sees it: density, information and mode."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from ogive.backends.gibbs.scopes import scope_row, stack_scopes
 from ogive.backends.gibbs.sweep import add_information, refresh
 from ogive.errors import BackendError
 from ogive.models.design import Design
+from ogive.models.matrices import solver
 
 Matrix = Any  # A NumPy array for small models, and a SciPy sparse array for large ones.
 _DENSE = 160  # Parameters.
@@ -153,7 +154,7 @@ class Target:
         return curvature, self._matrix(values, row, column, self.size)
 
     def mode(self) -> tuple[State, Matrix]:
-        """A point near the posterior's centre, by damped Fisher scoring, and the information there."""
+        """A point near the posterior's centre, by Fisher scoring, and the information there."""
         design = self.design
         state = self.state(unconstrained(design, self.priors, hints.start(design)))
         u, logp = state.vectors[U], self.refresh(state)
@@ -170,7 +171,7 @@ class Target:
             total = information + self.diagonal(
                 state.vectors[PRECISION] + np.abs(state.vectors[FORCE]) / reach
             )
-            step = solve(total[free][:, free], force[:, None])[:, 0]
+            step = self.solver(total[free][:, free])(force[:, None])[:, 0]
             if step @ force < 0.5 + 0.002 * len(free) and iteration > 4 * bool(design.sd_positions):
                 break
             start, before = u[free], logp
@@ -210,16 +211,23 @@ class Target:
                 if term.prior.support == (0, np.inf):
                     state.vectors[U, j] = np.clip(wanted**0.5, 0.7 * value[j], 5 * value[j])
 
+    def solver(self, matrix: Matrix) -> Callable[[Floats], Floats]:
+        """Multiplies columns by a positive definite matrix's inverse, perhaps approximately."""
+        scale = matrix.diagonal()[:, None] ** -0.5
+        scaled = matrix * scale * scale.T
+        if self._dense:
+            scaled += 1e-13 * np.eye(len(scale))
+            return lambda right: scale * np.linalg.solve(scaled, right * scale)
+        scaled = sparse.csr_array(scaled + 1e-13 * sparse.eye_array(len(scale)))
+        large = {term.coding.factors for term in self.design.terms if term.size > _DENSE}
+        if len(large) < 2:
+            solve = solver(scaled)
+            return lambda right: scale * solve(right * scale)
+        from scipy.sparse.linalg import cg  # Factors of crossed terms would fill in.
 
-def solve(matrix: Matrix, right: Floats) -> Floats:
-    """matrix^-1 right for a positive definite matrix. Sparse ones are solved approximately."""
-    scale = matrix.diagonal()[:, None] ** -0.5
-    if not sparse.issparse(matrix):
-        return scale * np.linalg.solve(
-            matrix * scale * scale.T + 1e-13 * np.eye(len(scale)), right * scale
+        return lambda right: (
+            scale
+            * np.column_stack(
+                [cg(scaled, column, rtol=1e-5, maxiter=500)[0] for column in (right * scale).T]
+            )
         )
-    from scipy.sparse.linalg import cg
-
-    matrix = sparse.csr_array(matrix * scale * scale.T)
-    solved = [cg(matrix, column, rtol=1e-5, maxiter=500)[0] for column in (right * scale).T]
-    return scale * np.column_stack(solved)

@@ -127,10 +127,10 @@ def _climb(chains: Chains) -> Floats:
     target, before = chains.target, math.inf
     for _ in range(12):
         draws = _adapt(chains, 2, CLIMB)
-        logp = float(np.mean([target.refresh(state) for state in chains.states]))
-        if abs(logp - before) < 10 + 2 * math.sqrt(target.size):
+        logp = np.array([target.refresh(state) for state in chains.states])
+        if abs(logp.mean() - before) < 10 + 2 * max(math.sqrt(target.size), logp.std()):
             break
-        before = logp
+        before = logp.mean()
         _refit(chains, draws[:, -4:])
     return draws
 
