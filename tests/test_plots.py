@@ -127,8 +127,8 @@ def test_other_kinds_of_model(model, monkeypatch):
 
 
 def test_shortened_labels_stay_apart():
-    stem = "Please state whether you view this character favourably: "
-    assert shortened([stem + "Han Solo", stem + "Yoda"], 30) == ["… Han Solo", "… Yoda"]
+    stem = "Please state whether you view this one favourably or not: "
+    assert shortened([stem + "Han Solo", stem + "Yoda"], 30) == ["… not: Han Solo", "… not: Yoda"]
     alike = ["other", *(f"{'a' * 30}{middle}{'z' * 30}" for middle in "xy")]
     assert len(set(found := shortened(alike, 24))) == 3 and max(map(len, found)) <= 24
 

@@ -61,7 +61,7 @@ def words(path):
 def test_the_conclusion_comes_first_and_the_method_last(fit, written):
     text = words(written)
     order = [
-        "“<script>alert(1)</script>” is rated higher than “=1+1” (probability over 99%",
+        "“<script>alert(1)</script>” ranks first of 3. It is rated higher than “=1+1” (probability over 99%",
         "How well the model fits",
         "Categories, lowest first: '1', '2', '3', '4', '5'. No rows were dropped.",
         "P(y <= k) = F(",
@@ -120,6 +120,8 @@ def test_an_unconverged_fit_says_so_first_and_concludes_nothing(run, no_pictures
 
 def test_validate_and_compare_open_with_their_findings(run, no_pictures):
     options = ["--seed", "1", "--out", "out"]
+    Path("survey.csv").write_text("Our spring survey\n" + Path("survey.csv").read_text())
+    [note] = ogive.read("survey.csv").attrs["notes"]
     short = ["--backends", "gibbs", "albert-chib", "--budget", "0", "--draws", "50"]
     run("validate", *FIT[1:], *short, *options)
     assert "Conclusion The check of the samplers is inconclusive" in words("out/report.html")
@@ -127,7 +129,7 @@ def test_validate_and_compare_open_with_their_findings(run, no_pictures):
     assert run("compare", "survey.csv", "y ~ 1", "y ~ x + (1 | rater)", *options)[0] == 0
     text = words("out/report.html")
     assert "Conclusion The model “y ~ x + (1 | rater)” predicts new answers best" in text
-    assert "The first 15 of 20 rows. All are in groups.csv." in text
+    assert "The first 15 of 20 rows. All are in groups.csv." in text and note in text
     assert len(pd.read_csv("out/groups.csv")) == 20 and len(list(Path("out").glob("*.nc"))) == 2
 
 

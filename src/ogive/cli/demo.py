@@ -81,8 +81,10 @@ def _report(output: Output, results: dict[str, Validation], sound: dict[str, Fit
         shifts = sections.picture("rank_shifts", "Each film's rank, in three ways.", sound)
         table = report.table("rankings", " ".join(_READING.split()), tables["rankings"])
         report.sections.insert(0, ("The films, ranked three ways", [shifts, table]))
+    said = {name: conclusions.about_verdict(result) for name, result in results.items()}
+    said = {"two models": next(iter(said.values()))} if len(set(said.values())) == 1 else said
+    report.conclusions += [f"On the {name}: {verdict}" for name, verdict in said.items()]
     for name, result in results.items():
-        report.conclusions.append(f"On the {name}: {conclusions.about_verdict(result)}")
         report.run[f"Seed of the {name}"] = str(result.seed)
         contents.add_verdict(report, result, name)
         for fit in list(result.fits.values())[:1]:

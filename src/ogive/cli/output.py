@@ -35,6 +35,7 @@ class Output:
     text: list[str] = field(default_factory=list)
     data: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    headings: dict[str, str] = field(default_factory=dict)
     fits: Mapping[str, Fit] = field(default_factory=dict)
     report: Callable[[], Report] | None = None
 
@@ -48,11 +49,21 @@ class Output:
         """A table for --json and --out. With a heading it is printed too, or `shown` is."""
         self.tables[name] = table
         if heading:
+            self.headings[name] = heading
             self.text.append(f"{heading}\n{table_text(table if shown is None else shown)}")
 
     def report_on(self, result: Any, factor: str | None = None) -> None:
         """Have --out write the report on a result, and its fits."""
-        self.fits, self.report = fits_of(result), lambda: describe(result, factor)
+
+        def described() -> Report:
+            report = describe(result, factor)
+            report.captions = self.headings
+            # The reader's notes, on lines that never reached the table, are the command's to add.
+            for _, blocks in report.methods[:1]:
+                blocks[0] = [*self.data.get("notes", ())] or blocks[0]
+            return report
+
+        self.fits, self.report = fits_of(result), described
 
     def deliver(self, options: Namespace, inputs: Sequence[str] = ()) -> None:
         """Print and then write. A failure of either does not cost the other."""

@@ -51,8 +51,8 @@ def _scatter(
         axes.vlines(table[x], table[f"{y}_lower"], table[f"{y}_upper"], color=PALE)
         if x != "average":
             axes.hlines(table[y], table[f"{x}_lower"], table[f"{x}_upper"], color=PALE)
-    size, alpha = (24, 1.0) if few else (8, max(0.25, _CROWD / len(table)))
     for rows, colour, shape in (table[~decided], BLUE, "o"), (table[decided], ORANGE, "^"):
+        size, alpha = (24, 1.0) if len(rows) <= _CROWD else (8, max(0.25, _CROWD / len(rows)))
         axes.scatter(
             rows[x], rows[y], size, colour, marker=shape, alpha=alpha, lw=0, zorder=3
         ).set_rasterized(not few)

@@ -11,7 +11,8 @@ from ogive.arrays import Floats
 from ogive.plots.style import FONT, Plot, quiet_glyphs, shortened
 
 MOST_NAMED = 16
-_SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1))
+# The corners come first, because a point's intervals run along the sides.
+_SIDES = ((1, 1), (1, -1), (-1, 1), (-1, -1), (1, 0), (-1, 0), (0, 1), (0, -1))
 _GAP = 5  # Points between a marker's centre and its name.
 
 
@@ -36,13 +37,14 @@ def name_points(figure: Plot, axes: Axes, points: Floats, names: Sequence[object
             )
             for across, up in _SIDES:
                 text.set(
-                    position=(_GAP * across, _GAP * up),
+                    position=np.array([across, up]) * _GAP / np.hypot(across, up),
                     ha=("center", "left", "right")[across],
                     va=("center", "bottom", "top")[up],
                 )
                 box = text.get_window_extent(renderer).padded(2)
                 inside = axes.bbox.count_contains(box.corners()) == 4
-                if inside and not box.count_overlaps(taken) and not box.count_contains(pixels):
+                crowded = box.padded(4).count_contains(np.delete(pixels, at, axis=0))
+                if inside and not crowded and not box.count_overlaps(taken):
                     taken.append(box)
                     # A ring shows which point a name in a crowd belongs to.
                     ring: Any = {"mfc": "none", "mec": "black", "mew": 0.7, "ms": 6, "zorder": 4}

@@ -34,9 +34,9 @@ def about_groups(fit: Fit, groups: pd.DataFrame) -> str:
         )
         return float(np.mean(first > second))
 
-    def against(a: int, b: int) -> str:
+    def against(a: int, b: int, subject: str) -> str:
         if (share := higher(a, b)) < 0.5:
-            a, b, share = b, a, 1 - share
+            a, b, share, subject = b, a, 1 - share, name(b)
         means = groups["average"].iloc[[a, b]].to_numpy()
         plain = f"; mean answers {means[0]:,.2f} and {means[1]:,.2f}" * bool(
             np.isfinite(means).all()
@@ -48,18 +48,25 @@ def about_groups(fit: Fit, groups: pd.DataFrame) -> str:
             )
         odd = " The plain means point the other way." * bool(means[0] < means[1])
         sure = f"(probability {probability(share)}{plain})"
-        return f"{name(a)} is rated higher than {name(b)} {sure}.{odd}"
+        return f"{subject} is rated higher than {name(b)} {sure}.{odd}"
 
     first, second, last = order[[0, 1, -1]]
-    parts = [against(first, second)]
     if len(order) > 2:
-        ends = f"{name(first)} ranks first and {name(last)} last"
-        parts = [f"Of the {len(order):,} levels of “{factor}”, {ends}.", *parts]
-        parts.append(against(first, last))
+        parts = [
+            f"By “{factor}”, {name(first)} ranks first of {len(order):,}.",
+            against(first, second, "It"),
+            f"{name(last)} ranks last.",
+            against(first, last, name(first)),
+        ]
     else:
-        parts.insert(0, f"By “{factor}”:")
+        parts = [f"By “{factor}”:", against(first, second, name(first))]
     if any(t.parameter == "scale" and factor in t.coding.factors for t in fit.design.terms):
         parts.append("This goes by the average opinion behind the answers, however divided it is.")
+    if any(
+        factor in t.coding.factors and (t.coding.parts or len(t.coding.factors) > 1)
+        for t in fit.design.terms
+    ):
+        parts.append("These are averages: in this model the gaps vary with other predictors.")
     flagged = [
         at for at in dict.fromkeys([first, second, last]) if groups["prior_decides"].iloc[at]
     ]

@@ -49,7 +49,8 @@ def describe(result: Any, factor: str | None = None) -> Report:
     fits = fits_of(result)
     match result:
         case Fit():
-            report = Report(f"Ratings: {result.model.formula}")
+            by = ", ".join(rated_factors(result, factor)[:3])
+            report = Report(f"The ratings by {by}" if by else f"A fit of {result.model.formula}")
             add_findings(report, result, factor)
             add_estimates(report, result)
             add_method(report, result)

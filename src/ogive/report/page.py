@@ -31,7 +31,7 @@ class Table:
     most: int = _MOST_ROWS
 
 
-Block = str | Picture | Table | dict[str, str]  # A paragraph, or a list of terms.
+Block = str | Picture | Table | list[str] | dict[str, str]  # A list is lines; a dict, terms.
 
 
 @dataclass(eq=False)
@@ -44,6 +44,7 @@ class Report:
     run: dict[str, str] = field(default_factory=dict)  # The seed, and how each fit was drawn.
     backends: set[str] = field(default_factory=set)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    captions: dict[str, str] = field(default_factory=dict)  # For `add_remaining`.
 
     def table(
         self,
@@ -64,7 +65,8 @@ class Report:
         """Show the tables that a command was asked for, and that no section has yet."""
         for name, table in tables.items():
             if name not in self.tables:
-                self.sections.append((name.capitalize(), [self.table(name, "", table)]))
+                shown = self.table(name, self.captions.get(name, ""), table)
+                self.sections.append((name.capitalize(), [shown]))
 
 
 def render(report: Report, files: Mapping[str, str]) -> str:

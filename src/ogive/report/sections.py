@@ -112,9 +112,9 @@ def add_estimates(report: Report, fit: Fit) -> None:
 def add_method(report: Report, fit: Fit | Mle, name: str | None = None) -> None:
     """The model's equation and priors, and for the first model how the table was understood."""
     if not report.methods:
-        report.methods.append(("The data", [*description.data_notes(fit.design)]))
+        report.methods.append(("The data", [description.data_notes(fit.design)]))
     written = {key: str(value) for key, value in fit.model.to_dict().items()}
-    blocks: list[Block] = [written, *description.equation(fit.model, fit.design)]
+    blocks: list[Block] = [written, description.equation(fit.model, fit.design)]
     if isinstance(fit, Fit):
         blocks += ["Priors:", fit.priors]
     report.methods.append((f"The model{f' “{name}”' if name else ''}", blocks))
