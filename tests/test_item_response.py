@@ -1,20 +1,23 @@
 """Item response: its tables, its guard against reversed items, and partial votes."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+import viewing_guides
 from tables import rdataset
-from viewing_guides import GUIDES, MODEL, simulated_votes
+from viewing_guides import GUIDES, MODEL, PRIORS, simulated_votes
 
 import ogive
 from ogive.backends import gibbs
 from ogive.cli import main
 from ogive.models.outputs import parameter_names
 from ogive.models.reference import log_density
+from ogive.research.items import totals
 
 NAMES = list("abcde")
 SHARPNESS = np.array([0.8, 1.2, 1.6, 2.0, 2.5])
@@ -98,6 +101,12 @@ def test_noise_in_a_small_table_is_not_refused():
         ogive.lower(model, table.assign(**{"guide F": ~table["guide F"]}))
 
 
+def test_a_total_of_true_and_false_counts_the_trues():
+    table = pd.DataFrame({"a": [True, False, True], "b": [False, False, True]})
+    design = ogive.lower(ogive.item_response(["a", "b"], reverse=["b"]), table)
+    assert totals(design, "person")["total"].tolist() == [2, 1, 1]
+
+
 def test_partial_votes_are_categories_and_unanimity_stays_finite():
     votes = simulated_votes(1)[0].assign(**{"guide K": 1.0})
     votes.loc[0, GUIDES] = 1.0
@@ -161,8 +170,16 @@ def test_the_command_ranks_a_long_table(tmp_path, capsys):
     votes = simulated_votes(1)[0].melt("film", var_name="guide", value_name="vote")
     votes.to_csv(path := tmp_path / "votes.csv", index=False)
     words = f"--response vote --person film --item guide --seed 1 --json --quiet --out {tmp_path}"
-    assert main(["items", str(path), *words.split()]) == 0
+    priors = [f"--prior={name}={prior}" for name, prior in PRIORS.items()]
+    assert main(["items", str(path), *words.split(), *priors]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert [row["guide"] for row in printed["items"]] == GUIDES
     assert sum(row["total"] for row in printed["persons"]) == pytest.approx(votes["vote"].sum())
     assert (tmp_path / "item_curves.png").stat().st_size > 10_000
+
+
+def test_the_example_says_that_it_is_simulated(tmp_path, capsys):
+    viewing_guides.main([str(tmp_path / "guides.png"), "--tables", "2"])
+    printed = capsys.readouterr().out
+    assert printed.startswith("These votes are simulated.")
+    assert [float(r) > 0.6 for r in re.findall(r"true standing: (\S+)", printed)] == [True, True]

@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import opinions
 import pandas as pd
 import pytest
 from scipy import stats
@@ -133,3 +134,9 @@ def test_the_command_studies_all_the_imdb_films(tmp_path, capsys):
     assert means.loc["paper_baseline", "r2"] == pytest.approx(0.884, abs=0.01)
     assert means.loc["baseline", "sse"] < means.loc["paper_baseline", "sse"]
     assert len(list(tmp_path.glob("*.png"))) == 3
+
+
+def test_the_example_prefers_stable_opinions(tmp_path, capsys):
+    table = str(shared("data/tables/imdb_histograms.csv"))
+    opinions.main([table, str(tmp_path / "opinions.png"), "--films", "3"])
+    assert "Best: stable" in capsys.readouterr().out

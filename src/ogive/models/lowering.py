@@ -105,7 +105,7 @@ def _predictor(values: pd.Series, uses: list[Variable]) -> tuple[Floats | Ints, 
 def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
     wide = model.response.form == "items"
     y, count = answers.y, answers.count
-    position = np.arange(y.size).reshape(y.shape)
+    position: Ints = np.arange(y.size).reshape(y.shape)
     empty = {}
     if wide:
         y, count, position = (array.reshape(-1, 1) for array in (y, count, position))

@@ -21,7 +21,7 @@ def heteroscedastic_probit(
         **options: Other keywords of `Model`, such as `priors`, `levels` and `weights`.
     """
     effects = _by_group(group, pooled)
-    defaults = {"scale": effects, "link": "probit", "thresholds": "pinned"}
+    defaults: dict[str, Any] = {"scale": effects, "link": "probit", "thresholds": "pinned"}
     return Model(f"{_response(response)} ~ {effects}", **(defaults | options))
 
 
@@ -38,7 +38,8 @@ def proportional_odds(
     With two categories there is nothing to pin, so sigma is 1 and the threshold is free.
     """
     formula = f"{_response(response)} ~ {_by_group(group, pooled)}"
-    return Model(formula, link=link, **({"thresholds": "pinned"} | options))
+    defaults: dict[str, Any] = {"link": link, "thresholds": "pinned"}
+    return Model(formula, **(defaults | options))
 
 
 def item_response(
@@ -74,7 +75,11 @@ def item_response(
             "or give a wide table's response as 'items(first:last)'."
         )
     person, item = _column("person", person or "person"), item or "item"
-    defaults = {"scale": f"0 + C({_column('item', item)})", "thresholds_by": item, "link": "logit"}
+    defaults: dict[str, Any] = {
+        "scale": f"0 + C({_column('item', item)})",
+        "thresholds_by": item,
+        "link": "logit",
+    }
     model = Model(f"{left} ~ (1 | {person})", **(defaults | options))
     return replace(model, priors={"sd": "constant(1)", **model.priors})
 
@@ -90,7 +95,7 @@ def stable_opinions(response: str, group: str | None = None, **options: Any) -> 
         **options: Other keywords of `Model`. With `shape={"alpha": "1"}` the groups share alpha.
     """
     effects = _by_group(group, False)
-    defaults = {"scale": effects, "link": "stable", "thresholds": "fixed"}
+    defaults: dict[str, Any] = {"scale": effects, "link": "stable", "thresholds": "fixed"}
     model = Model(f"{_response(response)} ~ {effects}", **(defaults | options))
     return replace(model, shape={"alpha": effects, "beta": effects, **model.shape})
 

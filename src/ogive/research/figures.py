@@ -156,7 +156,7 @@ def _chosen(wanted: Iterable[Any] | None, names: Iterable[str], default: Ints) -
     return np.array([place[name] for name in labels])
 
 
-def _panels(titles: list[str], sharey: bool) -> tuple[Figure, list[Any]]:
+def _panels(titles: list[str], sharey: bool) -> tuple[Plot, list[Any]]:
     columns = min(len(titles), 3 if len(titles) in (5, 6, 9) else 4 if len(titles) <= 20 else 6)
     rows = -(-len(titles) // columns)
     figure = Plot((2.7 * columns + 1.5, 2.1 * rows + 1), layout="constrained")

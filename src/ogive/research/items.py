@@ -27,8 +27,9 @@ def roles(design: Design) -> tuple[str, str]:
 
 def item_scores(design: Design) -> Floats:
     """What each [item, category] counts for, NaN past the item's last. Reversal mirrors them."""
-    order = design.thresholds.levels
-    worth = np.where(order >= 0, scores(design.levels)[order], np.nan)
+    order, levels = design.thresholds.levels, design.levels
+    yes_or_no = len(levels) == 2 and not levels.numeric  # Then a total is the number of yeses.
+    worth = np.where(order >= 0, scores(levels)[order] - yes_or_no, np.nan)
     mirror = np.nanmin(worth, axis=1, keepdims=True) + np.nanmax(worth, axis=1, keepdims=True)
     return np.where(order[:, :1] > order[:, 1:2], mirror - worth, worth)
 

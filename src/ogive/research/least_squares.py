@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from ogive.arrays import Floats, chunks
-from ogive.backends.gibbs.native import at, entry
+from ogive.backends.gibbs.native import entry, row
 from ogive.backends.gibbs.stable import NODES, evaluate_stable
 from ogive.research.shapes import HIGHEST, LOWEST, s1_shift
 
@@ -59,27 +59,21 @@ PAPER = Baseline(4 / 3, (0.1178, -0.9049), (0.05342, -0.8388, 4.401))
 
 
 @entry
-def _evaluate(z: Floats, alpha: Floats, beta: Floats, out: Floats, work: Floats) -> None:
-    cdf, pdf, by_alpha, by_beta = (
-        at(out, 0),
-        at(out, z.size),
-        at(out, 2 * z.size),
-        at(out, 3 * z.size),
-    )
+def _evaluate(z: Floats, shapes: Floats, out: Floats, work: Floats) -> None:
     edges, films = z.shape
-    evaluate_stable(
-        films, edges, at(z, 0), at(alpha, 0), at(beta, 0), cdf, pdf, by_alpha, by_beta, at(work, 0)
-    )
+    points, alpha, beta = row(z, 0, 0), row(shapes, 0, 0), row(shapes, 1, 0)
+    cdf, pdf, by_alpha, by_beta = row(out, 0, 0), row(out, 1, 0), row(out, 2, 0), row(out, 3, 0)
+    evaluate_stable(films, edges, points, alpha, beta, cdf, pdf, by_alpha, by_beta, row(work, 0, 0))
 
 
 def bins(laws: Floats, edges: Floats) -> tuple[Floats, Floats]:
     """Probabilities [film, category], and their derivatives [film, category, 4]."""
-    location, log_gamma, alpha, beta = np.array(laws.T, float, order="C")
-    inverse = np.exp(-log_gamma)
-    z = (edges[:, None] - location) * inverse
-    out = np.empty((4, *z.shape))
-    _evaluate(z, alpha, beta, out, np.empty(NODES))
-    signed, density, by_alpha, by_beta = out
+    columns = np.array(laws.T, float, order="C")
+    inverse = np.exp(-columns[1])
+    z = (edges[:, None] - columns[0]) * inverse
+    out = np.empty((4, z.size))
+    _evaluate(z, columns[2:], out, np.empty((1, NODES)))
+    signed, density, by_alpha, by_beta = out.reshape(4, *z.shape)
     slopes = np.stack([-density * inverse, -density * z, by_alpha, by_beta]).T
     shares = np.diff((signed + (z > 0)).T, axis=1, prepend=0, append=1)
     return np.maximum(shares, 0), np.diff(slopes, axis=1, prepend=0, append=0)
