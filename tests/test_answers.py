@@ -1,6 +1,7 @@
 """Contrasts, average effects and predictive checks, against hand calculations and known truths."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from ogive.results import effects
 
 @pytest.fixture(scope="module")
 def fit():
-    return ogive.fit(Model("y ~ x + f", scale="h"), survey(), seed=1)
+    return ogive.fit(Model("y ~ x + f", scale="h"), survey(), draws=400, seed=1)
 
 
 def draws(fit, name):
@@ -60,23 +61,25 @@ def test_contrasts_hold_other_predictors_at_their_means():
 def test_many_levels_are_compared_with_their_neighbours():
     fit = ogive.fit(movie_model(), ogive.movies(), seed=1)
     order = fit.groups()["mu"].sort_values(ascending=False).index
-    assert fit.contrasts().index.tolist() == list(zip(order[:-1], order[1:], strict=True))
+    assert fit.contrasts().index.tolist() == list(pairwise(order))
 
 
-def test_effects_are_averages_of_predictions(fit):
-    data, table = survey(), fit.effects()[["mean", "lower", "upper"]].sort_index()
+def test_effects_are_averages_of_predictions():
+    data = survey(100)  # Few enough rows for every draw to use them all.
+    fit = ogive.fit(Model("y ~ x + f", scale="h"), data, seed=1)
+    table = fit.effects()[["mean", "lower", "upper"]].sort_index()
 
     def average(**changes):
         return fit.predict_draws(data.assign(**changes)).mean(axis=1)
 
     slope = (average(x=data["x"] + 1e-4) - average(x=data["x"] - 1e-4)) / 2e-4
-    base = fit.design.factors["f"].labels[0]
-    change = average(f="a") - average(f=base)
+    base, other, _ = fit.design.factors["f"].labels
+    change = average(f=other) - average(f=base)
     for at, outcome in enumerate(["p_1", "p_2", "p_3", "p_4", "expected"]):
         found = table.loc["x", "per unit", outcome].tolist()
         assert found == pytest.approx(described(slope[:, at]), abs=1e-6)
-        found = table.loc["f", f"a vs {base}", outcome].tolist()
-        assert found == pytest.approx(described(change[:, at]), abs=0.01 * change[:, at].std())
+        found = table.loc["f", f"{other} vs {base}", outcome].tolist()
+        assert found == pytest.approx(described(change[:, at]))
 
 
 def test_a_sample_of_rows_gives_the_effects_of_all(fit, monkeypatch):
@@ -86,7 +89,8 @@ def test_a_sample_of_rows_gives_the_effects_of_all(fit, monkeypatch):
         return (fit.effects().loc["x"] - whole).abs().div(whole["sd"], axis=0).max()
 
     monkeypatch.setattr(effects, "_IN_EVERY_DRAW", 20)
-    assert error()["mean"] < 0.05
+    found = error()
+    assert found["mean"] < 0.05 and found["sd"] < 0.25
     monkeypatch.setattr(effects, "_AT_THE_MEAN", 20)  # The control: no correction.
     assert error()["mean"] > 0.05
 
@@ -99,7 +103,7 @@ def test_a_gaussian_models_answers_are_its_coefficients():
 
 
 def test_a_reversed_item_counts_reversed():
-    data = survey()
+    data = survey(100)
     flipped = data.assign(y=data["y"].where(data["h"] == "u", 5 - data["y"]))
     plain, keyed = (
         ogive.fit(Model("y ~ x + f", thresholds_by="h", reverse=reverse), table, seed=1)
@@ -163,7 +167,7 @@ def test_an_unconverged_fits_answers_warn(answer):
 
 def test_the_command_line_gives_the_same_answers(fit, tmp_path, capsys):
     survey().to_csv(tmp_path / "survey.csv", index=False)
-    words = "--scale h --seed 1 --json --contrasts f --against a --effects --check h"
+    words = "--scale h --draws 400 --seed 1 --json --contrasts f --against a --effects --check h"
     assert main(["fit", str(tmp_path / "survey.csv"), "y ~ x + f", *words.split()]) == 0
     found = json.loads(capsys.readouterr().out)
     for name, column, table in (

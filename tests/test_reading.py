@@ -248,9 +248,9 @@ def test_a_surveymonkey_export_is_fitted_with_what_the_error_says_to_type(run):
         (["-1", "0", "1"], ["-9", "-8"], "--levels -1 0 1 --missing -9 -8"),
         (["-1", "0", "1"], ["-9", "-8"], "--levels -1,0,1 --missing -9,-8"),
         (
-            ["No, never", "No", "Yes"],
+            ["No, sir", "No", "Yes"],
             ["No, n/a"],
-            "--levels 'No, never' No Yes --missing 'No, n/a'",
+            "--levels 'No, sir' No Yes --missing 'No, n/a'",
         ),
     ],
 )
