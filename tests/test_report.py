@@ -61,7 +61,8 @@ def words(path):
 def test_the_conclusion_comes_first_and_the_method_last(fit, written):
     text = words(written)
     order = [
-        "“<script>alert(1)</script>” ranks first of 3. It is rated higher than “=1+1” (probability over 99%",
+        "“<script>alert(1)</script>” ranks first of 3.",
+        "It is rated higher than “=1+1” (probability over 99%",
         "How well the model fits",
         "Categories, lowest first: '1', '2', '3', '4', '5'. No rows were dropped.",
         "P(y <= k) = F(",

@@ -54,6 +54,8 @@ def _formatted(values: pd.Series) -> pd.Series:
         form = ",.0f"
     elif str(values.name) in ("mean", "sd", "estimate", "se") and 0 < size.min() < 0.01:
         form = "#.4g"
+    elif str(values.name).startswith("value_"):  # Each row has a unit of its own.
+        form = "#.5g"
     return values.map(lambda value: "-" if pd.isna(value) else format(value, form))
 
 

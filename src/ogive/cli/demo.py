@@ -91,7 +91,7 @@ def _report(output: Output, results: dict[str, Validation], sound: dict[str, Fit
             sections.add_method(report, fit, name)
     name, first = next(iter(results.items()))
     speed = sections.picture("speed", f"Each backend's speed on the {name}.", first)
-    runs = report.table("verdict", "R-hat and ESS are the worst.", tables["verdict"])
+    runs = report.table("verdict", contents.RUNS_CAPTION, tables["verdict"])
     report.sections.append(("The backends", [speed, runs]))
     sections.add_runs(report, output.fits)
     return report

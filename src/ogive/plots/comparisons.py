@@ -32,7 +32,8 @@ def backends(validation: Validation, parameters: Names = None) -> Figure:
     at = positions(first, parameters)[:MOST_PANELS]
     rows, low = -(-len(at) // 2), 1.0 + 0.22 * max(len(pairs), 2)
     figure = style.new_figure(1.5 + 1.6 * rows + low)
-    above, below = figure.subfigures(2, height_ratios=(0.4 + 1.6 * rows, low))
+    grid = figure.add_gridspec(2, height_ratios=(0.4 + 1.6 * rows, low))
+    above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     panels = style.new_panels(above, rows, min(len(at), 2))
     for axes in panels[len(at) :]:
         axes.remove()

@@ -23,6 +23,8 @@ from ogive.report.sections import (
 )
 from ogive.results.fit import Fit
 
+RUNS_CAPTION = "Each run, with the R-hat and ESS of its worst parameter."
+
 
 def fits_of(result: Any) -> dict[str, Fit]:
     """The fits in a result, by the labels of their files."""
@@ -89,7 +91,7 @@ def _validation(validation: Validation, factor: str | None) -> Report:
     report.conclusions.append(conclusions.about_verdict(validation))
     add_verdict(report, validation)
     if validation.verdict != "agree":
-        report.conclusions += validation.reasons[:3]
+        report.conclusions.append("The reasons, and what to do about them, follow.")
     if fit := next(iter(validation.fits.values()), None):
         if validation.verdict == "agree":
             add_findings(report, fit, factor)
@@ -106,14 +108,17 @@ def add_verdict(report: Report, validation: Validation, model: str | None = None
         alt = "Each backend's posterior, overlaid, and their differences in Monte Carlo errors."
         blocks.append(picture("backends", alt, validation))
     if model is None:
-        blocks.append(report.table("backends", "R-hat and ESS are the worst.", validation.backends))
+        blocks.append(report.table("backends", RUNS_CAPTION, validation.backends))
         if validation.pairs:
             table = validation.differences.set_index("parameter")
-            blocks.append(report.table("differences", "The worst first.", table, most=10))
+            blocks.append(
+                report.table("differences", "Differences, the worst first.", table, most=10)
+            )
         if (validation.backends["ess_per_second"] > 0).any():
             blocks.append(picture("speed", "Each backend's effective draws a second.", validation))
         if unsettled := next((name for name, fit in fits.items() if not fit.converged), None):
-            blocks.append(picture("traces", f"The chains of {unsettled}.", fits[unsettled]))
+            alt = f"The chains of “{unsettled}”, which have not converged."
+            blocks += [alt, picture("traces", alt, fits[unsettled])]
     report.sections.append((f"The samplers{f' on the {model}' if model else ''}", blocks))
 
 

@@ -129,4 +129,6 @@ def add_runs(report: Report, fits: Mapping[str, Fit]) -> None:
             f"{fit.backend}: {chains} chains of {draws:,} draws, seed {fit.seed}"
         )
         if not fit.converged:
-            report.alarms.append(fit.status + f" This is the fit of “{label}”." * bool(label))
+            which = f"the numbers of “{label}”" if label else "these numbers"
+            problems = " ".join(fit.convergence.problems)
+            report.alarms.append(f"NOT CONVERGED: do not use {which}. {problems}")
