@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ogive.arrays import Bools, Floats, Ints, chunks
+from ogive.arrays import Floats, Ints, chunks
 from ogive.backends import hints
 from ogive.errors import DataError, ModelError, listing
 from ogive.models import description, reference
@@ -153,7 +153,7 @@ class _Surface:
             own = design.slices[term.name]
             self.units[own] = design.unit if term.parameter == "location" else 1.0
             self.lower[own], self.upper[own] = SHAPE_RANGES.get(term.parameter, (-np.inf, np.inf))
-        self.used: Bools = sum(abs(jacobian).sum(axis=0) for jacobian in self.jacobians) > 0
+        self.used = np.sum([abs(jacobian).sum(axis=0) for jacobian in self.jacobians], axis=0) > 0
 
     def derivatives(self, values: Floats, observed: bool) -> tuple[Floats, sparse.sparray]:
         """The gradient; and the observed information, or the safer outer product of scores."""
@@ -175,7 +175,7 @@ class _Surface:
 
         active = [i for i, jacobian in enumerate(self.jacobians) if jacobian.nnz]
         up, down = {i: moved(1, i) for i in active}, {i: moved(-1, i) for i in active}
-        scores = sum(
+        scores: Any = sum(
             self.jacobians[i] * ((up[i] - down[i]) / (2 * steps[i]))[:, None] for i in active
         )
         gradient = cells.count @ scores
@@ -203,7 +203,7 @@ class _Surface:
             ridge = np.abs(gradient) / (3 * self.units + np.abs(values)) + 1e-12 / self.units**2
             step = np.zeros(len(values))
             step[free] = _solver(information, free, ridge)(gradient[free])
-            gain = step @ gradient
+            gain = float(step @ gradient)
             if observed and abs(gain) < 1e-9 + 1e-15 * abs(loglik):
                 return values, free
             for halving in range(30):

@@ -175,7 +175,7 @@ class Run:
 
     def growth_to_converge(self) -> float:
         assert self.fit is not None
-        ess = np.nan_to_num(_least_ess(self.fit), nan=_AGREEMENT_ESS)
+        ess = np.nan_to_num(least_ess(self.fit), nan=_AGREEMENT_ESS)
         return max(2.0, _AGREEMENT_ESS / ess, LEAST_DRAWS / self.fit.diagnostics.draws)
 
     def affordable_draws(self, factor: float, seconds: float, held_bytes: int) -> int | None:
@@ -208,12 +208,12 @@ def _hopeless(fit: Fit, before: Fit | None) -> str | None:
         return None
     if fit.diagnostics.stuck.any() or too_divergent(fit.draws.divergences, chains * draws):
         return "more draws do not cure stuck chains or divergences"
-    if before is not None and growth >= 4 and _least_ess(fit) < 1.5 * _least_ess(before):
+    if before is not None and growth >= 4 and least_ess(fit) < 1.5 * least_ess(before):
         return f"{growth:.0f} times the draws hardly raised its ESS; use another backend"
     return None
 
 
-def _least_ess(fit: Fit) -> float:
+def least_ess(fit: Fit) -> float:
     return float(np.minimum(fit.diagnostics.ess_bulk, fit.diagnostics.ess_tail).min())
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ogive.arrays import Bools
 from ogive.comparisons.agreement import CENTRE, MARGINS, Differences
-from ogive.comparisons.runs import Run, _least_ess
+from ogive.comparisons.runs import Run, least_ess
 from ogive.errors import listing
 from ogive.results.fit import Fit
 from ogive.text import notebook_html
@@ -59,7 +59,7 @@ class Pair:
             return np.zeros(len(self.found.gap), bool)
         pair = self.a, self.b
         # A marginal difference that rests on a short run waits for a longer one, if one can be had.
-        ess = np.array([_least_ess(x.fit) if x.fit and x.can_grow else np.inf for x in pair])
+        ess = np.array([least_ess(x.fit) if x.fit and x.can_grow else np.inf for x in pair])
         return self.found.beyond_doubt(self.false_alarms, ess)
 
     @cached_property

@@ -35,7 +35,8 @@ def output_name(design: Design, term: Term) -> str:
 
 def outputs(design: Design) -> list[Output]:
     """Thresholds, unpooled terms and SDs first; then the group effects, which can be many."""
-    first, last = [], []
+    first: list[Output] = []
+    last: list[Output] = []
     thresholds = design.thresholds
     if thresholds.rule != "none":
         positions = np.cumsum(thresholds.estimated) - 1 + design.threshold_slice.start
@@ -138,6 +139,6 @@ def _is_plain(design: Design, term: Term) -> bool:
 def _apply(design: Design, user: Floats, term: Term, shift: Shift, coefficients: Floats) -> None:
     change = coefficients[..., shift.of] * (shift.weight / term.coding.spread)
     if shift.target != "thresholds":
-        np.add.at(user[..., design.slices[shift.target]], (..., shift.to), change)
+        np.add.at(user[..., design.slices[shift.target]], (..., shift.to), change)  # type: ignore[arg-type]
     elif term.parameter == "location":  # For the scale, sigma stays 1 at the centre.
         user[..., design.threshold_slice] -= change.sum(axis=-1, keepdims=True)

@@ -6,10 +6,11 @@ from typing import TypeVar
 
 from ogive.backends.base import cores
 
+Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 
-def in_threads(work: Callable[[slice], Result], parts: Iterable[slice]) -> Iterator[Result]:
+def in_threads(work: Callable[[Part], Result], parts: Iterable[Part]) -> Iterator[Result]:
     """`map`, in order, so that a sum over the results is the same on any number of cores."""
     pool = ThreadPoolExecutor(cores())
     try:

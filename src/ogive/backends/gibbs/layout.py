@@ -32,7 +32,7 @@ class Layout(NamedTuple):
     counts: Floats  # For each segment [category, record]; or Gaussian [n, mean, squares].
     offsets: Floats  # [predictor, record]
     terms: Ints
-    index: Ints  # [indexed term, record]: a position in the parameter vector.
+    places: Ints  # [indexed term, record]: a position in the parameter vector.
     x: Floats
     shared: Ints  # [segment, term]: the position that all its records use, if there is one.
     rows: Ints  # Each record's row of the Design.

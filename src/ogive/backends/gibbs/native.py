@@ -9,9 +9,9 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import extending, njit, types
 
+intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, which types miss.
 Pointer = Any  # To the elements of a contiguous array, from `at` or `row`.
 
 # The sweep allocates nothing, so reference counts would only cost time. NaN and infinity keep

@@ -143,7 +143,7 @@ def log_likelihood(layout: Layout, state: State, scope: Scope, trial: int, logli
 @inline
 def _term(layout: Layout, t: int, start: int) -> tuple[int, Pointer, Pointer, bool]:
     term = row(layout.terms, t, 0)
-    index, x = row(layout.index, term[columns.INDEX], start), row(layout.x, term[columns.X], start)
+    index, x = row(layout.places, term[columns.INDEX], start), row(layout.x, term[columns.X], start)
     return term[columns.PREDICTOR], index, x, term[columns.X] >= 0
 
 

@@ -15,7 +15,7 @@ from ogive.models.prior import Prior
 
 _FAMILIES = ("normal", "student_t", "precision_gamma", "dirichlet", "uniform")
 _NORMAL, _STUDENT, _GAMMA, _DIRICHLET = range(4)
-_FAMILY, _LOC, _SCALE, _DF, _SHAPE, _RATE, _LOWER, _UPPER, _OF_SIGMA, FOLDED = range(10)
+_FAMILY, _LOC, _SCALE, _DF, _SHAPE, _RATE, _LOWER, _UPPER, _OF_SIGMA, FOLDED, _REACH = range(11)
 # Priors.kind is a row of Priors.table, or one of these. The first estimated threshold of set s
 # has the kind LEADER - s, and stands for its whole set; the others are PASSIVE.
 NORMAL, PASSIVE, LEADER = -1, -2, -3
@@ -65,7 +65,19 @@ def tabulate(design: Design, padding: int) -> Priors:
 
 def _fields(p: Prior, folded: bool) -> list[float]:
     family = _FAMILIES.index(p.family)
-    return [family, p.loc, p.scale, p.df, p.shape, p.rate, *p.support, p.of_sigma, folded]
+    heavy = p.family == "student_t" and p.df <= 4 and p.lower == -math.inf
+    return [
+        family,
+        p.loc,
+        p.scale,
+        p.df,
+        p.shape,
+        p.rate,
+        *p.support,
+        p.of_sigma,
+        folded,
+        4 * p.scale * heavy,
+    ]
 
 
 def unconstrained(design: Design, priors: Priors, canonical: Floats) -> Floats:
@@ -78,6 +90,8 @@ def unconstrained(design: Design, priors: Priors, canonical: Floats) -> Floats:
         if (lower > -math.inf or upper < math.inf) and not prior[FOLDED]:
             u[own] = np.log(value[own] - lower) if lower > -math.inf else 0.0
             u[own] -= np.log(upper - value[own]) if upper < math.inf else 0.0
+        elif prior[_REACH]:
+            u[own] = prior[_REACH] * np.arcsinh((value[own] - prior[_LOC]) / prior[_REACH])
     for start, stop, anchor in priors.sets:
         gaps = np.log(np.diff(value[start:stop]))
         if anchor < 0:
@@ -120,6 +134,10 @@ def coordinate(prior: Pointer, u: float) -> tuple[float, float, float, float, fl
     elif upper < math.inf:
         rate = math.exp(-u)
         value, logp, slope, bend = upper - rate, -u, -1.0, 1.0
+    elif prior[_REACH]:  # Within reach the value is about u. Beyond, a heavy tail is drawn in.
+        t = u / prior[_REACH]
+        value, rate = prior[_LOC] + prior[_REACH] * math.sinh(t), math.cosh(t)
+        logp, slope, bend = math.log(rate), math.tanh(t) / prior[_REACH], 0.0
     else:
         value, rate, logp, slope, bend = u, 1.0, 0.0, 0.0, 0.0
     stated, stretch = value, rate

@@ -19,7 +19,7 @@ _WEIGHTS = 4 * _weights / (_points + 1) / math.pi
 def _cdf(
     x: float, alpha: float, beta: float, tan: float, nearest: float, u_alpha: Pointer
 ) -> tuple[float, float, float, float]:
-    """F, dF/dx, dF/dalpha, dF/dbeta. The ray is held still, as the integral does not depend on it."""
+    """F, dF/dx, dF/dalpha, dF/dbeta. The integral does not depend on the ray: hold it still."""
     q, v = beta * tan, x + 1.5 * beta
     h = 1.1 / alpha * v / math.sqrt(v * v + 25)
     sin_h, cos_h = sin_cos(h)

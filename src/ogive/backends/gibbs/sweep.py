@@ -1,4 +1,4 @@
-"""The compiled entry points. Their argument types never vary, so they compile once for all models."""
+"""The compiled entry points. Their argument types never vary, so they compile only once."""
 
 import numpy as np
 

@@ -59,7 +59,7 @@ class Target:
         layout, records = self.layout, len(self.layout.rows)
         parts: list[list[tuple[Floats, Ints]]] = [[] for _ in range(layout.predictors)]
         for term, (p, index, x) in zip(self.design.terms, layout.terms, strict=True):
-            where = layout.index[index] if index >= 0 else self.design.slices[term.name].start
+            where = layout.places[index] if index >= 0 else self.design.slices[term.name].start
             parts[p].append(
                 (layout.x[x] if x >= 0 else np.ones(records), where + np.zeros(records, int))
             )

@@ -50,7 +50,7 @@ def _start(chains: Chains) -> None:
 
 def _rejection(chains: Chains, sweeps: int) -> Iterator[tuple[int, Tuning, Ints, Floats]]:
     """For each move, its blocks' rejection rate since `pack`, over the rate to aim for."""
-    total = sum(work.rejection for work in chains.works) / (sweeps * len(chains.works))
+    total = np.mean([work.rejection for work in chains.works], axis=0) / sweeps
     for m, (tuning, chosen) in enumerate(chains.parts):
         # Rejections that come from few parameters come from their tails, where a block sticks.
         aim = min(
