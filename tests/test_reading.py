@@ -101,6 +101,7 @@ def test_names_in_a_short_file(read, name, encoding):
         ("g;x\na;7\nb;1.234\n", r"'x' has '1.234' on line 3.*decimal=", {"decimal": ","}, 1234),
         ("g;x\na;7\nb;1,234\n", r"'1,234' on line 3.*--decimal", {"decimal": ","}, 1.234),
         ("g,x\na,7\nb,1.200\n", r"'1.200' on line 3", {"decimal": "."}, 1.2),
+        ('g,x\n"1,2",1.234\n', r"'1.234' on line 2", {"decimal": "."}, 1.234),
         ("g,x\na,1\nb,2\nTotal,9\n", r"line 4 says 'Total'.*totals=", {"totals": "keep"}, 9),
         ("g,x\na,1\nSubtotal,1\nb,2\n", r"line 3 says 'Subtotal'", {"totals": "drop"}, 2),
         ("a,b\ng,x\n1,2,3\nh,x\n4,5\n", r"line 3 .* 3 fields.*`header`", {"header": 4}, 5),

@@ -45,7 +45,8 @@ class Inputs:
 
 def read_inputs(options: Namespace, both_named: bool = False) -> Inputs:
     """`both_named`: --response alone stands for both named models."""
-    files, formulas, tables = list(options.model), list(options.formula), []
+    tables: list[str] = []
+    files, formulas = list(options.model), list(options.formula)
     for word in options.inputs:
         is_formula = "~" in word[1:] and not _exists(word)
         (files if word.lower().endswith(".toml") else formulas if is_formula else tables).append(

@@ -182,7 +182,7 @@ def _inferred(columns: list[pd.Series], seen: dict[str, str]) -> list[object]:
             f"{values[at + 1]:g}); list it in `missing`, or give the whole scale in `levels`",
         )
     unseen = [(a + b) / 2 for (a, b), n in zip(pairwise(values), steps, strict=True) if n == 2]
-    return sorted(values + unseen)
+    return [*sorted(values + unseen)]
 
 
 def _ask_for_order(name: str, labels: list[str]) -> str:

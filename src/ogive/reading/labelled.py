@@ -28,6 +28,7 @@ def read_labelled(path: Path, encoding: str | None) -> pd.DataFrame:
     import pyreadstat
 
     stata = path.suffix.lower() == ".dta"
+    meta: Any
     try:
         if stata:
             table, meta = pyreadstat.read_dta(path, encoding=encoding)

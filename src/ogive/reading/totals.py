@@ -33,8 +33,8 @@ def total_rows(table: pd.DataFrame, place: Callable[[int], str], drop: bool) -> 
     for column in labels:
         seen = pd.Series(column.dropna().unique())
         if len(seen) and len(words := seen[seen.str.fullmatch(_SUBTOTAL)]):
-            for row in np.flatnonzero(column.isin(words)):
-                doubt(int(row), column.iloc[row])
+            for row in np.flatnonzero(column.isin(words)).tolist():
+                doubt(row, column.iloc[row])
     for row in dict.fromkeys([*range(max(2, len(table) - _LAST_ROWS), len(table)), 0]):
         if row in found or len(table) < 3:
             continue
@@ -87,6 +87,6 @@ def _agreements(
             rounding = 0.006 if own % 1 else 1e-9
             numbers += 1
             # A sum of zeros, or of a single number, is a coincidence.
-            sums += abs(total - own) < rounding and np.count_nonzero(values[counted]) > 1
-            means += abs(total / max(1, np.count_nonzero(counted)) - own) < 10 * rounding
+            sums += bool(abs(total - own) < rounding and np.count_nonzero(values[counted]) > 1)
+            means += abs(total / max(1, counted.sum()) - own) < 10 * rounding
     return sums, means, numbers

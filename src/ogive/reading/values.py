@@ -116,7 +116,10 @@ def _measurements(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
 def decimal_marks(
     columns: list[Column], given: str | None, likely: str | None, place: Callable[[int], str]
 ) -> list[str]:
-    """Each column's mark: by its own numbers, else by the other columns', else by the format."""
+    """Each column's mark: by its own numbers, else by the other columns', else by the format.
+
+    Where the other columns and the format disagree, neither decides: "1,2" may be two ticked boxes.
+    """
     if given:
         return [given] * len(columns)
     evidence = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
@@ -125,9 +128,9 @@ def decimal_marks(
         choices = column.marks
         if not choices:  # It mixes 1.5 and 1,5. The rarer ones stay text, and are named if used.
             choices = {max(_OTHER, key=lambda mark: column.reads[mark].sum())}
-        elif column.doubt >= 0 and len(evidence) == 1:
+        elif column.doubt >= 0 and len(evidence) == 1 and likely in (None, *evidence):
             choices = evidence
-        elif column.doubt >= 0 and likely and not column.has_point_thousands:
+        elif column.doubt >= 0 and likely and not (evidence or column.has_point_thousands):
             choices = {likely}
         elif column.doubt >= 0:
             value = column.texts[column.codes[column.doubt]].as_py()

@@ -95,8 +95,9 @@ def predictive_check(
         for rows in chunks(design.rows, len(counts) * len(categories)):
             p = shares(draws[part], np.arange(rows.start, rows.stop))
             p /= p.sum(axis=-1, keepdims=True)
-            np.add.at(means, (slice(None), level[rows]), p * totals[rows, None])
-            np.add.at(counts, (slice(None), level[rows]), own.multinomial(totals[rows], p))
+            where: Any = slice(None), level[rows]
+            np.add.at(means, where, p * totals[rows, None])
+            np.add.at(counts, where, own.multinomial(totals[rows], p))
         return means.sum(axis=0), _distance(observed, means), _distance(counts, means)
 
     expected, distance, farther = np.zeros_like(observed), np.zeros(len(index)), 0
