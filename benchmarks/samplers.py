@@ -115,13 +115,15 @@ def report(name, size, table):
     peers = speeds.drop("gibbs", errors="ignore")
     if "gibbs" in speeds and len(peers):
         print(
-            f"gibbs is {speeds['gibbs'] / peers.max():.1f} times the fastest converged NUTS, {peers.idxmax()}"
+            f"gibbs is {speeds['gibbs'] / peers.max():.1f} times "
+            f"the fastest converged NUTS, {peers.idxmax()}"
         )
     for language in OURS[1:]:
         by_hand = peers[peers.index.str.startswith(f"{language}/")]
         if language in peers and len(by_hand):
             print(
-                f"our {language} is {peers[language] / by_hand.max():.2f} times the best hand-written one"
+                f"our {language} is {peers[language] / by_hand.max():.2f} times "
+                "the best hand-written one"
             )
     sys.stdout.flush()
 

@@ -75,8 +75,9 @@ def mle(model: Model, data: Any) -> Mle:
         )
     ).any():
         raise DataError(
-            f"The likelihood has no maximum, because of separation in {listing(names[free[lost]], 6)}: "
-            "the estimates run off to infinity; use ogive.fit, whose prior keeps them finite."
+            f"The likelihood has no maximum, because of separation in "
+            f"{listing(names[free[lost]], 6)}: the estimates run off to infinity; "
+            "use ogive.fit, whose prior keeps them finite."
         )
     rates = _user_rates(design, values, surface.units)[:, free]
     for part in chunks(design.size, design.size, 2_000_000):
@@ -191,7 +192,7 @@ class _Surface:
         return gradient, information
 
     def maximum(self) -> tuple[Floats, Floats]:
-        """Damped Newton steps. Also returns the parameters that are neither unused nor on a bound."""
+        """Damped Newton steps. Also returns the parameters that are used and off their bounds."""
         values, observed = hints.start(self.design), False
         loglik = reference.log_likelihood(self.design, values)
         for _ in range(500):

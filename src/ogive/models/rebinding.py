@@ -62,7 +62,7 @@ def rebind(
 def with_new_effects(
     design: Design, moved: Design, values: Floats, rng: np.random.Generator
 ) -> Floats:
-    """Draws [draw, parameter] for a rebound design: each unseen group gets one new effect a draw."""
+    """Draws [draw, parameter] for a rebound design: an unseen group gets one new effect a draw."""
     if moved.size == design.size:
         return values
     parts = []

@@ -23,9 +23,9 @@ _MOST_THIN = 50
 
 def warm_up(chains: Chains, least: int) -> None:
     """Tune, and run at least `least` sweeps besides."""
-    _start(chains)
+    informed = _start(chains)
     pooled = any(term.coding.grouped for term in chains.target.design.terms)
-    if pooled or not _tuned_at_once(chains):
+    if pooled or not informed or not _tuned_at_once(chains):
         draws = _climb(chains)
         _add_sd_moves(chains)
         for batches in 4, 4:
@@ -38,7 +38,8 @@ def warm_up(chains: Chains, least: int) -> None:
         chains.explore(min(50, least - done))
 
 
-def _start(chains: Chains) -> None:
+def _start(chains: Chains) -> bool:
+    """Scatter the chains about the mode. Returns whether the data pin down every parameter."""
     target = chains.target
     mode, information = target.mode()
     for tuning in chains.tunings:
@@ -46,6 +47,11 @@ def _start(chains: Chains) -> None:
     chains.states = [target.state(mode.vectors[U]) for _ in chains.streams]
     chains.pack()
     chains.explore(2, SCATTER)
+    precision, design = information.diagonal().copy(), target.design
+    for term in design.terms:
+        if term.parameter == "location":
+            precision[design.slices[term.name]] *= design.unit**2
+    return bool(precision[target.positions].min() > 4)
 
 
 def _rejection(chains: Chains, sweeps: int) -> Iterator[tuple[int, Tuning, Ints, Floats]]:
@@ -66,10 +72,10 @@ def _tuned_at_once(chains: Chains) -> bool:
     for attempt in range(2):
         for work in chains.works:
             work.rejection[:] = 0
-        chains.explore(sweeps)
+        slow = _slowness(chains.explore(sweeps)[0], 1).max() > 0.4
         found = [(tuning, excess) for _, tuning, _, excess in _rejection(chains, sweeps)]
         if all(excess.max() < (1.3 if attempt or len(excess) == 1 else 0.8) for _, excess in found):
-            return True
+            return not slow
         if attempt or any(excess.max() > 6 for _, excess in found):
             break
         for tuning, excess in found:
@@ -225,14 +231,14 @@ def _choose_effort(chains: Chains) -> None:
         chains.thin, sweeps = thin, _sweeps(chains, 50 if chains.cost * thin > 2e4 else 200)
 
 
-def _slowness(draws: Floats) -> Floats:
+def _slowness(draws: Floats, lags: int = 2) -> Floats:
     """For each parameter, the thinning that would leave an ESS of about a third of the draws."""
     variance = draws.var(axis=(0, 1)) + 1e-300
     # The largest of many estimates is partly noise.
     noise = math.sqrt(math.log(draws.shape[2]) / (draws.shape[0] * draws.shape[1]))
     needs = []
-    for lag, allowed in (1, 0.5), (5, 0.15):
+    for lag, allowed in [(1, 0.5), (5, 0.15)][:lags]:
         rho = 1 - np.mean((draws[:, lag:] - draws[:, :-lag]) ** 2, axis=(0, 1)) / (2 * variance)
         rho = np.clip(rho - noise * (1 - rho * rho) * (1 if lag == 1 else 2), 1e-9, 1 - 1e-9)
         needs.append(math.log(allowed) / np.log(rho))
-    return np.maximum(*needs)
+    return np.max(needs, axis=0)
