@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from ogive.errors import DataError, listing, suggestion
 from ogive.reading.grid import Grid, from_rows
@@ -15,7 +15,7 @@ def read_workbook(
 ) -> Grid:
     try:
         with CalamineWorkbook.from_path(path) as book:
-            cells = book.get_sheet_by_name(_chosen(book, sheet)).to_python(skip_empty_area=False)
+            cells = _sheet(book, _chosen(book, sheet)).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise DataError(f"It is not a whole workbook ({error}); save it again.") from None
     rows = [
@@ -26,10 +26,14 @@ def read_workbook(
     return from_rows(header, rows[header.end :], "row")
 
 
+def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _chosen(book: CalamineWorkbook, sheet: str | int | None) -> str:
     names = [own.name for own in book.sheets_metadata if own.typ == SheetTypeEnum.WorkSheet]
     if sheet is None:
-        used = [name for name in names if book.get_sheet_by_name(name).start is not None]
+        used = [name for name in names if _sheet(book, name).start is not None]
         if len(used) > 1:
             raise DataError(
                 f"It has the sheets {listing(used)}; name one, as in sheet={used[0]!r} (--sheet)."
