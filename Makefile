@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark studies
 
 demo: $(VENV)/installed
 	$(BIN)/ogive demo
@@ -21,6 +21,12 @@ lint: $(VENV)/installed
 benchmark: $(VENV)/installed
 	$(BIN)/ogive install-stan
 	$(BIN)/python benchmarks/samplers.py $(ARGS)
+
+studies: $(VENV)/installed
+	$(BIN)/ogive install-stan
+	$(BIN)/python studies/verdict.py
+	$(BIN)/python studies/calibration.py
+	$(BIN)/python studies/loo_memory.py
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

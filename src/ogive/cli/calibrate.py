@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ogive.cli import DISAGREE, FINE, UNDECIDED
 from ogive.cli.inputs import read_inputs
-from ogive.cli.output import Output
+from ogive.cli.output import Output, check_out
 from ogive.comparisons.calibration import calibrate
 from ogive.errors import OgiveError
 from ogive.files import replacing
@@ -19,6 +19,7 @@ def run(options: Namespace) -> int:
     plot = Path(options.out, "calibration.png") if options.out else None
     if plot and plot.exists() and any(map(plot.samefile, inputs.paths)):
         raise OgiveError(f"{str(plot)!r} is an input; choose another --out.")
+    check_out(options, inputs.paths, ["quantities", "runs", "ranks"], [])
     with cluster(options.scheduler) as executor:
         result = calibrate(
             inputs.model,

@@ -72,7 +72,7 @@ def _tuned_at_once(chains: Chains) -> bool:
     for attempt in range(2):
         for work in chains.works:
             work.rejection[:] = 0
-        slow = _slowness(chains.explore(sweeps)[0], 1).max() > 0.4
+        slow = _slowness(chains.explore(sweeps)[0], 1)[chains.target.positions].max() > 0.4
         found = [(tuning, excess) for _, tuning, _, excess in _rejection(chains, sweeps)]
         if all(excess.max() < (1.3 if attempt or len(excess) == 1 else 0.8) for _, excess in found):
             return not slow
