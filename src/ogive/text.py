@@ -50,7 +50,9 @@ def _formatted(values: pd.Series) -> pd.Series:
         return values.map(printable)
     size = values.abs()
     form = ",.3f" if size.max() < 1000 else ",.1f"
-    if (values.dropna() % 1 == 0).all() or str(values.name).startswith("ess"):
+    if ((values.dropna() % 1 == 0).all() and not str(values.name).startswith("p")) or str(
+        values.name
+    ).startswith("ess"):
         form = ",.0f"
     elif str(values.name) in ("mean", "sd", "estimate", "se") and 0 < size.min() < 0.01:
         form = "#.4g"

@@ -34,7 +34,7 @@ def run(options: Namespace) -> int:
             store=options.store,
             **sampling(options),
         )
-    notes = [*next(iter(grid.fits.values())).notes, *inputs.table.attrs.get("notes", ())]
+    notes = next(iter(grid.fits.values())).notes
     facts = {"method": grid.method, "seed": grid.seed, "problems": grid.problems, "notes": notes}
     output = Output([str(grid), "\n".join(map(printable, notes))], facts)
     output.add(name, grid.table)

@@ -1,7 +1,6 @@
 """`ogive fit`."""
 
 from argparse import Namespace
-from dataclasses import replace
 
 from ogive.backends import check_backend
 from ogive.cli import FINE, UNDECIDED
@@ -23,8 +22,6 @@ def run(options: Namespace) -> int:
         return _maximum_likelihood(options, inputs)
     # Everything that can be refused is checked before the sampling.
     design = lower(inputs.model, inputs.table)
-    notes = (*design.source.notes, *inputs.table.attrs.get("notes", ()))
-    design = replace(design, source=replace(design.source, notes=notes))
     shared = {"decimal": options.decimal, "encoding": options.encoding}
     new_rows = options.predict and read_new_rows(design, options.predict, **shared)
     factor = options.groups or options.group
@@ -74,7 +71,7 @@ def _maximum_likelihood(options: Namespace, inputs: Inputs) -> int:
     refuse_without_posterior(options)
     check_out(options, inputs.paths, [], [])
     found = mle(inputs.model, inputs.table)
-    notes = [*description.data_notes(found.design), *inputs.table.attrs.get("notes", ())]
+    notes = description.data_notes(found.design)
     output = Output(
         [repr(found)], {"loglik": found.loglik, "aic": float(found.aic), "notes": notes}
     )

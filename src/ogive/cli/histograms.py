@@ -15,7 +15,6 @@ def run(options: Namespace) -> int:
     keywords = {k: getattr(options, k) for k in ("weights", "levels", "missing", "baseline")}
     table = read(options.table, **reading(options))
     study = study_histograms(table, options.response, options.group, **keywords)
-    study.notes.extend(table.attrs.get("notes", ()))
     baselines = {name: asdict(line) for name, line in study.baselines.items()}
     facts = {"notes": study.notes, "empty": study.empty, "baselines": baselines}
     output = Output([study.text(options.departures)], facts)

@@ -1,7 +1,6 @@
 """From the command line's words to a table, models and settings."""
 
 import re
-import sys
 from argparse import Namespace
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -60,9 +59,6 @@ def read_inputs(options: Namespace, both_named: bool = False) -> Inputs:
     models = {name: Model.from_toml(path) for name, path in zip(names, files, strict=True)}
     models |= {formula: Model(formula) for formula in formulas}
     table = read(tables[0], **reading(options))
-    if options.command != "fit" or options.mle:  # A fit's own notes include these.
-        for note in table.attrs.get("notes", ()):
-            print(note, file=sys.stderr)
     if options.items:
         if options.response:
             raise ModelError("--items and --response both name the response; give one of them.")

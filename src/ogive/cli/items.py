@@ -26,9 +26,9 @@ def run(options: Namespace) -> int:
     settings = checked_settings(warmup=None, **sampling(options))
     check_out(options, inputs.paths, ["items", "persons"], [""])
     fit = fit_design(inputs.model, design, options.backend, settings)
-    notes = [*fit.notes, *inputs.table.attrs.get("notes", ())]
-    output = Output(["\n".join(map(printable, [fit.status, *notes]))], facts(fit), fits={"": fit})
-    output.data["notes"] = notes
+    output = Output(
+        ["\n".join(map(printable, [fit.status, *fit.notes]))], facts(fit), fits={"": fit}
+    )
     items, persons = fit.items(), fit.persons()
     output.add("items", items, "Items:", items.filter(regex=_SHOWN))
     output.add("persons", persons, "Persons, highest first:", persons.sort_values("rank"))

@@ -24,7 +24,6 @@ def run(options: Namespace) -> int:
         **sampling(options),
     )
     notes = [note for fit in list(result.fits.values())[:1] for note in fit.notes]
-    notes += inputs.table.attrs.get("notes", ())
     output = Output(
         [str(result), "\n".join(map(printable, notes))], result.to_dict() | {"notes": notes}
     )

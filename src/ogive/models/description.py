@@ -22,7 +22,7 @@ def data_notes(design: Design) -> list[str]:
         notes.append(f"Categories, lowest first: {listing(design.levels.labels, 25)}.")
     for name, lost in design.source.dropped.items():
         wide = name == "items"
-        what = "empty answers" if wide else f"rows with an empty or missing {name!r}"
+        what = "empty or missing answers" if wide else f"rows with an empty or missing {name!r}"
         notes.append(f"Dropped {lost:,} {what}.")
     return notes + ["No rows were dropped."] * (not design.source.dropped) + [*design.source.notes]
 

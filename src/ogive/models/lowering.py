@@ -61,7 +61,9 @@ def lower(model: Model, data: Any) -> Design:
     terms, latent = _terms(model, rows, _latent_scale(model, answers.levels, y, count))
     thresholds, y = _thresholds(model, answers.levels, rows, row, y, latent, bool(partial))
     cells, cell = collapse(row, y, count)
-    notes = _notes(model, entries, rows)
+    # ogive.read says which lines it left out. Anyone else's `attrs` may hold anything.
+    read = table.attrs.get("notes")
+    notes = (*map(str, read if isinstance(read, list) else ()), *_notes(model, entries, rows))
     design = Design(
         link="gaussian" if model.family == "gaussian" else model.link,
         terms=tuple(term for term in terms if term.prior.family != "constant"),

@@ -20,7 +20,7 @@ def heteroscedastic_probit(
         pooled: Shrink groups toward each other, for catalogues where most have few ratings.
         **options: Other keywords of `Model`, such as `priors`, `levels` and `weights`.
     """
-    effects = _by_group(group, pooled)
+    effects = _by_group(_group(response, group), pooled)
     defaults: dict[str, Any] = {"scale": effects, "link": "probit", "thresholds": "pinned"}
     return Model(f"{_response(response)} ~ {effects}", **(defaults | options))
 
@@ -37,7 +37,7 @@ def proportional_odds(
 
     With two categories there is nothing to pin, so sigma is 1 and the threshold is free.
     """
-    formula = f"{_response(response)} ~ {_by_group(group, pooled)}"
+    formula = f"{_response(response)} ~ {_by_group(_group(response, group), pooled)}"
     defaults: dict[str, Any] = {"link": link, "thresholds": "pinned"}
     return Model(formula, **(defaults | options))
 
@@ -122,6 +122,11 @@ def for_two_categories(model: Model) -> Model:
             "proportional_odds, or thresholds='free' with no scale formula."
         )
     return replace(model, formula=f"{left} ~ {right.removeprefix('0 + ')}", thresholds="free")
+
+
+def _group(response: str, group: str | None) -> str | None:
+    """A block of questions is grouped by question, unless the user says otherwise."""
+    return "item" if group is None and _response(response).lstrip().startswith("items(") else group
 
 
 def _by_group(group: str | None, pooled: bool) -> str:
