@@ -18,6 +18,7 @@ from ogive.cli import main
 from ogive.models.outputs import parameter_names
 from ogive.models.reference import log_density
 from ogive.research.items import totals
+from ogive.results.groups import cell_scores
 
 NAMES = list("abcde")
 SHARPNESS = np.array([0.8, 1.2, 1.6, 2.0, 2.5])
@@ -183,3 +184,9 @@ def test_the_example_says_that_it_is_simulated(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert printed.startswith("These votes are simulated.")
     assert [float(r) > 0.6 for r in re.findall(r"true standing: (\S+)", printed)] == [True, True]
+
+
+def test_an_item_that_skips_a_category_keeps_its_scores():
+    votes = pd.DataFrame({"a": [0, 0, 1, 1, 1, 0], "b": [0, 0.3, 0.5, 1, 1, 0.3]})
+    design = ogive.lower(ogive.item_response(["a", "b"]), votes)
+    assert cell_scores(design) @ design.cells.count == pytest.approx(votes.sum().sum())

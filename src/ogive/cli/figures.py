@@ -15,7 +15,7 @@ def write_figures(
     """Draw each figure into `folder` as a PNG file. Without a folder, nothing is drawn."""
     if folder:
         for name, draw in figures.items():
-            Folder(folder, inputs)._put(f"{name}.png", partial(_write, draw))
+            Folder(folder, inputs).put(f"{name}.png", partial(_write, draw))
 
 
 def _write(draw: Callable[[], Any], path: Path) -> None:

@@ -11,7 +11,7 @@ from ogive.arrays import Floats
 from ogive.errors import DataError, listing
 from ogive.models import table as tables
 from ogive.models.design import Design
-from ogive.models.response import _metric, response_columns
+from ogive.models.response import metric_answers, response_columns
 from ogive.models.spec import Model
 
 _FALSE_ALARMS = 0.001  # For a whole table of unrelated items.
@@ -21,7 +21,7 @@ _CLEARLY = -0.1  # A weaker correlation marks a poor item, however many persons 
 def votes(model: Model, table: pd.DataFrame) -> Floats:
     """The response as numbers [row, response column], NaN where missing."""
     names = response_columns(model, table)
-    return np.column_stack([_metric(model, tables.column(table, name)) for name in names])
+    return np.column_stack([metric_answers(model, tables.column(table, name)) for name in names])
 
 
 def partial_votes(model: Model, table: pd.DataFrame) -> list[float]:

@@ -50,7 +50,10 @@ def read_answers(model: Model, table: pd.DataFrame) -> Answers:
     if model.response.form == "counts":
         return _count_columns(model, names, columns)
     if model.family == "gaussian":
-        y, levels = np.column_stack([_metric(model, column) for column in columns]), Factor(())
+        y, levels = (
+            np.column_stack([metric_answers(model, column) for column in columns]),
+            Factor(()),
+        )
     else:
         y, levels = _ordinal(model, columns)
     return Answers(names, y, np.broadcast_to(1.0, y.shape), levels)
@@ -99,7 +102,7 @@ def _count_columns(model: Model, names: list[str], columns: list[pd.Series]) -> 
     return Answers(names, np.broadcast_to(np.arange(len(names)), count.shape), count, levels)
 
 
-def _metric(model: Model, column: pd.Series) -> Floats:
+def metric_answers(model: Model, column: pd.Series) -> Floats:
     if model.missing:
         codes, seen = tables.factor(column)
         missing = {_key(value) for value in model.missing}

@@ -83,7 +83,7 @@ class Folder:
 
         def put(name: str, what: str, write: Callable[[Path], None]) -> None:
             try:
-                self._put(name, write)
+                self.put(name, write)
                 written[name] = what
             except OgiveError as error:  # The other files can still be written.
                 errors.append(error)
@@ -122,7 +122,7 @@ class Folder:
             raise errors[0]
         return self.path / PAGE
 
-    def _put(self, name: str, write: Callable[[Path], None]) -> None:
+    def put(self, name: str, write: Callable[[Path], None]) -> None:
         self._check_free(name)
         earlier = self.record.get(name)
         self._note(name, None)

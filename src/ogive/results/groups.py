@@ -111,8 +111,7 @@ def cell_scores(design: Design) -> Floats:
 def keyed_levels(design: Design) -> Ints:
     """`Thresholds.levels`, with each reversed item scored so that a higher mu counts for more."""
     order = design.thresholds.levels
-    lowest = np.where(order >= 0, order, order.shape[1]).min(axis=1, initial=order.shape[1])
-    return np.where(order >= 0, lowest[:, None] + np.arange(order.shape[1]), -1)
+    return np.where(order >= 0, np.sort(np.where(order >= 0, order, len(design.levels))), -1)
 
 
 def _levels(term: Term) -> Floats:
