@@ -26,7 +26,7 @@ from ogive.models.named import for_two_categories
 from ogive.models.prior import Prior
 from ogive.models.response import Answers, positions, read_answers
 from ogive.models.spec import Model
-from ogive.models.terms import Rows, code_factors, standardise
+from ogive.models.terms import Rows, code_factors, standardise, without_unused_levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,11 @@ def lower(model: Model, data: Any) -> Design:
     rows = Rows(columns, entries.factors, np.bincount(row, count, len(first)))
 
     y = entries.y[used] if model.family == "gaussian" else entries.y[used].astype(np.int64)
-    terms, latent = _terms(model, rows, _latent_scale(model, answers.levels, y, count))
+    scale = _latent_scale(model, answers.levels, y, count)
+    terms, latent = _terms(model, rows, scale)
+    if (trimmed := without_unused_levels(rows, terms)) is not rows:
+        rows = trimmed
+        terms, latent = _terms(model, rows, scale)
     thresholds, y = _thresholds(model, answers.levels, rows, row, y, latent, bool(partial))
     cells, cell = collapse(row, y, count)
     # ogive.read says which lines it left out. Anyone else's `attrs` may hold anything.
@@ -72,8 +76,8 @@ def lower(model: Model, data: Any) -> Design:
         cells=cells,
         unit=latent.unit,
         levels=answers.levels,
-        factors=entries.factors,
-        columns=columns,
+        factors=rows.factors,
+        columns=dict(rows.columns),
         source=Source(entries.position[used], cell, count, entries.dropped, notes),
     )
     if design.size == 0:

@@ -56,6 +56,21 @@ def code_factors(
     return terms
 
 
+def without_unused_levels(rows: Rows, terms: Sequence[Term]) -> Rows:
+    """Drop the levels that have no row and no coefficient: they would pass for the baseline."""
+    names = {name for term in terms for name, _ in term.coding.only}
+    for coding in (term.coding for term in terms):
+        for name, codes in zip(coding.factors, coding.combinations.T, strict=True):
+            if not coding.grouped and not np.bincount(codes, None, len(rows.factors[name])).all():
+                names.add(name)
+    for name in names:
+        used, codes = np.unique(rows.columns[name], return_inverse=True)
+        if len(used) < len(factor := rows.factors[name]):
+            factor = replace(factor, labels=tuple(factor.labels[at] for at in used))
+            rows = Rows({**rows.columns, name: codes}, rows.factors | {name: factor}, rows.weight)
+    return rows
+
+
 def _name(parameter: str, text: str) -> str:
     if parameter == "location" and text not in _RESERVED:
         name = text or "Intercept"

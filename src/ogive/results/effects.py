@@ -54,8 +54,12 @@ def effects_table(design: Design, values: Floats, interval: float, seed: int) ->
 def _changes(design: Design, name: str) -> tuple[list[str], Floats | float, float]:
     """The changes in words; the values to set, or a step from each row's own; and the divisor."""
     if name in design.factors:
-        base, *others = design.factors[name].labels
-        return [f"{other} vs {base}" for other in others], np.arange(len(others) + 1), 1.0
+        labels, base = (
+            design.factors[name].labels,
+            design.columns[name][design.row_counts > 0].min(),
+        )
+        others = np.delete(np.arange(len(labels)), base)
+        return [f"{labels[at]} vs {labels[base]}" for at in others], np.append(base, others), 1.0
     seen = np.unique(design.columns[name])
     if len(seen) == 2:
         return [f"{label(seen[1])} vs {label(seen[0])}"], seen, 1.0
