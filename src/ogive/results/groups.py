@@ -2,9 +2,11 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.errors import ModelError, listing, suggestion
+from ogive.models.coding import distinct
 from ogive.models.design import Design, Term
 from ogive.models.matrices import term_matrix
 from ogive.models.outputs import SYMBOLS
@@ -36,23 +38,18 @@ def level_draws(
     every = np.arange(len(design.factors[factor]))[levels]
     total = np.zeros((len(values), len(every)))
     weight = design.row_counts / design.row_counts.sum()
-    for term in design.terms + design.constants:
-        if term.parameter != parameter:
-            continue
+    terms = [term for term in design.terms + design.constants if term.parameter == parameter]
+    # In (1 | school / pupil), a pupil's only effect is that of school:pupil.
+    has_own_term = any(term.coding.factors == (factor,) for term in terms)
+    for term in terms:
         own = design.coefficients(values, term)
         mean_x = 1.0 if term.x is None else term.x @ weight
         if term.coding.factors == (factor,):
             slot = term.coding.lookup({factor: every})
             slot = np.where(slot < 0, term.size, np.minimum(slot, term.size))
             total += own[:, np.minimum(slot, term.size - 1)] * ((slot < term.size) * mean_x)
-        elif factor in term.coding.factors and not term.coding.grouped:
-            members = term_matrix(
-                len(design.factors[factor]), design.columns[factor], weight, design.rows
-            )
-            shares = (members.T @ term_matrix(term.size, term.index, None, design.rows)).tocsr()[
-                every
-            ]
-            total += (shares @ own.T).T * (mean_x / np.maximum(members.sum(axis=0)[every], 1e-300))
+        elif factor in term.coding.factors and not (term.coding.grouped and has_own_term):
+            total += (_shares(design, term, factor)[every] @ own.T).T * mean_x
         elif not term.coding.grouped:
             total += (own @ (weight @ term_matrix(term.size, term.index, term.x, design.rows)))[
                 :, None
@@ -61,6 +58,18 @@ def level_draws(
             if shift.target == "thresholds" and parameter == "location":
                 total -= (own[:, shift.of] @ shift.weight / term.coding.spread)[:, None]
     return np.exp(total) if parameter == "scale" else total
+
+
+def _shares(design: Design, term: Term, factor: str) -> sparse.csr_array:
+    """[level, coefficient] of an interaction, with its other factors at their overall shares."""
+    coding, at = term.coding, term.coding.factors.index(factor)
+    level = coding.combinations[:, at]
+    others, _ = distinct(list(np.delete(coding.combinations, at, axis=1).T))
+    weight = np.bincount(others[coding.lookup(design.columns)], design.row_counts, others.max() + 1)
+    share = weight[others] / np.maximum(np.bincount(level, weight[others])[level], 1e-300)
+    own = np.arange(term.size)
+    shape = len(design.factors[factor]), term.size
+    return sparse.csr_array((share[own], (level[own], own)), shape)
 
 
 def groups_table(
