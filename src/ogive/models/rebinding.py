@@ -22,13 +22,7 @@ def read_rows(
         if name in design.factors:
             codes, found = tables.factor(given)
             known = design.factors[name]
-            labels = found.labels
-            if known.numeric:  # A column read as text may spell 12 as "12.0".
-                numbers = map(tables.as_number, labels)
-                labels = tuple(
-                    text if np.isnan(number) else tables.label(number)
-                    for text, number in zip(labels, numbers, strict=True)
-                )
+            labels = _as_fitted(found.labels, known)
             factors[name] = Factor(tuple(dict.fromkeys(known.labels + labels)))
             recode = pd.Index(factors[name].labels).get_indexer(pd.Index(labels))
             columns[name] = np.append(recode, -1)[codes]
@@ -37,6 +31,21 @@ def read_rows(
             columns[name] = tables.numbers(given)
             complete &= ~np.isnan(columns[name])
     return {name: values[complete] for name, values in columns.items()}, factors, complete
+
+
+def _as_fitted(labels: tuple[str, ...], known: Factor) -> tuple[str, ...]:
+    """New rows may spell 12 as "12.0", and True as 1. Neither is an unseen level."""
+    fitted = set(known.labels)
+    truths = fitted <= {"False", "True"}
+
+    def respelt(text: str) -> str:
+        number = {"false": 0.0, "true": 1.0}.get(text.lower(), tables.as_number(text))
+        if truths and number in (0, 1):
+            return str(bool(number))
+        # A long id is already exact, and would be rounded as a float.
+        return tables.label(number) if known.numeric and abs(number) < 2**53 else text
+
+    return tuple(text if text in fitted else respelt(text) for text in labels)
 
 
 def rebind(
