@@ -26,11 +26,16 @@ def as_table(data: Any) -> pd.DataFrame:
     if hasattr(data, "to_pandas"):
         data = data.to_pandas()
     elif isinstance(data, dict):
-        data = pd.DataFrame(data)
+        try:
+            data = pd.DataFrame(data)
+        except ValueError:
+            raise DataError("Give each column of the data as a list, all of one length.") from None
     if not isinstance(data, pd.DataFrame):
         raise DataError(
             f"The data must be a DataFrame, not {type(data).__name__}; ogive.read(path) gives one."
         )
+    if data.columns.nlevels > 1:
+        raise DataError("The data's columns have several levels of names; give each one name.")
     return data if all(isinstance(name, str) for name in data) else data.rename(columns=str)
 
 
@@ -96,7 +101,10 @@ def factor(values: pd.Series) -> tuple[Ints, Factor]:
     else:
         codes, seen = pd.factorize(values, sort=values.dtype.kind in "biuf")
     numeric = seen.dtype.kind in "iuf"
-    texts = [label(value) for value in seen.tolist()]
+    # As a double, float32's 0.1 would be 0.100000001490116.
+    short = seen.dtype.kind == "f" and seen.dtype.itemsize < 8
+    exact = seen.to_numpy().astype(str).astype(float) if short else seen
+    texts = [label(value) for value in exact.tolist()]
     position = {text: at for at, text in enumerate(dict.fromkeys(filter(None, texts)))}
     recode = np.array([*(position.get(text, -1) for text in texts), -1])
     return recode[codes], Factor(tuple(position), numeric)
