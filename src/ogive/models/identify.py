@@ -1,5 +1,6 @@
 """Refuse a model that the data could not pin down however many ratings there were."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -88,6 +89,13 @@ def _check_rank(design: Design, blocks: dict[str, sparse.csr_array]) -> None:
     remedy = "remove it from the formula"
     if term.coding.baseline and "thresholds" in aliased:
         remedy = "remove '0 +' from its formula, or use thresholds='pinned'"
+    elif len(factors := term.coding.factors) > 1 and len(term.coding.combinations) < math.prod(
+        len(design.factors[name]) for name in factors
+    ):
+        remedy = (
+            "some combinations have no rows, so remove it, or write it without its main effects "
+            "for one effect a combination"
+        )
     others = listing(aliased[:-1]) or "its own levels"
     raise ModelError(f"The term {term.name!r} is not identified: it repeats {others}; {remedy}.")
 
