@@ -8,7 +8,9 @@ import pandas as pd
 
 from ogive.arrays import Floats, Ints
 from ogive.errors import ModelError, listing, suggestion
+from ogive.fitting import check_whole
 from ogive.models import reference
+from ogive.models.coding import Factor
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.outputs import from_user, named, outputs, to_user
@@ -30,7 +32,7 @@ def simulate(
     Args:
         model: What to simulate from.
         data: The predictors. Count columns give each row's total. A single response column may
-            be absent if the model declares its `levels` or is Gaussian.
+            be absent or empty if the model declares its `levels` or is Gaussian.
         parameters: Values under the names in `fit.idata.posterior`, in the user's units. Group
             effects that are left out are drawn from their SD. None draws all from the prior.
         seed: Decides the result.
@@ -38,28 +40,48 @@ def simulate(
     Returns:
         The table. `attrs["parameters"]` holds the values that were used.
     """
+    if seed is not None:
+        check_whole("seed", seed, 0)
     rng, table = np.random.default_rng(seed), as_table(data).copy()
     response = model.response.spans[0][0]
-    if model.response.form == "column" and response not in table:
+    if model.response.form == "column" and (
+        response not in table or table[response].isna().all(axis=None)
+    ):
         if model.levels is None and model.family != "gaussian":
-            raise ModelError(f"The data has no column {response!r}; give the model its `levels`.")
+            raise ModelError(
+                f"The data has no answers in {response!r}; give the model its `levels`."
+            )
         table[response] = np.resize(np.array(model.levels or (-1.0, 1.0), object), len(table))
     design = lower(model, table)
     values = (
         draw_prior(design, 1, rng)[0] if parameters is None else _given(design, parameters, rng)
     )
     result = _answers(model, design, values, table, rng)
+    if model.response.form != "counts" and design.link != "gaussian":
+        for name in response_columns(model, result):
+            result[name] = _keeping_order(result[name], design.levels)
     used = named(design, to_user(design, values))
     result.attrs["parameters"] = {name: value.tolist() for name, value in used.items()}
     return result
 
 
+def _keeping_order(answers: pd.Series, levels: Factor) -> pd.Series:
+    """Answers in words carry their order, so that the same model can be fitted to them."""
+    return answers if levels.numeric else answers.astype(pd.CategoricalDtype(levels.index(), True))
+
+
 def _given(design: Design, parameters: Mapping[str, Any], rng: np.random.Generator) -> Floats:
+    if not isinstance(parameters, Mapping):
+        raise ModelError("Give `parameters` as a dict of names and values.")
     user, known = np.zeros(design.size + 1), {output.name: output for output in outputs(design)}
     for name, value in parameters.items():
         if name not in known:
             raise ModelError(f"The model has no parameter {name!r}; {suggestion(name, known)}")
         positions = known[name].positions
+        try:
+            value = np.asarray(value, float).ravel()
+        except (TypeError, ValueError):
+            raise ModelError(f"Give {name!r} a number, or a list of them in order.") from None
         if np.size(value) not in (1, len(positions)):
             raise ModelError(f"Give {name!r} {len(positions)} values, not {np.size(value)}.")
         user[positions] = value
