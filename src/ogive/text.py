@@ -7,6 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+# A column of estimates shows significant digits once it has a value below this.
+_SMALL = {"mean": 0.01, "sd": 0.01, "estimate": 0.01, "se": 0.01, "lower": 0.001, "upper": 0.001}
+
 
 def printable(text: object) -> str:
     """Control characters written out, so that a label cannot steer the terminal."""
@@ -48,17 +51,23 @@ def _as_text(table: pd.DataFrame) -> pd.DataFrame:
 def _formatted(values: pd.Series) -> pd.Series:
     if values.dtype.kind not in "iuf":
         return values.map(printable)
-    size = values.abs()
+    name, size = str(values.name), values.abs()
     form = ",.3f" if size.max() < 1000 else ",.1f"
-    if ((values.dropna() % 1 == 0).all() and not str(values.name).startswith("p")) or str(
-        values.name
-    ).startswith("ess"):
+    # Estimates can be in any unit, and one column holds several.
+    small = _SMALL.get(name, 0)
+    uneven = small and size.max() >= 1000 and size.min() < 100
+    tiny = 0 < size.min() < small or (0 < size.max() < 0.001 and not name.startswith("p"))
+    if ((values.dropna() % 1 == 0).all() and not name.startswith("p")) or name.startswith("ess"):
         form = ",.0f"
-    elif str(values.name) in ("mean", "sd", "estimate", "se") and 0 < size.min() < 0.01:
-        form = "#.4g"
-    elif str(values.name).startswith("value_"):  # Each row has a unit of its own.
+    elif name.startswith("value_"):  # Each row has a unit of its own.
         form = "#.5g"
-    return values.map(lambda value: "-" if pd.isna(value) else format(value, form))
+    elif tiny or uneven:
+        form = "#.4g"
+
+    def written(value: float) -> str:
+        return format(value, ",.1f" if form == "#.4g" and abs(value) >= 1000 else form)
+
+    return values.map(lambda value: "-" if pd.isna(value) else written(value))
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
