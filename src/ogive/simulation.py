@@ -13,11 +13,11 @@ from ogive.models import reference
 from ogive.models.coding import Factor
 from ogive.models.design import Design
 from ogive.models.lowering import lower
-from ogive.models.outputs import from_user, named, outputs, to_user
+from ogive.models.outputs import Output, from_user, named, outputs, to_user
 from ogive.models.response import response_columns
 from ogive.models.simulator import draw_counts, draw_metric, draw_prior
 from ogive.models.spec import Model
-from ogive.models.table import as_table
+from ogive.models.table import as_table, label
 
 
 def simulate(
@@ -67,6 +67,8 @@ def simulate(
 
 def _keeping_order(answers: pd.Series, levels: Factor) -> pd.Series:
     """Answers in words carry their order, so that the same model can be fitted to them."""
+    if levels.labels == ("False", "True"):
+        return answers.map({"False": False, "True": True}).astype("boolean")
     return answers if levels.numeric else answers.astype(pd.CategoricalDtype(levels.index(), True))
 
 
@@ -77,14 +79,16 @@ def _given(design: Design, parameters: Mapping[str, Any], rng: np.random.Generat
     for name, value in parameters.items():
         if name not in known:
             raise ModelError(f"The model has no parameter {name!r}; {suggestion(name, known)}")
-        positions = known[name].positions
-        try:
-            value = np.asarray(value, float).ravel()
-        except (TypeError, ValueError):
-            raise ModelError(f"Give {name!r} a number, or a list of them in order.") from None
-        if np.size(value) not in (1, len(positions)):
-            raise ModelError(f"Give {name!r} {len(positions)} values, not {np.size(value)}.")
-        user[positions] = value
+        user[known[name].positions] = _in_order(known[name], value)
+    fixed = design.thresholds.known
+    if "thresholds" in parameters and not np.allclose(
+        np.where(
+            np.isnan(fixed), 0, _in_order(known["thresholds"], parameters["thresholds"]) - fixed
+        ),
+        0,
+    ):
+        shown = ", ".join("any" if np.isnan(cut) else f"{cut:g}" for cut in fixed)
+        raise ModelError(f"This model's thresholds are {shown}; give those, or make them free.")
     drawn = [t for t in design.terms if t.coding.grouped and t.name not in parameters]
     needed = {name for name, output in known.items() if output.positions.max() >= 0}
     if lacking := needed - set(parameters) - {term.name for term in drawn}:
@@ -97,6 +101,25 @@ def _given(design: Design, parameters: Mapping[str, Any], rng: np.random.Generat
         if not np.isfinite(reference.log_prior(design, values)):
             raise ModelError("Keep the `parameters` within their priors, with thresholds in order.")
     return values
+
+
+def _in_order(output: Output, value: Any) -> Floats:
+    """One value for all of an output's elements, or one for each: in order, or by label."""
+    name, size = output.name, len(output.positions)
+    if output.labels and isinstance(value, Mapping | pd.Series):
+        by_label = {label(key): number for key, number in value.items()}
+        if set(by_label) != set(output.labels):
+            raise ModelError(
+                f"Give {name!r} a list, or a value for each of {listing(output.labels)}."
+            )
+        value = [by_label[text] for text in output.labels]
+    try:
+        numbers = np.asarray(value, float).ravel()
+    except (TypeError, ValueError):
+        raise ModelError(f"Give {name!r} a number, or a list of them in order.") from None
+    if len(numbers) not in (1, size):
+        raise ModelError(f"Give {name!r} {size} values, not {len(numbers)}.")
+    return numbers
 
 
 def _answers(
