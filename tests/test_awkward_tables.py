@@ -107,3 +107,29 @@ def test_bad_arguments_of_simulate_are_refused(options):
 def test_printed_estimates_keep_their_digits_in_any_unit():
     table = pd.DataFrame({"mean": [49997.6, 0.4685], "lower": [2e-6, 1.5], "mu": [1e-6, 3e-6]})
     assert {"49,997.6", "0.4685", "2.000e-06", "3.000e-06"} <= set(table_text(table).split())
+
+
+def test_simulate_matches_labelled_values_to_their_levels():
+    data, model = survey(), Model("y ~ 0 + f", thresholds="fixed")
+    for order in "abc", "cba":
+        mu = pd.Series({"a": 1, "b": 2, "c": 4})[list(order)]
+        made = ogive.simulate(model, data, {"mu": mu, "sigma": 0.01}, seed=1)
+        assert made.y.tolist() == data.f.map(mu).tolist()
+
+
+def test_simulate_does_not_ignore_other_pinned_thresholds():
+    given = {"thresholds": [0, 2, 9], "mu": 2, "sigma": 1}
+    with pytest.raises(ModelError, match=r"1\.5, any, 3\.5"):
+        ogive.simulate(Model("y ~ 1", thresholds="pinned"), survey(), given)
+
+
+def test_booleans_stay_booleans():
+    data = pd.DataFrame({"y": [True, False] * 4, "b": [True, None, False, True] * 2})
+    assert lower(Model("y ~ b"), data).factors["b"].labels == ("False", "True")
+    assert ogive.simulate(Model("y ~ 1"), data, {"thresholds": -9}, seed=1).y.mean() == 1
+
+
+def test_mle_names_a_category_whose_rows_have_no_weight():
+    data = pd.DataFrame({"y": [1, 2, 3], "n": [4, 5, 0]})
+    with pytest.raises(DataError, match="Nobody chose '3'"):
+        ogive.mle(Model("y ~ 1", weights="n"), data)

@@ -107,7 +107,10 @@ def _check_separation(model: Model, design: Design, data: Any, chosen: Ints) -> 
     """Separation can be why a category is empty, and is then the fault to name."""
     plain = model.thresholds == "free" and model.response.form == "column"
     if plain and len(chosen) > 1 and not model.thresholds_by:
-        mle(replace(model, levels=[design.levels.labels[at] for at in chosen]), data)
+        levels = [design.levels.labels[at] for at in chosen]
+        # A row of weight 0 may still name one of the others.
+        others = [text for text in design.levels.labels if text not in levels]
+        mle(replace(model, levels=levels, missing=[*model.missing, *others]), data)
 
 
 def _solver(information: sparse.sparray, free: Floats, ridge: Floats) -> Any:

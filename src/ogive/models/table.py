@@ -99,6 +99,9 @@ def factor(values: pd.Series) -> tuple[Ints, Factor]:
     if isinstance(values.dtype, pd.CategoricalDtype):
         codes, seen = values.cat.codes.to_numpy(), values.cat.categories
     else:
+        # A gap turns a column of booleans into objects.
+        if values.dtype == object and pd.api.types.infer_dtype(values) == "boolean":
+            values = values.astype("boolean")
         codes, seen = pd.factorize(values, sort=values.dtype.kind in "biuf")
     numeric = seen.dtype.kind in "iuf"
     # As a double, float32's 0.1 would be 0.100000001490116.
