@@ -23,6 +23,7 @@ KNOWN_SIGMA = {"location": "normal(0, 3)", "scale": "constant(0)"}
 # One answer decides the mean of each small group, so importance sampling cannot leave it out.
 LONELY = pd.DataFrame({"g": [*"aaaaaaaa", *"bcd"], "y": [0, 1, 0, -1, 0, 1, 2, 0, 4, -5, 3.0]})
 MEANS = ogive.Model("y ~ 0 + g", family="gaussian", priors=KNOWN_SIGMA)
+DRAWS = 10_000  # Each lone answer has a k of 0.9, which fewer draws can put under 0.7.
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def exact_loo():
 
 @cache
 def lonely():
-    return ogive.fit(MEANS, LONELY, seed=1)
+    return ogive.fit(MEANS, LONELY, draws=DRAWS, seed=1)
 
 
 def test_cells_with_a_high_k_are_refitted_to_the_exact_answer():
@@ -53,7 +54,7 @@ def test_cells_with_a_high_k_are_refitted_to_the_exact_answer():
 def test_the_worst_cells_go_first_and_the_rest_are_flagged(here):
     with pytest.warns(ogive.ConvergenceWarning, match="'means': Pareto k is too high in 3 cells"):
         assert ogive.compare({"means": lonely()}, refits=0)["high_k"].item() == 3
-    grid = ogive.compare_grid({"means": MEANS}, LONELY, refits=1, **here)
+    grid = ogive.compare_grid({"means": MEANS}, LONELY, draws=DRAWS, refits=1, **here)
     assert grid.table[["refitted", "high_k"]].to_numpy().tolist() == [[1, 2]]
     assert "too high in 2 cells" in str(grid)
     found, cell = lonely().loo(), lonely().design.source.cell

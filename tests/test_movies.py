@@ -52,8 +52,9 @@ def test_albert_chib_agrees_on_a_small_table(priors):
 
 
 def test_albert_chib_is_caught_on_the_movies():
-    backends = ["gibbs", "albert-chib"]
-    result = ogive.validate(movie_model(), ogive.movies(), backends, draws=150, seed=1, budget=5)
+    sound = {"gibbs": ogive.fit(movie_model(), ogive.movies(), seed=1).idata}
+    options = {"external": sound, "draws": 150, "seed": 1, "budget": 0}
+    result = ogive.validate(movie_model(), ogive.movies(), ["albert-chib"], **options)
     assert result.verdict != "agree"
     assert "thresholds[2|3]" in str(result) and "posterior SDs apart" in str(result)
 

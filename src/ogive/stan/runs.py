@@ -15,7 +15,6 @@ from typing import Any
 
 import cmdstanpy
 import numpy as np
-import pandas as pd
 import psutil
 
 from ogive.arrays import Floats
@@ -116,7 +115,8 @@ class Runner:
         ran = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if ran.returncode:
             raise RuntimeError(ran.stderr)
-        return pd.read_csv(output, comment="#", float_precision="round_trip").to_numpy(float)
+        lines = [line for line in output.read_text().splitlines() if not line.startswith("#")]
+        return np.loadtxt(lines[1:], delimiter=",", ndmin=2)
 
     def _points(self, raw: Floats) -> Path:
         """A file of draws, so that one process evaluates them all."""
