@@ -86,11 +86,13 @@ def _advance(chain: Chain, steps: int, phase: Phase, bound: Bound) -> tuple[Chai
 
     def transition(i: Array, carry: tuple[Chain, tuple]) -> tuple[Chain, tuple]:
         chain, trace = carry
-        key, for_momentum, for_tree = jax.random.split(chain.key, 3)
+        key, for_momentum, for_tree, for_step = jax.random.split(chain.key, 4)
         # One leapfrog of length zero from infinite energy evaluates a new position, and saves
         # compiling the model a second time.
         fresh = jnp.isnan(chain.energy)
         step = jnp.exp(jnp.where(phase.tuning, chain.averaging[0], chain.averaging[1]))
+        # Under a good metric, a fixed step can make whole orbits, and the U-turn check misses them.
+        step *= jax.random.uniform(for_step, minval=0.8, maxval=1.15)
         momentum = jax.random.normal(for_momentum, (size,))
         energy = jnp.where(fresh, jnp.inf, chain.energy)
         tree = hmc_util.build_tree(
@@ -126,14 +128,14 @@ def _restart(key: Array, w: Floats, log_step: float) -> Chain:
     return Chain(key, w, np.array(np.nan), np.zeros_like(w), averaging)
 
 
-def _fit_metric(u: Floats, gradients: Floats, old: Metric) -> Metric:
+def _fit_metric(u: Floats, gradients: Floats, old: Metric, leans: bool) -> Metric:
     """The geometric mean of the draws' covariance and the inverse of the gradients'."""
     u, gradients, m = u - u.mean(axis=0), gradients - gradients.mean(axis=0), len(old.dense)
     variation = u.std(axis=0) * gradients.std(axis=0)
     if not np.all((variation > 0) & np.isfinite(variation)):
         return old
     lean = np.zeros_like(old.lean)
-    if len(u) > 5 * m + 100:
+    if leans and len(u) > 5 * m + 100:
         lean = _lean(u[:, :m], u[:, m:], gradients[:, m:])
         u[:, m:] -= u[:, :m] @ lean
         gradients[:, :m] += gradients[:, m:] @ lean.T
@@ -223,9 +225,10 @@ def run(design: Design, settings: Settings) -> Draws:
         compiling = time.perf_counter()
         jax.block_until_ready(_advance(chains[0], 0, phase, bound))
         compile_seconds = time.perf_counter() - compiling
-        runner = _Runner(bound, pool, bar)
+        # Effects with few answers each depend on sigma in a way that no straight line follows.
+        runner, leans = _Runner(bound, pool, bar), hints.thinning(design) == 1
         try:
-            chains, phase = _warm_up(runner, chains, phase, warmup)
+            chains, phase = _warm_up(runner, chains, phase, warmup, leans)
             _, values, _, diverged = runner(
                 chains, phase._replace(stride=hints.thinning(design)), settings.draws
             )
@@ -236,13 +239,13 @@ def run(design: Design, settings: Settings) -> Draws:
 
 
 def _warm_up(
-    runner: _Runner, chains: list[Chain], phase: Phase, warmup: int
+    runner: _Runner, chains: list[Chain], phase: Phase, warmup: int, leans: bool
 ) -> tuple[list[Chain], Phase]:
     *windows, last = _windows(warmup)
     for number, length in enumerate(windows):
         chains, u, gradients, _ = runner(chains, phase, length)
         pooled = [each[:, 1:].reshape(-1, each.shape[-1]) for each in (u, gradients)]
-        metric = _fit_metric(pooled[0], phase.metric.raw_gradients(pooled[1]), phase.metric)
+        metric = _fit_metric(pooled[0], phase.metric.raw_gradients(pooled[1]), phase.metric, leans)
         # Until the metric is roughly right, long trajectories cost much and teach little.
         phase = phase._replace(metric=metric, depth=6 if number < 3 else 10)
         chains = [
