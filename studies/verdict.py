@@ -91,7 +91,8 @@ CORRECT = {
     "crossed": ("crossed", "gibbs", "gibbs", 10),
     "movies": ("movies", "gibbs", "gibbs", 10),
     "t3 tail": ("t3", "gibbs", "numpyro", 10),
-    "2,002 parameters": ("thousands", "gibbs", "gibbs", 1),
+    "cauchy tail": ("cauchy", "gibbs", "gibbs", 10),
+    "2,002 parameters": ("thousands", "gibbs", "gibbs", 10),
 }
 # These get one look with no lengthening, which holds the ESS at 4,000.
 FAULTS = {
@@ -101,9 +102,7 @@ FAULTS = {
 }
 BUGS = {bug: ("small", "gibbs", Metropolis(bug), 20) for bug in metropolis.BUGS}
 UNSOUND = {fault: ("small", "gibbs", Faulty(fault), 10) for fault in ("stuck", "20 draws")}
-# Only on request, as a pair can take minutes.
-SLOW = {"cauchy tail": ("cauchy", "gibbs", "gibbs", 10)}
-CASES = CORRECT | FAULTS | BUGS | UNSOUND | SLOW
+CASES = CORRECT | FAULTS | BUGS | UNSOUND
 
 
 def one_pair(name, seed):
@@ -130,7 +129,7 @@ def run_case(name, options, executor):
     where = {"executor": executor, "store": options.store, "progress": True, "label": name}
     results = run_tasks(one_pair, tasks, key="verdict study", **where)
     pairs = pd.DataFrame([{k: v.item() for k, v in result.items()} for result in results])
-    if name in CORRECT | SLOW:
+    if name in CORRECT:
         for at, pair in pairs[pairs["verdict"] != "agree"].iterrows():
             print(f"{name}, seed {first + at}: {pair['verdict']}. {pair['reasons']}", flush=True)
     verdicts = {v: (pairs["verdict"] == v).sum() for v in ("agree", "inconclusive", "disagree")}
@@ -159,7 +158,6 @@ def bars(table):
 def main():
     parser = study_parser(__doc__, CASES)
     parser.add_argument("--size", type=float, default=1, help="multiplies the numbers of pairs")
-    parser.set_defaults(only=[name for name in CASES if name not in SLOW])
     options = parser.parse_args()
     with executor_of(options) as executor:
         rows = {name: run_case(name, options, executor) for name in options.only}
