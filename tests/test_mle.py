@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from tables import movie_model, rdataset, reference_json, survey, wine_slopes, wines
 
 import ogive
 from ogive import Model
 from ogive.data import STARS
+from ogive.models.matrices import inverse_diagonal
 
 
 def case(name):
@@ -79,3 +81,13 @@ def test_loglog_mirrors_cloglog():
 def test_group_terms_are_refused():
     with pytest.raises(ogive.ModelError, match="group term"):
         ogive.mle(Model("y ~ (1 | rater)"), survey())
+
+
+@pytest.mark.parametrize("shared", [0, 3])
+def test_the_inverse_diagonal_of_many_groups_is_that_of_the_dense_inverse(shared):
+    rng = np.random.default_rng(0)
+    groups = sparse.block_diag([rng.normal(size=(6, rng.integers(1, 4))) for _ in range(200)])
+    x = np.hstack([groups.toarray(), rng.normal(size=(1200, shared))])
+    x = x[:, rng.permutation(x.shape[1])]
+    found = inverse_diagonal(sparse.csr_array(x.T @ x))
+    np.testing.assert_allclose(found, np.linalg.inv(x.T @ x).diagonal(), rtol=1e-9)

@@ -15,7 +15,7 @@ from ogive.models import description, reference
 from ogive.models.defaults import SHAPE_RANGES
 from ogive.models.design import Design
 from ogive.models.lowering import lower
-from ogive.models.matrices import solver, term_matrix
+from ogive.models.matrices import inverse_diagonal, solver, term_matrix
 from ogive.models.outputs import parameter_names, to_user
 from ogive.models.spec import Model
 from ogive.text import notebook_html, printable, table_text
@@ -63,26 +63,20 @@ def mle(model: Model, data: Any) -> Mle:
     surface = _Surface(design)
     values, free = surface.maximum()
     information = surface.derivatives(values, observed=True)[1]
-    solve = _solver(information, free, np.full(design.size, 1e-12) / surface.units**2)
-    canonical, se = np.full((2, design.size), np.nan)
-    for part in chunks(len(free), design.size, 2_000_000):
-        columns = np.zeros((len(free), part.stop - part.start))
-        columns[part] = np.eye(columns.shape[1])
-        canonical[free[part]] = np.diag(solve(columns)[part])
-    if (
-        lost := ~(
-            (canonical[free] > 0) & (canonical[free] < (_UNBOUNDED * surface.units[free]) ** 2)
-        )
-    ).any():
+    information = _of_free(information, free, 1e-12 / surface.units**2)
+    variance = inverse_diagonal(information)
+    if (lost := ~((variance > 0) & (variance < (_UNBOUNDED * surface.units[free]) ** 2))).any():
         raise DataError(
             f"The likelihood has no maximum, because of separation in "
             f"{listing(names[free[lost]], 6)}: the estimates run off to infinity; "
             "use ogive.fit, whose prior keeps them finite."
         )
     rates = _user_rates(design, values, surface.units)[:, free]
-    for part in chunks(design.size, design.size, 2_000_000):
-        columns = rates[part].T.toarray()
-        se[part] = np.sqrt(np.sum(columns * solve(columns), axis=0))
+    se, solve = np.sqrt(rates**2 @ variance), solver(information)
+    mixed = np.flatnonzero(np.diff(rates.indptr) > 1)  # These need the covariances too.
+    for part in chunks(len(mixed), design.size, 2_000_000):
+        columns = rates[mixed[part]].T.toarray()
+        se[mixed[part]] = np.sqrt(np.sum(columns * solve(columns), axis=0))
     coef = np.where(surface.used, to_user(design, values), np.nan)
     se[se == 0] = np.nan
     loglik = float(reference.log_likelihood(design, values))
@@ -113,19 +107,25 @@ def _check_separation(model: Model, design: Design, data: Any, chosen: Ints) -> 
         mle(replace(model, levels=levels, missing=[*model.missing, *others]), data)
 
 
-def _solver(information: sparse.sparray, free: Floats, ridge: Floats) -> Any:
-    matrix = sparse.csr_array(information + sparse.diags_array(ridge))[free][:, free]
-    return solver(matrix)
+def _of_free(information: sparse.sparray, free: Floats, ridge: Floats) -> sparse.csr_array:
+    return sparse.csr_array(information + sparse.diags_array(ridge))[free][:, free]
 
 
 def _user_rates(design: Design, values: Floats, units: Floats) -> sparse.csr_array:
-    """d user / d canonical."""
-    columns = []
-    for part in chunks(design.size, design.size, 2_000_000):
-        step = np.eye(part.stop - part.start, design.size, part.start) * units * 1e-4
-        change = to_user(design, values + step) - to_user(design, values - step)
-        columns.append(sparse.csc_array(change.T / (2e-4 * units[part])))
-    return sparse.hstack(columns, format="csr")
+    """d user / d canonical. Only a term that was centred changes anything but itself."""
+
+    def change(step: Floats) -> Floats:
+        step = step * units * 1e-4
+        return (to_user(design, values + step) - to_user(design, values - step)) / 2e-4
+
+    centred = np.zeros(design.size, bool)
+    for term in design.terms:
+        centred[design.slices[term.name]] = bool(term.coding.shifts)
+    rates, every = sparse.diags_array(change(~centred) / units).tocsr(), np.flatnonzero(centred)
+    for part in chunks(len(every), design.size, 2_000_000):
+        steps = every[part, None] == np.arange(design.size)
+        rates += sparse.csr_array(change(steps).T / units[every[part]]) @ sparse.csr_array(steps)
+    return rates
 
 
 class _Surface:
@@ -206,7 +206,7 @@ class _Surface:
             # Damping by the gradient keeps steps to a few units, and fades out near the maximum.
             ridge = np.abs(gradient) / (3 * self.units + np.abs(values)) + 1e-12 / self.units**2
             step = np.zeros(len(values))
-            step[free] = _solver(information, free, ridge)(gradient[free])
+            step[free] = solver(_of_free(information, free, ridge))(gradient[free])
             gain = float(step @ gradient)
             if observed and abs(gain) < 1e-9 + 1e-15 * abs(loglik):
                 return values, free

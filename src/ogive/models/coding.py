@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -62,6 +63,11 @@ class Coding:
     def lookup(self, columns: Columns) -> Ints:
         """Each row's position in `combinations`, or -1."""
         known = len(self.combinations)
+        if len(self.factors) == 1:
+            levels, codes = self.combinations[:, 0], columns[self.factors[0]]
+            position = np.full(max(levels.max(initial=0), codes.max(initial=0)) + 1, -1)
+            position[levels] = np.arange(known)
+            return position[codes]
         key, _ = distinct(
             [
                 np.concatenate([self.combinations[:, i], columns[f]])
@@ -73,7 +79,7 @@ class Coding:
     def x(self, columns: Columns) -> Floats | None:
         factors = [product(part.variables, columns) - part.centre for part in self.parts]
         factors += [columns[name] == code for name, code in self.only]
-        return np.prod(factors, axis=0) / self.spread if factors else None
+        return reduce(np.multiply, factors) / self.spread if factors else None
 
     def labels(self, factors: Mapping[str, Factor]) -> list[str]:
         """A label for each combination."""
@@ -97,15 +103,19 @@ def product(variables: Sequence[Variable], columns: Columns) -> Floats:
                 f"{given[np.argmin(usable)]:g}; remove those rows or use another transform."
             )
         values.append(value)
-    return np.prod(values, axis=0)
+    return reduce(np.multiply, values)
 
 
 def distinct(columns: Sequence[Floats | Ints]) -> tuple[Ints, Ints]:
     """Number the distinct rows as they first appear. Also returns where each first appears."""
-    key, _ = pd.factorize(columns[0])
-    for column in columns[1:]:
+    key, values = pd.factorize(columns[0])
+    size = len(values)
+    for at, column in enumerate(columns[1:], 2):
         codes, values = pd.factorize(column)
-        key, _ = pd.factorize(key * len(values) + codes)
-    first = np.empty(key.max(initial=-1) + 1, np.int64)
+        key, size = key * len(values) + codes, size * len(values)
+        if at == len(columns) or size * len(key) >= 2**63:  # The next column could overflow it.
+            key, values = pd.factorize(key)
+            size = len(values)
+    first = np.empty(size, np.int64)
     first[key[::-1]] = np.arange(len(key) - 1, -1, -1)
     return key, first

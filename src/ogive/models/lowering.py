@@ -98,8 +98,8 @@ def _predictor(values: pd.Series, uses: list[Variable]) -> tuple[Floats | Ints, 
     as_number = any(use.transform not in ("", "C") or use.power > 1 for use in uses)
     if as_factor and not as_number and all(use.transform == "C" for use in uses):
         return tables.factor(values)
-    if not as_number and not tables.holds_numbers(values):
-        return tables.factor(values)
+    if not as_number and (coded := tables.factor_if_meant(values)):
+        return coded
     if as_factor:
         raise ModelError(
             f"Column {values.name!r} is used both as a number and as a factor; "
@@ -139,7 +139,7 @@ def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
         else:
             uses = [variable for variable in variables if variable.column == name]
             values, factor = _predictor(tables.column(table, name), uses)
-            values = np.repeat(values, repeats)
+            values = np.repeat(values, repeats) if wide else values
         columns[name], empty[name] = values, np.isnan(values) if factor is None else values < 0
         if factor is not None:
             factors[name] = factor

@@ -84,12 +84,13 @@ def _threshold_labels(design: Design) -> list[str]:
 
 def to_user(design: Design, values: Floats) -> Floats:
     """Canonical parameters [..., size] in the user's units, each staying in its position."""
-    if all(_is_plain(design, term) for term in design.terms + design.constants):
+    if is_plain(design):
         return values
     user = values.copy()
     for term in design.terms:
         own = user[..., design.slices[term.name]]
-        own /= term.coding.spread
+        if term.coding.parts:
+            own /= term.coding.spread
         if term.pooled:
             user[..., design.sd_positions[term.name]] /= term.coding.spread
         if output_name(design, term) == "sigma":
@@ -132,8 +133,10 @@ def named(design: Design, user: Floats) -> Mapping[str, Floats]:
     return result
 
 
-def _is_plain(design: Design, term: Term) -> bool:
-    return not term.coding.parts and output_name(design, term) != "sigma"
+def is_plain(design: Design) -> bool:
+    """Whether the user's units are the canonical ones."""
+    terms = design.terms + design.constants
+    return not any(term.coding.parts or output_name(design, term) == "sigma" for term in terms)
 
 
 def _apply(design: Design, user: Floats, term: Term, shift: Shift, coefficients: Floats) -> None:

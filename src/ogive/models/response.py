@@ -32,7 +32,7 @@ def response_columns(model: Model, table: pd.DataFrame) -> list[str]:
     names: list[str] = []
     every = table.columns.tolist()
     for span in model.response.spans:
-        first, last = (every.index(tables.column(table, name).name) for name in span)
+        first, last = (every.index(tables.column_name(table, name)) for name in span)
         if first > last:
             raise ModelError(
                 f"Column {span[0]!r} comes after {span[1]!r}; list the columns with commas, "
@@ -64,7 +64,7 @@ def positions(levels: Factor) -> Floats:
     if levels.numeric:
         values = np.array(levels.labels, float)
         steps = np.diff(values)
-        if steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-6, atol=0):
+        if steps[0] > 0 and np.abs(steps - steps[0]).max() <= 1e-6 * steps[0]:
             return values
     return np.arange(1.0, len(levels) + 1)
 

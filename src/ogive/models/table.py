@@ -1,6 +1,7 @@
 """One column of a DataFrame as numbers or as a factor, with errors that point at the cell."""
 
 import json
+import math
 import re
 import unicodedata
 from bisect import bisect_right
@@ -17,6 +18,7 @@ from ogive.models.coding import Factor
 
 ORIGIN = "ogive.lines"  # The key in a table's `attrs` under which `read` says where its rows lay.
 NOT_A_NUMBER = r"na|n/a|#n/a|nan|null|none|<na>|\.|-"  # Missing, but only among numbers.
+_NO_NUMBER = re.compile(NOT_A_NUMBER, re.IGNORECASE)
 _DRESSED_NUMBER = re.compile(r"[-(\u2212]?[^\w\s]?\s?\d[\d.,]*\s?([-)%]|[^\d\s]{1,5})?")
 _DRESSED_LEVELS = 10  # "5 mg" and "10 mg" are levels, but many such values are a measurement.
 
@@ -36,16 +38,22 @@ def as_table(data: Any) -> pd.DataFrame:
         )
     if data.columns.nlevels > 1:
         raise DataError("The data's columns have several levels of names; give each one name.")
-    return data if all(isinstance(name, str) for name in data) else data.rename(columns=str)
+    named = all(isinstance(name, str) for name in data.columns.tolist())
+    return data if named else data.rename(columns=str)
+
+
+def column_name(table: pd.DataFrame, name: str) -> str:
+    """That name, or else the only one of the table's that differs just in case or spacing."""
+    if name in table.columns:
+        return name
+    alike = {other for other in table.columns if folded(other) == folded(name)}
+    if len(alike) != 1:
+        raise DataError(f"The data has no column {name!r}; {suggestion(name, table.columns)}")
+    return alike.pop()
 
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:
-    """The column of that name, or else the only one that differs just in case or spacing."""
-    if name not in table.columns:
-        alike = {other for other in table.columns if folded(other) == folded(name)}
-        if len(alike) != 1:
-            raise DataError(f"The data has no column {name!r}; {suggestion(name, table.columns)}")
-        name = alike.pop()
+    name = column_name(table, name)
     found = table[name]
     if isinstance(found, pd.DataFrame):
         raise DataError(f"The data has two columns named {name!r}; rename one of them.")
@@ -58,7 +66,7 @@ def folded(text: object) -> str:
 
 
 def means_no_number(text: str) -> bool:
-    return re.fullmatch(NOT_A_NUMBER, text, re.IGNORECASE) is not None
+    return _NO_NUMBER.fullmatch(text) is not None
 
 
 def label(value: object) -> str:
@@ -75,7 +83,7 @@ def as_number(value: Any) -> float:
     except (TypeError, ValueError, OverflowError):
         return np.nan
     # float() reads "1_2" as 12.
-    return number if np.isfinite(number) and "_" not in str(value) else np.nan
+    return number if math.isfinite(number) and "_" not in str(value) else np.nan
 
 
 def refuse(values: pd.Series, wrong: Iterable[bool], problem: str) -> NoReturn:
@@ -116,7 +124,7 @@ def factor(values: pd.Series) -> tuple[Ints, Factor]:
 def numbers(values: pd.Series, remedy: str = "correct it or leave it empty") -> Floats:
     """The column as floats, NaN where empty."""
     if values.dtype.kind in "biuf":
-        result = values.to_numpy(float, na_value=np.nan)
+        result = np.asarray(values.array, float)
         wrong = np.isinf(result)
     else:
         codes, levels = factor(values)
@@ -140,19 +148,22 @@ def counts(values: pd.Series) -> Floats:
     return result
 
 
-def holds_numbers(values: pd.Series) -> bool:
-    """Whether a predictor is meant as a number, even if a stray word made it text."""
+def factor_if_meant(values: pd.Series) -> tuple[Ints, Factor] | None:
+    """A predictor as a factor; or None if it is meant as a number, even with a stray word in it."""
     if values.dtype.kind in "mM":
         raise DataError(
             f"Column {values.name!r} holds dates or times; convert it to a number, "
             "or wrap it in C() for one effect a value."
         )
-    if values.dtype.kind in "biuf" or isinstance(values.dtype, pd.CategoricalDtype):
-        return values.dtype.kind in "iuf"
-    labels = [text for text in factor(values)[1].labels if not means_no_number(text)]
+    if values.dtype.kind in "iuf":
+        return None
+    coded = factor(values)
+    if values.dtype.kind == "b" or isinstance(values.dtype, pd.CategoricalDtype):
+        return coded
+    labels = [text for text in coded[1].labels if not means_no_number(text)]
     many = len(labels) > _DRESSED_LEVELS
     found = sum(
-        not np.isnan(as_number(text)) or (many and _DRESSED_NUMBER.fullmatch(text) is not None)
+        not math.isnan(as_number(text)) or (many and _DRESSED_NUMBER.fullmatch(text) is not None)
         for text in labels
     )
-    return 2 * found > len(labels)
+    return None if 2 * found > len(labels) else coded

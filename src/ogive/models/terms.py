@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import combinations
 
 import numpy as np
@@ -34,7 +35,7 @@ class Rows:
     weight: Floats
 
     def mean(self, values: Floats) -> float:
-        return float(np.sum(values * self.weight) / self.weight.sum())
+        return float((values * self.weight).sum() / self.weight.sum())
 
     def sd(self, values: Floats) -> float:
         return self.mean((values - self.mean(values)) ** 2) ** 0.5
@@ -179,14 +180,14 @@ def _bound(term: Term, rows: Rows) -> Term:
 def _standardised(term: Term, margins: list[Term], rows: Rows, implied: bool) -> Term:
     raw = term.coding.parts
     values = [product(part.variables, rows.columns) for part in raw]
-    for part, value in zip(raw, values, strict=True):
-        if rows.sd(value) <= 1e-13 * abs(rows.mean(value)):
+    apart = tuple(replace(p, centre=rows.mean(v)) for p, v in zip(raw, values, strict=True))
+    for part, value in zip(apart, values, strict=True):
+        if rows.mean((value - part.centre) ** 2) ** 0.5 <= 1e-13 * abs(part.centre):
             raise ModelError(
                 f"Column {part.variables[0].column!r} is constant, so it has no effect to "
                 "estimate; remove it from the formula."
             )
-    apart = tuple(replace(p, centre=rows.mean(v)) for p, v in zip(raw, values, strict=True))
-    whole = (Part(tuple(p.variables[0] for p in raw), rows.mean(np.prod(values, axis=0))),)
+    whole = (Part(tuple(p.variables[0] for p in raw), rows.mean(reduce(np.multiply, values))),)
     coding = replace(term.coding, parts=apart)
     if not coding.grouped:  # There, centring is part of the model and is never undone.
         for parts in (apart, whole, raw):
@@ -207,7 +208,11 @@ def _shifts(
         for kept in combinations(range(len(parts)), size):
             weight = np.prod([-part.centre for i, part in enumerate(parts) if i not in kept])
             power = _power([parts[i] for i in kept])
-            targets = [margin for margin in margins if _power(margin.coding.parts) == power]
+            targets = [
+                m
+                for m in margins
+                if len(m.coding.parts) == size and _power(m.coding.parts) == power
+            ]
             found = _express(term, targets, len(rows.weight), implied and not kept)
             if found is None:
                 return None
