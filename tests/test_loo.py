@@ -67,7 +67,7 @@ def test_loo_on_counts_equals_arviz_on_the_expanded_rows():
     assert found.pareto_k[cell] == pytest.approx(k)
 
 
-@pytest.mark.parametrize("link", ["probit", "logit"])
+@pytest.mark.parametrize("link", ["probit", "logit", "cloglog", "loglog", "cauchit"])
 @pytest.mark.parametrize("slope", [0.5, 8, 400])
 def test_loo_follows_the_reference_however_far_into_the_tails(link, slope):
     design = ogive.lower(ogive.Model("y ~ x", scale="h", link=link), survey(40))

@@ -1,21 +1,19 @@
-"""Ranks, R-hat and effective sample size of many series at once (Vehtari et al. 2021).
+"""R-hat and effective sample size of many series at once (Vehtari et al. 2021).
 
 A *block* is a contiguous array [series, half-chain, draw].
 """
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import njit
-from scipy.special import ndtri
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats
+from ogive.results.compiled import kernel, summing
+from ogive.results.ranks import normal_scores
+
+__all__ = ["effective_size", "normal_scores", "r_hat", "split"]
 
 _DIRECT_LAGS = 200  # Past this, an FFT is cheaper than one dot product for each lag.
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
-# Reordering a sum lets it vectorise.
-_summing = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 def split(values: Floats) -> Floats:
@@ -26,13 +24,6 @@ def split(values: Floats) -> Floats:
     block[:, :chains] = values[:, :half].transpose(2, 0, 1)
     block[:, chains:] = values[:, draws - half :].transpose(2, 0, 1)
     return block
-
-
-def normal_scores(rows: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each row sorted; its ranks as normal scores; and those of its distances from the median."""
-    ordered, scores, folded = (np.empty(rows.shape) for _ in range(3))
-    _rank(rows, np.argsort(rows), _score_table(rows.shape[1]), ordered, scores, folded)
-    return ordered, scores, folded
 
 
 def r_hat(block: Floats) -> Floats:
@@ -47,8 +38,8 @@ def r_hat(block: Floats) -> Floats:
 def effective_size(block: Floats) -> Floats:
     """The ESS of each series' mean. A constant series counts in full."""
     block = np.ascontiguousarray(block, float)
-    size = np.empty(len(block))
-    _effective_sizes(block, np.empty((len(block), 0)), size)
+    size, centred = np.empty(len(block)), np.empty(block.shape[1:])
+    _effective_sizes(block, np.empty((len(block), 0)), centred, size)
     if (slow := size < 0).any():
         from scipy import fft
 
@@ -57,50 +48,12 @@ def effective_size(block: Floats) -> Floats:
         spectrum = fft.rfft(block - block.mean(axis=2, keepdims=True), length)
         products = fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(axis=1), length)
         finished = np.empty(len(block))
-        _effective_sizes(block, products, finished)
+        _effective_sizes(block, products, centred, finished)
         size[slow] = finished
     return size
 
 
-@lru_cache(maxsize=4)
-def _score_table(size: int) -> Floats:
-    """Blom's scores of the ranks 1, 1.5, 2, ..., since ties share their mean rank."""
-    return ndtri((np.arange(2, 2 * size + 1) / 2 - 0.375) / (size + 0.25))
-
-
-@_kernel
-def _rank(
-    rows: Floats, orders: Ints, table: Floats, ordered: Floats, scores: Floats, folded: Floats
-) -> None:
-    size = rows.shape[1]
-    distance, outward = np.empty(size), np.empty(size, orders.dtype)
-    for series in range(len(rows)):
-        row, order, x = rows[series], orders[series], ordered[series]
-        for at in range(size):
-            x[at] = row[order[at]]
-        _score(x, order, table, scores[series])
-        # The distances on each side of the median are already in order: merge, do not sort.
-        median = (x[(size - 1) // 2] + x[size // 2]) / 2
-        low, high = size // 2 - 1, size // 2
-        for at in range(size):
-            down = high == size or (low >= 0 and median - x[low] < x[high] - median)
-            taken = low if down else high
-            distance[at], outward[at] = abs(x[taken] - median), order[taken]
-            low, high = low - down, high + 1 - down
-        _score(distance, outward, table, folded[series])
-
-
-@_kernel
-def _score(ordered: Floats, order: Ints, table: Floats, scores: Floats) -> None:
-    first = 0
-    for last in range(len(ordered)):
-        if last + 1 == len(ordered) or ordered[last + 1] != ordered[last]:
-            for at in range(first, last + 1):
-                scores[order[at]] = table[first + last]
-            first = last + 1
-
-
-@_summing
+@summing
 def _lagged(centred: Floats, products: Floats, lag: int) -> float:
     if len(products):
         return products[lag]
@@ -112,7 +65,7 @@ def _lagged(centred: Floats, products: Floats, lag: int) -> float:
     return total
 
 
-@_summing
+@summing
 def _centre(chains: Floats, centred: Floats) -> float:
     """Take each chain's mean off it, and return the variance of those means."""
     count, draws = chains.shape
@@ -129,11 +82,11 @@ def _centre(chains: Floats, centred: Floats) -> float:
     return (squares - total**2 / count) / (count - 1)
 
 
-@_kernel
-def _effective_sizes(block: Floats, products: Floats, sizes: Floats) -> None:
+@kernel
+def _effective_sizes(block: Floats, products: Floats, centred: Floats, sizes: Floats) -> None:
     """Geyer's initial monotone sequence. Gives -1 where it needs `products` and has none."""
     _, chains, draws = block.shape
-    total, centred = chains * draws, np.empty((chains, draws))
+    total = chains * draws
     for series in range(len(block)):
         known = products[series]
         lag: Any = np.int64(0)  # A literal 0 would compile `_lagged` twice.

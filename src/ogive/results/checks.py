@@ -1,11 +1,13 @@
 """Predictive checks: the observed histograms against those that the model would produce."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ogive.arrays import Floats, Ints, chunks
 from ogive.models import reference
@@ -18,11 +20,13 @@ from ogive.models.table import label
 from ogive.results.groups import chosen_factor
 from ogive.results.moments import check_interval, moments
 from ogive.results.prediction import quantities
+from ogive.results.probabilities import by_parameter
 from ogive.results.threads import in_threads
 from ogive.text import table_text
 
 _FEWEST_DRAWS, _MOST_DRAWS, _PROBABILITIES = 100, 1000, 20_000_000
 _BINS = 10
+_FEW = 4  # Up to this many answers in a row, drawing each is quicker than a multinomial.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,8 +81,9 @@ def predictive_check(
         factor = chosen_factor(design, factor)
         index, level = design.factors[factor].index(factor), design.columns[factor]
     categories, y, shares = _bins(design) if design.link == "gaussian" else _categories(design)
-    observed = np.zeros((len(index), len(categories)))
-    np.add.at(observed, (level[design.cells.row], y), design.cells.count)
+    shape = len(index), len(categories)
+    place = level[design.cells.row] * shape[1] + y
+    observed = np.bincount(place, design.cells.count, math.prod(shape)).reshape(shape)
 
     size = int(np.clip(_PROBABILITIES / design.rows / len(categories), _FEWEST_DRAWS, _MOST_DRAWS))
     rng = np.random.default_rng(seed)
@@ -87,31 +92,38 @@ def predictive_check(
     else:
         draws = values[np.linspace(0, len(values) - 1, min(size, len(values))).astype(int)]
     totals, stream = design.row_counts.astype(np.int64), int(rng.integers(2**63))
-    replicated = np.zeros((len(draws), *observed.shape))
+    draws, order = by_parameter(draws), np.argsort(level, kind="stable")
 
-    def work(part: slice) -> tuple[Floats, Floats, Floats]:
-        own, counts = np.random.default_rng([stream, part.start]), replicated[part]
-        means = np.zeros_like(counts)
-        for rows in chunks(design.rows, len(counts) * len(categories)):
-            p = shares(draws[part], np.arange(rows.start, rows.stop))
-            p /= p.sum(axis=-1, keepdims=True)
-            where: Any = slice(None), level[rows]
-            np.add.at(means, where, p * totals[rows, None])
-            np.add.at(counts, where, own.multinomial(totals[rows], p))
-        return means.sum(axis=0), _distance(observed, means), _distance(counts, means)
+    def work(part: slice) -> tuple[Ints, Floats, Floats]:
+        rows = order[part]
+        p = shares(draws, rows)
+        p /= p.sum(axis=1, keepdims=True)
+        counts = _replicate(p, totals[rows], np.random.default_rng([stream, part.start]))
+        seen, starts = np.unique(level[rows], return_index=True)
+        where = np.arange(len(rows)), np.append(starts, len(rows))
 
-    expected, distance, farther = np.zeros_like(observed), np.zeros(len(index)), 0
-    for means, seen, other in in_threads(work, chunks(len(draws), design.rows * len(categories))):
-        expected += means / len(draws)
-        distance += seen.sum(axis=0) / len(draws)
-        farther += (other >= seen).sum(axis=0)
-    ends = moments(replicated.reshape(len(draws), -1), interval)[:, 2:].T
+        def by_level(weight: Floats, x: Floats) -> Floats:  # Quicker than np.add.reduceat.
+            total = sparse.csr_array((weight, *where)) @ x.reshape(len(x), -1)
+            return total.reshape(-1, *x.shape[1:])
+
+        return seen, by_level(design.row_counts[rows], p), by_level(np.ones(len(rows)), counts)
+
+    means, replicated = np.zeros((2, *shape, len(draws)))
+    for seen, mean, counts in in_threads(work, chunks(design.rows, means[0].size, 250_000)):
+        means[seen] += mean
+        replicated[seen] += counts
+    expected, (distance, p_value) = means.mean(axis=2), np.empty((2, len(index)))
+    for part in chunks(len(index), means[0].size):
+        own = _distance(observed[part, :, None], means[part])
+        distance[part] = own.mean(axis=1)
+        p_value[part] = (_distance(replicated[part], means[part]) >= own).mean(axis=1)
+    ends = moments(replicated.reshape(-1, len(draws)).T, interval)[:, 2:].T
     worst = np.arange(len(index)), np.abs(np.sqrt(observed) - np.sqrt(expected)).argmax(axis=1)
     table = pd.DataFrame(
         {
             "n": observed.sum(axis=1).astype(np.int64),
             "discrepancy": distance,
-            "p_value": farther / len(draws),
+            "p_value": p_value,
             "category": categories[worst[1]],
             "observed": observed[worst].astype(np.int64),
             "expected": expected[worst],
@@ -125,12 +137,30 @@ def predictive_check(
     return Check(frames[0], frames[1], frames[2], frames[3], table, values is None, len(draws))
 
 
+def _replicate(p: Floats, totals: Ints, rng: np.random.Generator) -> Floats:
+    """Counts [row, category, draw] of each row's total, from probabilities of that shape."""
+    many = totals > _FEW
+    uniform = [
+        (slice(None) if rows.all() else rows, rng.random((rows.sum(), p.shape[2])))
+        for rows in (~many & (totals > answer) for answer in range(_FEW))
+    ]
+    counts, below = np.zeros(p.shape, np.int8), np.zeros_like(p[:, 0])
+    for category in range(p.shape[1] - 1):
+        below += p[:, category]
+        for rows, u in uniform:
+            counts[rows, category] += u < below[rows]
+    counts[:, -1] = (totals * ~many)[:, None]
+    result = np.diff(counts, axis=1, prepend=np.int8(0)).astype(float)
+    result[many] = rng.multinomial(totals[many, None], p[many].swapaxes(1, 2)).swapaxes(1, 2)
+    return result
+
+
 def _distance(counts: Floats, means: Floats) -> Floats:
     """Like chi-squared, but steady where a category expects almost nothing."""
-    return 4 * ((np.sqrt(counts) - np.sqrt(means)) ** 2).sum(axis=-1)
+    return 4 * ((np.sqrt(counts) - np.sqrt(means)) ** 2).sum(axis=1)
 
 
-# The categories, each cell's category, and the probabilities [draw, row, category].
+# The categories, each cell's category, and the probabilities [row, category, draw].
 _Histogram = tuple[pd.Index, Ints, Callable[[Floats, Ints], Floats]]
 
 
@@ -139,7 +169,7 @@ def _categories(design: Design) -> _Histogram:
     return (
         design.levels.index("category"),
         thresholds.levels[thresholds.row_set[cells.row], cells.y],
-        lambda values, rows: quantities(design, values, rows)[..., :-1],
+        lambda values, rows: quantities(design, values, rows)[:, :-1],
     )
 
 
@@ -159,6 +189,6 @@ def _bins(design: Design) -> _Histogram:
     def shares(values: Floats, rows: Ints) -> Floats:
         mu, log_sigma = (reference.predictor(design, values, p, rows) for p in design.parameters)
         z = (edges - mu[..., None]) * np.exp(-log_sigma)[..., None]
-        return np.exp(log_interval("probit", z[..., :-1], z[..., 1:]))
+        return np.exp(log_interval("probit", z[..., :-1], z[..., 1:])).transpose(1, 2, 0)
 
     return pd.Index(names, name="category"), np.searchsorted(cuts, design.cells.y), shares

@@ -99,8 +99,8 @@ def _summaries(
         total = np.zeros((len(draws), len(own), len(quantity_names(design))))
         for part in chunks(len(rows), total.size):
             at = np.arange(own.size).reshape(own.shape)[:, part]
-            found = quantities(moved, draws, at.ravel()).reshape(len(draws), *at.shape, -1)
-            total += np.einsum("dsrq,r->dsq", found, weight[part])
+            found = quantities(moved, draws, at.ravel()).reshape(*at.shape, -1, len(draws))
+            total += np.einsum("srqd,r->dsq", found, weight[part])
         return total
 
     def corrected(which: slice) -> Floats:

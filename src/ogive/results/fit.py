@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ogive.arrays import Bools, Floats
+from ogive.arrays import Bools, Floats, chunks
 from ogive.backends.base import Draws
 from ogive.errors import ConvergenceWarning
 from ogive.models import description
 from ogive.models.design import Design
-from ogive.models.outputs import outputs, parameter_names, to_user
+from ogive.models.outputs import is_plain, outputs, parameter_names, to_user
 from ogive.models.spec import Model
 from ogive.research import items, shapes
 from ogive.results.checks import Check, predictive_check
@@ -26,6 +26,7 @@ from ogive.results.loo import Loo, loo
 from ogive.results.moments import moments_table
 from ogive.results.prediction import Prediction
 from ogive.results.sensitivity import prior_decides
+from ogive.results.threads import in_threads
 from ogive.results.tree import posterior_tree
 from ogive.text import notebook_html, printable, table_text
 
@@ -47,7 +48,15 @@ class Fit:
     @cached_property
     def values(self) -> Floats:
         """The estimated parameters in the user's units: [chain, draw, parameter]."""
-        return to_user(self.design, self.draws.values)
+        if is_plain(self.design):
+            return self.draws.values
+        canonical, user = self.canonical, np.empty_like(self.canonical, order="C")
+
+        def work(part: slice) -> None:
+            user[part] = to_user(self.design, canonical[part])
+
+        list(in_threads(work, chunks(len(user), self.design.size, 250_000)))
+        return user.reshape(self.draws.values.shape)
 
     @cached_property
     def names(self) -> list[str]:

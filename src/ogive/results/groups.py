@@ -1,5 +1,7 @@
 """The latent distribution of each level of a factor, and the levels' ranks."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -36,7 +38,7 @@ def level_draws(
     Other factors' pooled effects are 0. mu is on the same origin as the reported thresholds.
     """
     every = np.arange(len(design.factors[factor]))[levels]
-    total = np.zeros((len(values), len(every)))
+    total = np.zeros((len(values), len(every)), order="F")  # As indexing lays its results out.
     weight = design.row_counts / design.row_counts.sum()
     terms = [term for term in design.terms + design.constants if term.parameter == parameter]
     # In (1 | school / pupil), a pupil's only effect is that of school:pupil.
@@ -57,7 +59,7 @@ def level_draws(
         for shift in term.coding.shifts:
             if shift.target == "thresholds" and parameter == "location":
                 total -= (own[:, shift.of] @ shift.weight / term.coding.spread)[:, None]
-    return np.exp(total) if parameter == "scale" else total
+    return np.exp(total, out=total) if parameter == "scale" else total
 
 
 def _shares(design: Design, term: Term, factor: str) -> sparse.csr_array:
@@ -84,13 +86,14 @@ def groups_table(
             "n": n.astype(np.int64),
             "average": np.bincount(level, cells.count * cell_scores(design), size) / n,
         }
+
+    def summarise(parameter: str, part: slice) -> Floats:
+        return moments(level_draws(design, values, factor, parameter, part), interval)
+
     for parameter in design.parameters:
-        found = np.vstack(
-            [
-                moments(level_draws(design, values, factor, parameter, part), interval)
-                for part in chunks(size, len(values), 8_000_000)
-            ]
-        )
+        # Each part has a cost for each row of the design, so a large design gets large parts.
+        parts = chunks(size, len(values), max(500_000, 4 * design.rows))
+        found = np.vstack(list(in_threads(partial(summarise, parameter), parts)))
         names = (SYMBOLS[parameter] + end for end in ("", "_sd", "_lower", "_upper"))
         table |= dict(zip(names, found.T, strict=True))
     result = pd.DataFrame(table, design.factors[factor].index(factor))
@@ -137,4 +140,6 @@ def _rank_draws(design: Design, values: Floats, factor: str) -> Floats:
         np.put_along_axis(ranks, order, np.arange(1, size + 1), axis=1)
         return ranks
 
-    return np.vstack(list(in_threads(work, chunks(len(values), size, 4_000_000))))
+    return np.vstack(
+        list(in_threads(work, chunks(len(values), size, max(500_000, 4 * design.rows))))
+    )

@@ -4,17 +4,17 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-from ogive.arrays import Floats, Ints, chunks
+from ogive.arrays import Floats, chunks
 from ogive.models.design import Design
-from ogive.models.reference import edges, log_probability, predictor, thresholds
+from ogive.models.reference import log_probability
 from ogive.results.chains import effective_size, split
-from ogive.results.psis import k_limit, psis, psis_of_probabilities
+from ogive.results.probabilities import by_parameter, probability
+from ogive.results.psis import k_limit, psis, psis_of_weights
 from ogive.results.threads import in_threads
 from ogive.text import notebook_html
 
-_ROOT_HALF = math.sqrt(0.5)
+_NEAR_UNDERFLOW = 1e-200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +55,8 @@ def total_and_se(pointwise: Floats, count: Floats) -> tuple[float, float]:
     answers, total = float(count.sum()), float((count * pointwise).sum())
     if answers <= 1 or not math.isfinite(total):
         return total, math.nan
-    squares = float((count * (pointwise - total / answers) ** 2).sum())
+    with np.errstate(over="ignore"):
+        squares = float((count * (pointwise - total / answers) ** 2).sum())
     return total, math.sqrt(answers / (answers - 1) * squares)
 
 
@@ -70,17 +71,15 @@ def monte_carlo_error(draws: Floats) -> float:
 
 def loo(design: Design, values: Floats) -> Loo:
     """PSIS-LOO from canonical draws [chain, draw, parameter], equal to that on expanded rows."""
-    cells, flat = design.cells, values.reshape(-1, design.size)
+    cells, flat = design.cells, by_parameter(values.reshape(-1, design.size))
     pointwise, pareto_k, fitted = np.empty((3, len(cells)))
-
-    cuts = np.ascontiguousarray(thresholds(design, flat).T)
 
     def work(part: slice) -> Floats:
         rows, y = cells.row[part], cells.y[part]
         with np.errstate(all="ignore"):
-            if (p := _plain_probability(design, flat, cuts, rows, y)) is not None:
-                pointwise[part], pareto_k[part] = psis_of_probabilities(p)
+            if (p := probability(design, flat, rows, y)).min() > _NEAR_UNDERFLOW:
                 fitted[part], weights = np.log(p.mean(axis=1)), 1 / p
+                pointwise[part], pareto_k[part] = psis_of_weights(weights)
             else:
                 log_p = np.ascontiguousarray(log_probability(design, flat, rows, y).T)
                 pointwise[part], pareto_k[part] = psis(log_p)
@@ -98,37 +97,3 @@ def loo(design: Design, values: Floats) -> Loo:
     elpd, se = total_and_se(pointwise, cells.count)
     p_loo = total_and_se(fitted, cells.count)[0] - elpd
     return Loo(elpd, se, p_loo, mcse, pointwise, pareto_k, k_limit(len(flat)), influence)
-
-
-def _plain_probability(
-    design: Design, values: Floats, cuts: Floats, rows: Ints, y: Ints
-) -> Floats | None:
-    """The reference's probabilities [cell, draw], without the logarithms that are most of its cost.
-
-    None for a rarer link, or if any probability is small enough to need them.
-    """
-    if design.link not in ("probit", "logit"):
-        return None
-    mu, log_sigma = (predictor(design, values, name, rows).T for name in design.parameters)
-    p = np.empty(mu.shape)
-    _between(design.link == "logit", mu, log_sigma, cuts, *edges(design, rows, y), p)
-    return p if p.min() > 1e-200 else None
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _between(
-    logit: bool, mu: Floats, log_sigma: Floats, cuts: Floats, low: Ints, high: Ints, p: Floats
-) -> None:
-    for cell in range(len(p)):
-        for draw in range(p.shape[1]):
-            centre, log_scale = mu[cell, draw], log_sigma[cell, draw]
-            inverse = math.exp(-log_scale) if log_scale else 1.0
-            lower = (cuts[low[cell], draw] - centre) * inverse if low[cell] >= 0 else -np.inf
-            upper = (cuts[high[cell], draw] - centre) * inverse if high[cell] >= 0 else np.inf
-            if lower + upper > 0:  # Both links are symmetric, and the left tail loses no digits.
-                lower, upper = -upper, -lower
-            if logit:
-                p[cell, draw] = 1 / (1 + math.exp(-upper)) - 1 / (1 + math.exp(-lower))
-            else:
-                twice = math.erfc(-upper * _ROOT_HALF) - math.erfc(-lower * _ROOT_HALF)
-                p[cell, draw] = twice / 2

@@ -1,5 +1,7 @@
 """Posterior means, SDs and intervals of many quantities at once."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -19,13 +21,19 @@ def moments(draws: Floats, interval: float) -> Floats:
     """[quantity, COLUMNS] from draws [draw, quantity]. The interval has equal tails."""
     check_interval(interval)
     at = (len(draws) - 1) * np.array([1 - interval, 1 + interval]) / 2
-    below, above = np.floor(at).astype(int), np.ceil(at).astype(int)
 
     def work(part: slice) -> Floats:
-        ordered = np.array(draws[:, part].T, float, order="C")
-        ordered.sort()  # Quicker than np.quantile's selection.
-        ends = ordered[:, below] + (at - below) * (ordered[:, above] - ordered[:, below])
-        return np.column_stack([ordered.mean(axis=1), ordered.std(axis=1, ddof=1), ends])
+        own = np.array(draws[:, part].T, float, order="C")
+        mean, ends, done = own.mean(axis=1), [], 0
+        for place in at:  # NumPy is several times quicker at one rank than at a list of them.
+            below, above = math.floor(place), math.ceil(place)
+            own[:, done:].partition(below - done)
+            low, high = own[:, below], own[:, above:].min(axis=1)
+            ends.append(low + (place - below) * (high - low))
+            done = below
+        own -= mean[:, None]
+        sd = np.sqrt(np.einsum("qd,qd->q", own, own) / (len(draws) - 1))
+        return np.column_stack([mean, sd, *ends])
 
     parts = chunks(draws.shape[1], len(draws), 128_000)
     return np.vstack([np.empty((0, 4)), *in_threads(work, parts)])

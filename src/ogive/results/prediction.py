@@ -1,6 +1,7 @@
 """Category probabilities and expected ratings, for rows that the fit may not have seen."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ogive.models.rebinding import read_rows, rebind, with_new_effects
 from ogive.models.response import scores
 from ogive.models.table import as_table
 from ogive.results.moments import moments
+from ogive.results.probabilities import by_parameter, probability
 from ogive.results.threads import in_threads
 
 
@@ -24,16 +26,15 @@ def quantity_names(design: Design) -> list[str]:
 
 
 def quantities(design: Design, values: Floats, rows: Ints) -> Floats:
-    """[draw, row, quantity], in the order of `quantity_names`."""
+    """[row, quantity, draw], in the order of `quantity_names`."""
     if design.link == "gaussian":
         mu, log_sigma = (reference.predictor(design, values, p, rows) for p in design.parameters)
-        return np.stack([np.exp(log_sigma), mu], axis=-1)
-    own = reference.probabilities(design, values, rows)
-    result = np.zeros((*own.shape[:2], len(design.levels) + 1))
-    # A category that a row's item lacks has probability 0, and lands in the last column.
-    order = design.thresholds.levels[design.thresholds.row_set[rows], : own.shape[2]]
-    result[:, np.arange(len(rows))[:, None], order] = own
-    result[..., -1] = np.einsum("drk,k", result[..., :-1], scores(design.levels))
+        return np.stack([np.exp(log_sigma).T, mu.T], axis=1)
+    order = design.thresholds.levels[design.thresholds.row_set[rows]]
+    at, y = np.nonzero(order >= 0)
+    result = np.zeros((len(rows), len(design.levels) + 1, len(values)))
+    result[at, order[at, y]] = probability(design, values, rows[at], y)
+    result[:, -1] = np.einsum("rkd,k->rd", result[:, :-1], scores(design.levels))
     return result
 
 
@@ -49,6 +50,8 @@ class Prediction:
         self.row[complete] = key
         self.design = rebind(design, columns, factors, len(first))
         self.values = with_new_effects(design, self.design, values, np.random.default_rng(seed))
+        if len(first) * len(design.terms) > 2 * design.size:
+            self.values = by_parameter(self.values)
         self.names = quantity_names(design)
 
     def _parts(self) -> Iterator[Ints]:
@@ -57,14 +60,14 @@ class Prediction:
 
     def draws(self) -> Floats:
         """[draw, row, quantity]; NaN for a row with an empty predictor."""
-        found = [quantities(self.design, self.values, rows) for rows in self._parts()]
-        gap = np.full((len(self.values), 1, len(self.names)), np.nan)
-        return np.concatenate([*found, gap], axis=1)[:, self.row]
+        found = in_threads(partial(quantities, self.design, self.values), self._parts())
+        gap = np.full((1, len(self.names), len(self.values)), np.nan)
+        return np.concatenate([*found, gap])[self.row].transpose(2, 0, 1)
 
     def table(self, interval: float) -> pd.DataFrame:
         def work(rows: Ints) -> Floats:
-            found = quantities(self.design, self.values, rows).reshape(len(self.values), -1)
-            return moments(found, interval).reshape(len(rows), -1, 4)
+            found = quantities(self.design, self.values, rows).reshape(-1, len(self.values))
+            return moments(found.T, interval).reshape(len(rows), -1, 4)
 
         gap = np.full((1, len(self.names), 4), np.nan)
         found = np.concatenate([*in_threads(work, self._parts()), gap])[self.row]

@@ -3,11 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from ogive.arrays import Floats
-
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+from ogive.results.compiled import inner, kernel
 
 
 def k_limit(draws: int) -> float:
@@ -21,90 +19,98 @@ def psis(log_p: Floats) -> tuple[Floats, Floats]:
     Weights that are all but constant need no smoothing and get k = 0. Any others whose tail
     cannot be fitted are used as they are, and get k = inf.
     """
-    ordered, tail = _least_first(log_p)
-    least = ordered[:, 0]
+    least = log_p.min(axis=1)
     with np.errstate(all="ignore"):
-        log_weights = least[:, None] - ordered
-        rest = np.exp(log_weights[:, tail:])
-        gain, k = _smoothed(log_weights[:, tail::-1], rest)
+        log_tail, rest = _largest(least[:, None] - log_p)
+        raw, total = np.exp(log_tail), np.exp(rest).sum(axis=1)
+        smooth, k = _smoothed(raw)
+        # Outside the tail, a weight times its probability is the same for every draw.
+        changes = np.where(smooth == raw[:, 1:], 0.0, np.log(smooth) - log_tail[:, 1:])
+        top = changes.max(axis=1, initial=0.0)
+        gained = rest.shape[1] * np.exp(-top) + np.exp(changes - top[:, None]).sum(axis=1)
+        gain = top + np.log(gained / (total + smooth.sum(axis=1)))
     return np.where(least == -np.inf, -np.inf, least + gain), k
 
 
-def psis_of_probabilities(p: Floats) -> tuple[Floats, Floats]:
-    """`psis(log(p))` for p far from underflow, with logarithms taken in the tail alone."""
-    ordered, tail = _least_first(p)
-    weights = ordered[:, :1] / ordered
-    gain, k = _smoothed(np.log(weights[:, tail::-1]), weights[:, tail:])
-    return np.log(ordered[:, 0]) + gain, k
+def psis_of_weights(weights: Floats) -> tuple[Floats, Floats]:
+    """`psis(-log(weights))` for weights far from overflow, which need no logarithms."""
+    tail, rest = _largest(weights)
+    most = tail[:, -1]
+    smooth, k = _smoothed(raw := tail / most[:, None])
+    gained = rest.shape[1] + (smooth / raw[:, 1:]).sum(axis=1)
+    return np.log(gained / (rest.sum(axis=1) + most * smooth.sum(axis=1))), k
 
 
-def _least_first(values: Floats) -> tuple[Floats, int]:
-    """Each row with its least values sorted at the front, and how many of them make the tail."""
+def _largest(values: Floats) -> tuple[Floats, Floats]:
+    """Each row's cutoff and the tail above it, sorted; and the values that are not in the tail."""
     draws = values.shape[1]
-    tail = int(3 * math.sqrt(draws)) if draws > 225 else draws // 5
-    ordered = np.partition(values, tail)
-    ordered[:, : tail + 1].sort()
-    return ordered, tail
+    cutoff = draws - 1 - (int(3 * math.sqrt(draws)) if draws > 225 else draws // 5)
+    ordered = np.partition(values, cutoff)
+    return np.sort(ordered[:, cutoff:]), ordered[:, : cutoff + 1]
 
 
-def _smoothed(log_tail: Floats, rest: Floats) -> tuple[Floats, Floats]:
-    """The estimate less the least log probability, and k.
-
-    `log_tail` has the largest log weights, rising from the cutoff to 0, and `rest` the other
-    weights, the cutoff among them.
-    """
-    raw = np.ascontiguousarray(np.exp(log_tail))
+def _smoothed(raw: Floats) -> tuple[Floats, Floats]:
+    """The smoothed tail and k, from weights that rise from the cutoff to 1."""
     smooth, k = raw[:, 1:].copy(), np.full(len(raw), np.inf)
-    if smooth.shape[1] >= 5:
-        _smooth(raw, smooth, k)
-    # Outside the tail, a weight times its probability is the same for every draw.
-    changes = np.log(smooth) - log_tail[:, 1:]
-    changes[smooth == raw[:, 1:]] = 0.0
-    top = changes.max(axis=1, initial=0.0)
-    gained = rest.shape[1] * np.exp(-top) + np.exp(changes - top[:, None]).sum(axis=1)
-    return top + np.log(gained / (rest.sum(axis=1) + smooth.sum(axis=1))), k
+    if (size := smooth.shape[1]) >= 5:
+        points = 30 + int(math.sqrt(size))
+        steps = (1 - np.sqrt(points / (np.arange(points) + 0.5))) / 3
+        depths = -np.log1p(-(np.arange(size) + 0.5) / size)
+        _smooth(raw[:, 1:] - raw[:, :1], raw[:, 0], steps, depths, np.empty((3, points)), smooth, k)
+    return smooth, k
 
 
-@_kernel
-def _smooth(raw: Floats, smooth: Floats, ks: Floats) -> None:
+@kernel
+def _smooth(
+    excesses: Floats,
+    cutoffs: Floats,
+    steps: Floats,
+    depths: Floats,
+    work: Floats,
+    smooth: Floats,
+    ks: Floats,
+) -> None:
     """Replace each tail by the quantiles of its generalised Pareto fit (Zhang & Stephens 2009)."""
-    size = smooth.shape[1]
-    points = 30 + int(math.sqrt(size))
-    x, grid, profile = np.empty(size), np.empty(points), np.empty(points)
-    for cell in range(len(raw)):
-        cutoff = raw[cell, 0]
-        for at in range(size):
-            x[at] = raw[cell, at + 1] - cutoff
+    size, points, grid, profile, products = len(depths), len(steps), work[0], work[1], work[2]
+    for cell in range(len(excesses)):
+        x, cutoff = excesses[cell], cutoffs[cell]
         quartile = x[int(size / 4 + 0.5) - 1]
         if not quartile > 1e-150:
             ks[cell] = 0.0 if cutoff > 0.5 else np.inf
             continue
+        for at in range(points):
+            grid[at] = 1 / x[-1] + steps[at] / quartile
+        # Each 1 - b x lies within this many orders of magnitude of 1.
+        orders = 4 + math.log10(x[-1] / quartile)
+        _mean_logs(x, grid, orders, products, profile)
         best = -np.inf
         for at in range(points):
-            grid[at] = 1 / x[-1] + (1 - math.sqrt(points / (at + 0.5))) / (3 * quartile)
-            k = _mean_log(x, grid[at])
+            k = profile[at]
             profile[at] = size * (math.log(-grid[at] / k) - k - 1) if k != 0 else -np.inf
             best = max(best, profile[at])
         total = b = 0.0
         for at in range(points):
             weight = math.exp(profile[at] - best)
             total, b = total + weight, b + weight * grid[at]
-        k = _mean_log(x, b / total)
-        sigma = -k * total / b
-        k = (size * k + 5) / (size + 10)  # A weak prior at 0.5.
+        grid[0] = b / total
+        _mean_logs(x, grid[:1], orders, products, profile)
+        sigma = -profile[0] / grid[0]
+        k = (size * profile[0] + 5) / (size + 10)  # A weak prior at 0.5.
         if sigma > 0 and k != 0:
             ks[cell] = k
             for at in range(size):
-                excess = sigma * math.expm1(-k * math.log1p(-(at + 0.5) / size)) / k
-                smooth[cell, at] = min(cutoff + excess, 1.0)
+                smooth[cell, at] = min(cutoff + sigma / k * math.expm1(k * depths[at]), 1.0)
 
 
-@_kernel
-def _mean_log(x: Floats, b: float) -> float:
-    """The mean of log(1 - b x), as a product: the logarithms would be most of the cost."""
-    total, product = 0.0, 1.0
-    for value in x:
-        product *= 1 - b * value
-        if not 1e-100 < product < 1e100:
-            total, product = total + math.log(product), 1.0
-    return (total + math.log(product)) / len(x)
+@inner
+def _mean_logs(x: Floats, grid: Floats, orders: float, products: Floats, means: Floats) -> None:
+    """The mean of log(1 - b x) for each b, as products: logarithms would be most of the cost."""
+    run = int(300 / orders)  # So many factors cannot overflow.
+    for at in range(len(grid)):
+        means[at], products[at] = 0.0, 1.0
+    for start in range(0, len(x), run):
+        for value in x[start : start + run]:
+            for at in range(len(grid)):
+                products[at] *= 1 - grid[at] * value
+        for at in range(len(grid)):
+            means[at], products[at] = means[at] + math.log(products[at]) / len(x), 1.0

@@ -1,6 +1,8 @@
 """Which estimates the prior decides."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from ogive.arrays import Bools, Floats, chunks
 from ogive.models.design import Design
 from ogive.models.prior import Prior
 from ogive.models.reference import log_kernel
+from ogive.results.threads import in_threads
 
 _KEPT = 0.4  # The posterior keeps at least this share of the prior's SD,
 _POOLED_KEPT = 0.7  # or of its population's, if it is a group's pooled effect;
@@ -25,10 +28,9 @@ def prior_decides(design: Design, values: Floats) -> Bools:
             if term.pooled:
                 at = design.sd_positions[term.name]
                 flags[at], sd = _decided(term.prior, values[:, [at]])[0], values[:, at].mean()
-            flags[own] = values[:, own].std(axis=0) > _POOLED_KEPT * sd
+            flags[own] = _in_parts(lambda x: x.std(axis=0), values[:, own]) > _POOLED_KEPT * sd
         else:
-            parts = chunks(term.size, len(values))
-            flags[own] = np.concatenate([_decided(term.prior, values[:, own][:, p]) for p in parts])
+            flags[own] = _in_parts(partial(_decided, term.prior), values[:, own])
     thresholds = design.thresholds
     if thresholds.estimated.any():
         prior = thresholds.prior
@@ -40,10 +42,16 @@ def prior_decides(design: Design, values: Floats) -> Bools:
     return flags
 
 
+def _in_parts(work: Callable[[Floats], Floats], draws: Floats) -> Floats:
+    parts = chunks(draws.shape[1], len(draws), 64_000)
+    return np.concatenate(list(in_threads(lambda part: work(draws[:, part].copy()), parts)))
+
+
 def _decided(prior: Prior, draws: Floats) -> Bools:
-    sd, kernel = draws.std(axis=0), log_kernel(prior, draws)
+    centred, kernel = draws - draws.mean(axis=0), log_kernel(prior, draws)
+    sd = np.sqrt(np.einsum("dp,dp->p", centred, centred) / len(draws))
     # The derivative of the mean in the prior's power (Kallioinen et al. 2024).
-    pull = np.mean((draws - draws.mean(axis=0)) * (kernel - kernel.mean(axis=0)), axis=0)
+    pull = np.einsum("dp,dp->p", centred, kernel - kernel.mean(axis=0)) / len(draws)
     return (sd > _KEPT * _width(prior)) | (np.abs(pull) > _PULL * sd)
 
 
