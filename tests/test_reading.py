@@ -266,3 +266,11 @@ def test_a_fit_says_which_lines_were_skipped(run, tmp_path):
     found = run("fit", tmp_path / "films.csv", "counts(low:high) ~ 1", "--seed", 1, "--json")
     assert found["notes"][0].startswith("7,273 answers")
     assert "Skipped the totals on line 6." in found["notes"]
+
+
+def test_the_table_can_be_changed(tmp_path):
+    (path := tmp_path / "plain.csv").write_text("whole,gaps,word\n1,2,a\n20,,b\n3,NA,c\n")
+    table = ogive.read(path)
+    assert [dtype.kind for dtype in table.dtypes] == ["i", "f", "O"]
+    table.loc[0, "whole"], table.loc[1, "gaps"] = 7, 8
+    assert table["whole"].tolist() == [7, 20, 3] and table["gaps"].sum() == 10

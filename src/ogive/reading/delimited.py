@@ -47,13 +47,12 @@ def read_delimited(
     start = 0
     for _ in range(header.end):
         start = text.find("\n", start) + 1 or len(text)
-    body = text[start:]
-    del text
-    columns = _regular_columns(body, separator, len(header.names))
+    columns = _regular_columns(text, start, separator, len(header.names))
     if columns:
-        grid = Grid(header, columns, np.arange(len(columns[0])) + header.end + 1, "line")
+        lines = np.arange(header.end + 1, header.end + 1 + len(columns[0]), dtype=np.uint32)
+        grid = Grid(header, columns, lines, "line")
     else:
-        grid = from_rows(header, _rows(body, separator, header.end), "line")
+        grid = from_rows(header, _rows(text[start:], separator, header.end), "line")
     grid.notes[:0] = notes
     grid.likely_decimal = "." if separator == "," and len(header.names) > 1 else None
     return grid
@@ -111,18 +110,18 @@ def _rows(text: str, separator: str, before: int = 0) -> Iterator[Row]:
         ) from None
 
 
-def _regular_columns(body: str, separator: str, width: int) -> list[pa.ChunkedArray]:
+def _regular_columns(text: str, start: int, separator: str, width: int) -> list[pa.ChunkedArray]:
     """The columns, read quickly, if every line is one whole row; otherwise none."""
-    if '"' in body and f'{separator} "' in body:
+    if text.find('"', start) >= 0 and text.find(f'{separator} "', start) >= 0:
         return []
     names = [str(at) for at in range(width)]
     with suppress(pa.ArrowInvalid):
         table = arrow_csv.read_csv(
-            pa.BufferReader(body.encode()),
+            pa.BufferReader(pa.py_buffer(text.encode())[len(text[:start].encode()) :]),
             arrow_csv.ReadOptions(column_names=names),
             arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
-        if len(table) == body.count("\n") + (not body.endswith("\n")):
+        if len(table) == text.count("\n", start) + (not text.endswith("\n")):
             return table.columns
     return []

@@ -16,6 +16,7 @@ from ogive.models.table import ORIGIN, folded
 from ogive.reading.header import Header, Row
 from ogive.reading.totals import total_rows
 from ogive.reading.values import Column, decimal_marks
+from ogive.results.threads import in_threads
 
 
 @dataclass(eq=False)
@@ -66,15 +67,15 @@ def to_table(grid: Grid, decimal: str | None, totals: str | None, text: list[str
     _drop_blank_rows(grid)
     if not len(grid.lines):
         raise DataError(f"It has no rows under the column names on {grid.unit} {grid.header.line}.")
-    table = _typed(grid, decimal, text)
-    if totals != "keep" and (found := total_rows(table, grid.place, totals == "drop")):
+    table, texts = _typed(grid, decimal, text)
+    if totals != "keep" and (found := total_rows(table, texts, grid.place, totals == "drop")):
         grid.notes += [f"Skipped the totals on {grid.place(row)}." for row in found]
         grid.keep(~np.isin(np.arange(len(table)), found))
-        table = _typed(grid, decimal, text)
-    shift = grid.lines - np.arange(len(table))
-    starts = np.flatnonzero(np.diff(shift, prepend=-1))
+        table, _ = _typed(grid, decimal, text)
+    starts = np.append(0, np.flatnonzero(np.diff(grid.lines) != 1) + 1)
+    shifts = grid.lines[starts] - starts
     # As text, because pandas copies `attrs` deeply at every step.
-    origin = json.dumps([grid.unit, len(table), starts.tolist(), shift[starts].tolist()])
+    origin = json.dumps([grid.unit, len(table), starts.tolist(), shifts.tolist()])
     table.attrs = {"notes": grid.header.notes + grid.notes, ORIGIN: origin}
     return table
 
@@ -83,21 +84,27 @@ def _drop_blank_rows(grid: Grid) -> None:
     """In a single column a blank is a missing answer, to be counted as one."""
     if len(grid.columns) == 1:
         return
-    blank = pc.equal(pc.utf8_trim_whitespace(grid.columns[0]), "")
+    blank = _blank(grid.columns[0])
     if pc.any(blank).as_py():
-        others = (pc.equal(pc.utf8_trim_whitespace(column), "") for column in grid.columns[1:])
-        grid.keep(~reduce(pc.and_, others, blank).to_numpy())
+        grid.keep(~reduce(pc.and_, map(_blank, grid.columns[1:]), blank).to_numpy())
 
 
-def _typed(grid: Grid, decimal: str | None, text: list[str]) -> pd.DataFrame:
-    as_text = set(map(folded, text))
-    every = [
-        (name, Column(name or f"column {at}", cells, folded(name) in as_text))
-        for at, (name, cells) in enumerate(zip(grid.header.names, grid.columns, strict=True), 1)
-    ]
+def _blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.or_(pc.utf8_is_space(cells), pc.equal(pc.binary_length(cells), 0))
+
+
+def _typed(grid: Grid, decimal: str | None, text: list[str]) -> tuple[pd.DataFrame, pd.Series]:
+    """The table, and the distinct texts of its columns."""
+    as_text, names = set(map(folded, text)), grid.header.names
+
+    def column_at(at: int) -> Column:
+        name = names[at]
+        return Column(name or f"column {at + 1}", grid.columns[at], folded(name) in as_text)
+
+    every = zip(names, in_threads(column_at, range(len(names))), strict=True)
     columns = [column for name, column in every if name or not column.empty]
     marks = decimal_marks(columns, decimal, grid.likely_decimal, grid.place)
     values = {at: column.values(marks[at]) for at, column in enumerate(columns)}
     table = pd.DataFrame(values, copy=False)
     table.columns = pd.Index([column.name for column in columns])
-    return table
+    return table, pa.chunked_array([column.texts for column in columns], pa.string()).to_pandas()

@@ -16,8 +16,13 @@ _MEAN = r"(?i)(mean|average):?"
 _LAST_ROWS = 3
 
 
-def total_rows(table: pd.DataFrame, place: Callable[[int], str], drop: bool) -> list[int]:
-    """The rows that add up the others. One that only says so is refused, unless `drop`."""
+def total_rows(
+    table: pd.DataFrame, texts: pd.Series, place: Callable[[int], str], drop: bool
+) -> list[int]:
+    """The rows that add up the others. One that only says so is refused, unless `drop`.
+
+    `texts` has each distinct text of the table.
+    """
     columns = [table.iloc[:, at] for at in range(table.shape[1])]
     labels = [column for column in columns if column.dtype.kind == "O"]
     found: list[int] = []
@@ -30,9 +35,8 @@ def total_rows(table: pd.DataFrame, place: Callable[[int], str], drop: bool) -> 
             )
         found.append(row)
 
-    for column in labels:
-        seen = pd.Series(column.dropna().unique())
-        if len(seen) and len(words := seen[seen.str.fullmatch(_SUBTOTAL)]):
+    if len(texts) and len(words := texts[texts.str.fullmatch(_SUBTOTAL)]):
+        for column in labels:
             for row in np.flatnonzero(column.isin(words)).tolist():
                 doubt(row, column.iloc[row])
     for row in dict.fromkeys([*range(max(2, len(table) - _LAST_ROWS), len(table)), 0]):

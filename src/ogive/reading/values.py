@@ -15,6 +15,7 @@ from ogive.models.table import NOT_A_NUMBER
 _OTHER = {".": ",", ",": "."}
 _GAPS = " '\u2019"  # Between thousands, whatever the decimal mark.
 _SAMPLE = 10_000
+_EMPTY = pa.array(["", "NA"])
 
 
 def _number_pattern(mark: str) -> str:
@@ -32,11 +33,16 @@ class Column:
 
     def __init__(self, name: str, cells: pa.ChunkedArray, as_text: bool) -> None:
         self.name, self.marks, self.empty, self.doubt = name, {"."}, False, -1
-        self.measurements = None if as_text else _measurements(cells)
-        if self.measurements is not None:
+        self.cells, self.texts = cells, pa.array([], pa.string())
+        self.numbers = None if as_text else _whole_numbers(cells)
+        if self.numbers is not None:
+            self.marks = set(_OTHER)
+            return
+        self.numbers = None if as_text else _measurements(cells)
+        if self.numbers is not None:
             return
         coded = cells.dictionary_encode().combine_chunks()
-        self.codes = coded.indices.to_numpy()
+        self.codes, self.written = coded.indices.to_numpy(), coded.dictionary
         texts = pc.replace_substring_regex(coded.dictionary, "[\xa0\u2009\u202f]", " ")
         self.texts = pc.utf8_trim_whitespace(pc.replace_substring(texts, "\0", ""))
         self.texts = pc.utf8_normalize(self.texts, "NFC")
@@ -63,8 +69,10 @@ class Column:
         )
 
     def values(self, mark: str) -> pd.Series:
-        if self.measurements is not None:
-            return self.measurements.to_pandas()
+        if self.numbers is not None:
+            # Joined by NumPy, because Arrow's own arrays are read-only.
+            parts = [part.to_numpy(zero_copy_only=False) for part in self.numbers.chunks]
+            return pd.Series(np.concatenate(parts), copy=False)
         texts = self.texts
         if not self.labels:
             numbers = self.reads[mark]
@@ -76,6 +84,8 @@ class Column:
         elif _matches(texts, "(?i)^(true|false)$").all():
             return pd.Series(_matches(texts, "(?i)true")[self.codes])
         texts = pc.if_else(self.blank, None, texts)
+        if texts.equals(self.written):
+            return self.cells.cast(pa.large_string()).to_pandas()
         return texts.cast(pa.large_string()).take(self.codes).to_pandas()
 
 
@@ -95,13 +105,30 @@ def _lossless(plain: pa.Array, numbers: Bools) -> np.ndarray | None:
     return result
 
 
+def _whole_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """A column of bare digits and gaps, which needs no look at each distinct text."""
+    digits = pc.ascii_is_decimal(cells)
+    if not pc.any(digits).as_py():
+        return None
+    if not pc.all(digits).as_py():
+        if not pc.all(pc.or_(digits, pc.is_in(cells, _EMPTY))).as_py():
+            return None
+        cells = pc.if_else(digits, cells, None)
+    length = pc.binary_length(cells)
+    longest = pc.max(length).as_py()
+    padded = (
+        longest > 1 and pc.any(pc.and_(pc.starts_with(cells, "0"), pc.greater(length, 1))).as_py()
+    )
+    return None if longest > 15 or padded else cells.cast(pa.int64())
+
+
 def _measurements(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """A long column of plain decimals, which has too many distinct texts to look at each."""
     sample = pc.unique(cells[:_SAMPLE])
     if len(sample) < _SAMPLE / 2 or not _matches(sample, r"\.(\d\d?|\d{4,})$|^-?0\.").any():
         return None
     with suppress(pa.ArrowInvalid):
-        values = pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells).cast(pa.float64())
+        values = pc.if_else(pc.is_in(cells, _EMPTY), None, cells).cast(pa.float64())
         # One number can have two spellings only if some, and not all, are padded with zeros.
         padded = pc.and_not(pc.ends_with(cells, "0"), pc.ends_with(cells, ".0"))
         if not pc.any(pc.match_substring_regex(cells.filter(padded), r"\.\d+$")).as_py():
