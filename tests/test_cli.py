@@ -6,6 +6,7 @@ import sys
 
 import pandas as pd
 import pytest
+from numba.core import event
 from tables import survey
 
 import ogive
@@ -97,3 +98,12 @@ def test_help_imports_no_numeric_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--backend" in done.stdout and "ogive.cli" in done.stderr
     assert "numpy" not in done.stderr and "pandas" not in done.stderr
+
+
+def test_a_new_formula_compiles_nothing(run):
+    survey().to_csv("survey.csv", index=False)
+    common = "--draws", "100", "--loo", "--check", "--quiet"
+    run("fit", "survey.csv", "y ~ x", *common)
+    with event.install_recorder("numba:compile") as compiled:
+        _, out, _ = run("fit", "survey.csv", "y ~ z * f + (1 | rater)", "--scale", "h", *common)
+    assert "elpd" in out and not compiled.buffer

@@ -82,7 +82,9 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         attrs={"checksum": _checksum(record, [*arrays.values(), values])},
     )
     tree.attrs = {"ogive_format": FORMAT, "ogive_version": version("ogive")}
-    packed = {name: {"zlib": True, "complevel": 1} for name, x in arrays.items() if x.size > 1000}
+    # Shuffled, the empty high bytes of indices lie together, and compress several times faster.
+    packing = {"zlib": True, "complevel": 1, "shuffle": True}
+    packed = {name: packing for name, x in arrays.items() if x.size > 1000}
     # Built in memory, because HDF5 does not survive a full disk.
     image = tree.to_netcdf(None, engine=_ENGINE, encoding={"/ogive": packed})
     with replacing(path) as temporary:

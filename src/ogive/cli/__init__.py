@@ -1,5 +1,7 @@
 """The command line. Results go to stdout, and progress and errors to stderr."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -18,6 +20,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command is None:
         parser.print_help()
         return BAD_INPUT
+    # Imports and compilers make millions of lasting objects, which are not worth searching for
+    # garbage again and again, nor once more at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         # Imported late, so that --help loads no numeric library.
         command = import_module(f"ogive.cli.{options.command.replace('-', '_')}")
