@@ -12,8 +12,10 @@ from tables import histograms, movie_model, survey
 
 import ogive
 from ogive.backends import gibbs
-from ogive.backends.gibbs import native
+from ogive.backends.gibbs import elementary
+from ogive.backends.gibbs.lanes import LANES, read, write
 from ogive.backends.gibbs.links import PROBIT, tail
+from ogive.backends.gibbs.native import at, row
 from ogive.data import STARS
 
 LOPSIDED = [[0, 0, 0, 1, 0], [0, 0, 0, 0, 30], [12, 0, 0, 0, 15], [3, 4, 6, 5, 2]]
@@ -117,15 +119,21 @@ def test_the_seed_alone_decides_the_draws(monkeypatch):
 
 def test_polynomial_kernels_have_full_precision():
     @njit
-    def kernels(x):
-        out = np.empty((5, len(x)))
-        for i, value in enumerate(x):
-            out[0, i], out[1, i] = native.exp(value), native.log(math.exp(value))
-            out[2, i], out[3, i] = native.sin_cos(value)
-            out[4, i] = tail(PROBIT, value)[1]
-        return out
+    def kernels(x, powers, out):
+        for i in range(0, len(x), LANES):
+            value = read(at(x, 0), i)
+            sin, cos = elementary.sin_cos(value)
+            write(row(out, 0, 0), i, elementary.exp(value))
+            write(row(out, 1, 0), i, elementary.log(read(at(powers, 0), i)))
+            write(row(out, 2, 0), i, sin)
+            write(row(out, 3, 0), i, cos)
+            write(row(out, 4, 0), i, elementary.arccot(elementary.absolute(value)))
+        for i, single in enumerate(x):
+            out[5, i] = tail(PROBIT, single)[1]
 
-    x = np.concatenate([np.linspace(-700, 700, 4001), np.linspace(-9, 9, 4001)])
-    expected = np.exp(x), x, np.sin(x), np.cos(x), special.erfcx(np.abs(x) / 2**0.5) / 2
-    for found, wanted, floor in zip(kernels(x), expected, (0, 1e-15, 1e-13, 1e-13, 0), strict=True):
+    x = np.concatenate([np.linspace(-700, 700, 4000), np.linspace(-9, 9, 4000)])
+    kernels(x, np.exp(x), out := np.empty((6, len(x))))
+    mills = special.erfcx(np.abs(x) / 2**0.5) / 2
+    expected = np.exp(x), x, np.sin(x), np.cos(x), np.arctan2(1, np.abs(x)), mills
+    for found, wanted, floor in zip(out, expected, (0, 1e-15, 1e-13, 1e-13, 0, 0), strict=True):
         np.testing.assert_allclose(found, wanted, rtol=2e-14, atol=floor)

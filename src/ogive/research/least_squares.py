@@ -63,7 +63,8 @@ def _evaluate(z: Floats, shapes: Floats, out: Floats, work: Floats) -> None:
     edges, films = z.shape
     points, alpha, beta = row(z, 0, 0), row(shapes, 0, 0), row(shapes, 1, 0)
     cdf, pdf, by_alpha, by_beta = row(out, 0, 0), row(out, 1, 0), row(out, 2, 0), row(out, 3, 0)
-    evaluate_stable(films, edges, points, alpha, beta, cdf, pdf, by_alpha, by_beta, row(work, 0, 0))
+    spare = row(work, 0, 0)
+    evaluate_stable(films, films, edges, points, alpha, beta, cdf, pdf, by_alpha, by_beta, spare)
 
 
 def bins(laws: Floats, edges: Floats) -> tuple[Floats, Floats]:

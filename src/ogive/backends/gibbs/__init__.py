@@ -1,7 +1,8 @@
 """The `gibbs` backend: exact Metropolis-within-Gibbs on the cells, without latent scores.
 
-layout, segment, links, stable, priors, posterior    the density, compiled
-blocks, scopes, metric, moves, sweep                                 the updates
+native, lanes, elementary                            how it is compiled
+layout, segment, links, stable, priors, posterior    the density
+blocks, scopes, metric, moves, sds, sweep            the updates
 target, plan, chains, warmup                         their tuning
 """
 

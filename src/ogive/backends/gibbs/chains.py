@@ -8,7 +8,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.backends.base import Settings
 from ogive.backends.gibbs.blocks import partition
-from ogive.backends.gibbs.layout import EDGES, START, STOP
+from ogive.backends.gibbs.layout import EDGES, LENGTH
 from ogive.backends.gibbs.moves import EXACT, STEPS, new_work
 from ogive.backends.gibbs.plan import Tuning, pack
 from ogive.backends.gibbs.posterior import VALUE, State, U
@@ -46,9 +46,9 @@ class Chains:
         self.scopes, self.moves, self.parts = pack(self.target, self.tunings)
         self.works = [new_work(self.scopes, self.moves) for _ in self.streams]
         segments = self.target.layout.segments
-        cdfs = (segments[:, STOP] - segments[:, START]) * np.maximum(segments[:, EDGES], 1)
+        cdfs = segments[:, LENGTH] * np.maximum(segments[:, EDGES], 1)
         total = np.append(0, np.cumsum(cdfs)) * (25 if self.target.design.link == "stable" else 1)
-        size, width, _, first, last, _, _ = self.scopes.sizes.T
+        size, width, _, first, last, _, _ = self.scopes.sizes.T[:7]
         each = total[last] - total[first] + size * (1 + width // 8) + 50
         self.cost, self.least_cost = int(each @ self.moves.table[:, STEPS]), int(each.sum())
 

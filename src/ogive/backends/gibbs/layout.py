@@ -2,7 +2,7 @@
 
 A *record* is a row with a window of its categories: all of them if most have answers, and
 otherwise one. A *segment* is a run of records with the same window, short enough to stay in the
-CPU's first cache. Within it every loop is over records, and so is vectorised.
+CPU's first cache. Records without answers fill it out to whole lanes: that length is its *stride*.
 
 The sweep's parameter vector is the canonical one with the known thresholds put back in, and then
 one *spare* slot that stays 0, for rows at a factor's baseline.
@@ -13,15 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.lanes import LANES, aligned, whole_lanes
 from ogive.backends.gibbs.links import CODES
 from ogive.models.design import Design
 
 # Columns of Layout.segments. The window has EDGES thresholds from position FIRST, and holds the
 # category under the first if BELOW is set and the one over the last if ABOVE is.
-START, STOP, COUNTS, FIRST, EDGES, BELOW, ABOVE, SET_FIRST, SET_EDGES = range(9)
+START, LENGTH, STRIDE, COUNTS, FIRST, EDGES, BELOW, ABOVE, SET_FIRST, SET_EDGES = range(10)
 PREDICTOR, INDEX, X = range(3)  # Columns of Layout.terms; INDEX and X are -1 where there is none.
 SCATTERED, IN_STEP = -1, -2  # In Layout.shared. In step: each record's is the next position.
-WIDTH = 768  # The most records times (thresholds + 2) in a segment.
+WIDTH = 1024  # The most records times (thresholds + 2) in a segment, for up to 126 thresholds.
 _LONG_RUN = 48  # Sorting by a factor pays if it leaves runs of about this many records.
 
 
@@ -33,7 +34,8 @@ class Layout(NamedTuple):
     offsets: Floats  # [predictor, record]
     terms: Ints
     places: Ints  # [indexed term, record]: a position in the parameter vector.
-    x: Floats
+    x: Floats  # For each segment [numeric column, record].
+    x_columns: int
     shared: Ints  # [segment, term]: the position that all its records use, if there is one.
     rows: Ints  # Each record's row of the Design.
     totals: Floats  # Each record's number of answers.
@@ -61,36 +63,40 @@ def lay_out(design: Design, tier: Ints, level: Ints) -> Layout:
             values, finer = np.unique(finer, return_inverse=True)
             run = finer if len(values) * _LONG_RUN <= len(rows) else run
     order = np.lexsort((level[rows], run))
-    rows, category, sets = rows[order], category[order], sets[order]
-    segments, flat, totals = _segments(design, run[order], category, sets, order, counts)
+    segments, order, flat, totals = _segments(
+        design, run, category, sets, level[rows], order, counts
+    )
+    rows = rows[order]
 
     scaled = any(term.parameter == "scale" for term in design.terms + design.constants)
     predictors = 4 if design.link == "stable" else 2 if scaled or design.link == "gaussian" else 1
     terms = np.full((len(design.terms), 3), -1)
     shared = np.empty((len(segments), len(design.terms)), np.int64)
     index: list[Ints] = []
-    x: list[Floats] = []
+    x: dict[bytes, int] = {}
     for t, term in enumerate(design.terms):
         terms[t, PREDICTOR] = design.parameters.index(term.parameter)
         shared[:, t] = start = design.slices[term.name].start
         if term.x is not None:
-            terms[t, X] = len(x)
-            x.append(term.x[rows])
+            # A slope and its group effects share a column, which spares the cache.
+            terms[t, X] = x.setdefault(term.x[rows].astype(float).tobytes(), len(x))
         if term.index is not None and len(rows):
             own = np.where(term.index < term.size, start + term.index, spare_slot(design))[rows]
             low, high = (f.reduceat(own, segments[:, START]) for f in (np.minimum, np.maximum))
             varied = np.where(consecutive(own, segments), IN_STEP, SCATTERED)
             terms[t, INDEX], shared[:, t] = len(index), np.where(low == high, low, varied)
             index.append(own)
+    columns = np.frombuffer(b"".join(x)).reshape(len(x), len(rows))
     return Layout(
         CODES.index(design.link),
         predictors,
         segments,
-        flat,
+        _joined(flat),
         np.array([design.offset(p, rows) for p in design.parameters[:predictors]]),
         terms,
         np.array(index, np.uint32).reshape(len(index), len(rows)),
-        np.array(x, float).reshape(len(x), len(rows)),
+        _joined([columns[:, start : start + stride] for start, _, stride in segments[:, :3]]),
+        len(x),
         shared,
         rows.astype(np.int64),
         totals,
@@ -100,7 +106,7 @@ def lay_out(design: Design, tier: Ints, level: Ints) -> Layout:
 def consecutive(values: Ints, segments: Ints) -> Ints:
     """For each segment, whether its records' values rise one at a time."""
     breaks = np.cumsum(np.diff(values, prepend=values[:1]) != 1)
-    return breaks[segments[:, START]] == breaks[segments[:, STOP] - 1]
+    return breaks[segments[:, START]] == breaks[segments[:, START] + segments[:, LENGTH] - 1]
 
 
 def _records(design: Design) -> tuple[Ints, Ints, tuple[Floats, Floats]]:
@@ -130,25 +136,43 @@ def _segments(
     run: Ints,
     category: Ints,
     sets: Ints,
+    level: Ints,
     order: Ints,
     counts: tuple[Floats, Floats],
-) -> tuple[Ints, Floats, Floats]:
+) -> tuple[Ints, Ints, list[Floats], Floats]:
+    """The segments, the records in their final order, each segment's counts, and the totals."""
     lone, table = counts
-    starts = np.flatnonzero(np.diff(run, prepend=-1)).tolist()
-    segments, flat, totals, used = [], [np.empty(0)], np.empty(len(run)), 0
-    for start, stop in zip(starts, [*starts[1:], len(run)], strict=False):
-        k, size = int(category[start]), int(design.thresholds.categories[sets[start]]) - 1
-        first = design.threshold_slice.start + int(design.thresholds.offsets[sets[start]])
+    segments, records, blocks, totals = [], [order[:0]], [], [np.empty(0)]
+    position = used = 0
+    for whole in np.split(order, np.flatnonzero(np.diff(run[order], prepend=-1)))[1:]:
+        k, own_set = int(category[whole[0]]), sets[whole[0]]
+        size = int(design.thresholds.categories[own_set]) - 1
+        first = design.threshold_slice.start + int(design.thresholds.offsets[own_set])
         window = (first + max(k - 1, 0), 2 - (k == 0) - (k == size), k == 0, k == size)
         window = window if k >= 0 else (first, size, True, True)
-        step = WIDTH // (window[1] + 2)
-        step -= step % 8 if step > 8 else 0  # Whole vectors leave no scalar remainder.
-        for low in range(start, stop, step):
-            own = order[low : min(low + step, stop)]
-            block = lone[own - table.shape[1]][None] if k >= 0 else table[:, own]
-            block = block[: size + 1] if size else block
-            totals[low : low + len(own)] = block.sum(axis=0) if size else block[0]
-            segments.append((low, low + len(own), used, *window, first, size))
-            flat.append(block.ravel())
-            used += block.size
-    return np.array(segments, np.int64).reshape(-1, 9), np.concatenate(flat), totals
+        step = max(1, WIDTH // (window[1] + 2) // LANES) * LANES
+        for low in range(0, len(whole), step):
+            own = whole[low : low + step]
+            n, stride = len(own), whole_lanes(len(own))
+            if level[own[0]] < level[own[-1]] < level[own[0]] + n - 1:
+                # Neighbours that add to the same total would wait for each other: shuffle them.
+                own = own[np.argsort(np.arange(n) % (stride // LANES), kind="stable")]
+            own = own[np.minimum(np.arange(stride), n - 1)]
+            block = (
+                lone[own - table.shape[1]][None]
+                if k >= 0
+                else table[: size + 1 if size else 3, own]
+            )
+            block[:, n:] = 0
+            segments.append((position, n, stride, used, *window, first, size))
+            records.append(own)
+            blocks.append(block)
+            totals.append(block.sum(axis=0) if size else block[0])
+            position, used = position + stride, used + block.size
+    packed = np.array(segments, np.int64).reshape(-1, 10)
+    return packed, np.concatenate(records), blocks, np.concatenate(totals)
+
+
+def _joined(blocks: list[Floats]) -> Floats:
+    out = aligned(sum(block.size for block in blocks))
+    return np.concatenate([np.empty(0), *blocks], axis=None, out=out)

@@ -5,121 +5,96 @@ In that form one function serves both the vectorised path and the far tails, whe
 
 import math
 
-from ogive.backends.gibbs.native import Pointer, exact, exp, horner, routine
+import numpy as np
+
+from ogive.backends.gibbs.elementary import absolute, arccot, exp, exp_minus, negative
+from ogive.backends.gibbs.lanes import LANES, Lanes, like, polynomial, read, where, write
+from ogive.backends.gibbs.native import Pointer, exact, routine
 
 CODES = ("probit", "logit", "cloglog", "loglog", "cauchit", "stable", "gaussian")
 PROBIT, LOGIT, CLOGLOG, LOGLOG, CAUCHIT, STABLE, GAUSSIAN = range(len(CODES))
 
 Tail = tuple[float, float, float]
 
-# (z + 5) Phi(-z) exp(z^2 / 2) as a polynomial in (z - 5) / (z + 5), lowest power first: its
-# interpolant at 22 Chebyshev points.
-_MILLS = (
-    *(
-        0.769193049750061,
-        -0.6653825028900338,
-        0.49530561597044087,
-    ),
-    *(
-        -0.31353315667320397,
-        0.16502036615345594,
-        -0.06911863866158462,
-    ),
-    *(
-        0.02079506703823121,
-        -0.0029933772456951905,
-        -0.00079787110588954,
-    ),
-    *(
-        0.000544901799247579,
-        -5.9368656231775034e-05,
-        -4.9772131521857496e-05,
-    ),
-    *(
-        1.6663195708588322e-05,
-        4.000445600964172e-06,
-        -2.7404231456206287e-06,
-    ),
-    *(
-        -3.6186450167654343e-07,
-        4.0461302639662555e-07,
-        6.15128060003785e-08,
-    ),
-    *(
-        -4.974869873628703e-08,
-        -1.69696828710254e-08,
-        3.4137470224364238e-09,
-    ),
-    *(2.8792948631400413e-09,),
+# fmt: off
+# Phi(-z) exp(z^2 / 2) as a ratio of polynomials: a minimax fit, within 4e-16 for all z >= 0.
+_MILLS_OVER = (
+    0.4999999999999998, 0.8023667635706289, 0.6345927979062196, 0.31875521686688063,
+    0.11111660705277447, 0.027790815769548807, 0.004990990006830478, 0.0006235198278483445,
+    4.9637215741874065e-05, 1.9541796546278208e-06,
 )
-_MILLS_EVEN, _MILLS_ODD = _MILLS[-2::-2], _MILLS[::-2]
-# (1 - exp(-w)) / w, for w up to 1.
-_EXPM1_EVEN = tuple(1 / math.factorial(k + 1) for k in range(16, -1, -2))
-_EXPM1_ODD = tuple(1 / math.factorial(k + 1) for k in range(17, 0, -2))
+_MILLS_UNDER = (
+    1.0, 2.4026180879440515, 2.6861974736908354, 1.8454384015301448, 0.8655852451969384,
+    0.29078974031168037, 0.07121438023518818, 0.012634978717659041, 0.0015678308322557106,
+    0.00012442204845253564, 4.898401975998741e-06,
+)
+# fmt: on
+_EXPM1 = tuple((-1) ** k / math.factorial(k + 1) for k in range(18))  # (1 - exp(-w)) / w, w <= 1.
 
 
 @exact
-def _probit(z: float) -> Tail:
-    inverse = 1 / (abs(z) + 5)
-    y = 1 - 10 * inverse
-    ratio = horner(y * y, _MILLS_EVEN) + y * horner(y * y, _MILLS_ODD)
-    return z * z / 2, ratio * inverse, 1 / math.sqrt(2 * math.pi)
+def _exponent(link: int, z: Lanes) -> Lanes:
+    if link == PROBIT:
+        return z * z * 0.5
+    if link == LOGIT:
+        return absolute(z)
+    if link == CAUCHIT:
+        return like(z, 0.0)
+    w, steep = _extreme(link, z)
+    return where(steep, w, absolute(z))
 
 
 @exact
-def _logit(z: float) -> Tail:
-    m = 1 / (1 + exp(-abs(z)))
-    return abs(z), m, m * m
+def _factors(link: int, z: Lanes, decay: Lanes) -> tuple[Lanes, Lanes]:
+    """m and d, given exp(-a)."""
+    if link == PROBIT:
+        size = where(absolute(z) > 1e25, 1e25, absolute(z))  # Its tenth power must not overflow.
+        ratio = polynomial(size, _MILLS_OVER) / polynomial(size, _MILLS_UNDER)
+        return ratio, like(z, 1 / math.sqrt(2 * math.pi))
+    if link == LOGIT:
+        m = 1 / (1 + decay)
+        return m, m * m
+    if link == CAUCHIT:
+        return arccot(absolute(z)) * (1 / math.pi), (1 / math.pi) / (1 + z * z)
+    w, steep = _extreme(link, z)
+    return where(steep, 1.0, polynomial(w, _EXPM1)), where(steep, w, exp_minus(w))
 
 
 @exact
-def _cauchit(z: float) -> Tail:
-    return 0.0, math.atan2(1.0, abs(z)) / math.pi, 1 / (math.pi * (1 + z * z))
-
-
-@exact
-def _extreme(z: float, sign: float) -> Tail:
-    """cloglog; or with a sign of -1 its mirror image, loglog."""
-    w = exp(sign * z)
-    series, rest = horner(w * w, _EXPM1_EVEN) - w * horner(w * w, _EXPM1_ODD), exp(-w)
-    steep = (z > 0) == (sign > 0)
-    return w if steep else -sign * z, 1.0 if steep else series, w if steep else rest
+def _extreme(link: int, z: Lanes) -> tuple[Lanes, Lanes]:
+    """For cloglog and its mirror image: the inner exponential, and whether the tail is steep."""
+    sign = 1.0 if link == CLOGLOG else -1.0
+    return exp(sign * z), where(z > 0, sign, -sign) > 0
 
 
 @routine
 def tail(link: int, z: float) -> Tail:
-    if link == PROBIT:
-        return _probit(z)
-    if link == LOGIT:
-        return _logit(z)
-    if link == CAUCHIT:
-        return _cauchit(z)
-    return _extreme(z, 1.0 if link == CLOGLOG else -1.0)
-
-
-@exact
-def _store(z: float, found: Tail, signed: Pointer, density: Pointer, i: int) -> None:
-    size = exp(-found[0])
-    signed[i] = -size * found[1] if z > 0 else size * found[1]
-    density[i] = size * found[2]
+    a = _exponent(link, z)
+    m, d = _factors(link, z, exp_minus(a))
+    return a, m, d
 
 
 @routine
 def evaluate_link(link: int, n: int, z: Pointer, signed: Pointer, density: Pointer) -> None:
     """Fill `signed` with F(z), less 1 where z > 0 so that neither tail loses digits."""
+    # Told the link as a constant, the compiler keeps that link's coefficients in registers.
     if link == PROBIT:
-        for i in range(n):
-            _store(z[i], _probit(z[i]), signed, density, i)
+        _evaluate(np.int64(PROBIT), n, z, signed, density)
     elif link == LOGIT:
-        for i in range(n):
-            _store(z[i], _logit(z[i]), signed, density, i)
-    elif link == CAUCHIT:
-        for i in range(n):
-            _store(z[i], _cauchit(z[i]), signed, density, i)
+        _evaluate(np.int64(LOGIT), n, z, signed, density)
     else:
-        sign = 1.0 if link == CLOGLOG else -1.0
-        for i in range(n):
-            _store(z[i], _extreme(z[i], sign), signed, density, i)
+        _evaluate(link, n, z, signed, density)
+
+
+@exact
+def _evaluate(link: int, n: int, z: Pointer, signed: Pointer, density: Pointer) -> None:
+    for i in range(0, n, LANES):  # A CPU overlaps the rounds of two short loops better than one's.
+        write(density, i, exp_minus(_exponent(link, read(z, i))))
+    for i in range(0, n, LANES):
+        own, decay = read(z, i), read(density, i)
+        m, d = _factors(link, own, decay)
+        write(signed, i, where(own > 0, negative(decay * m), decay * m))
+        write(density, i, decay * d)
 
 
 @routine

@@ -1,4 +1,4 @@
-"""The two exact updates of the sweep: a Hamiltonian step on blocks, and a slice step on an SD."""
+"""The main update of the sweep: a Hamiltonian step on each of many blocks."""
 
 import math
 from typing import NamedTuple
@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.elementary import log, sin_cos
+from ogive.backends.gibbs.lanes import LANES, aligned, lanes, read, write
 from ogive.backends.gibbs.layout import Layout
 from ogive.backends.gibbs.metric import factorise, solve
-from ogive.backends.gibbs.native import Pointer, at, inline, log, routine, row
+from ogive.backends.gibbs.native import Pointer, at, inline, routine, row
 from ogive.backends.gibbs.posterior import (
-    CHANGE,
     FORCE,
     LOG_PRIOR,
     OLD_U,
@@ -18,25 +19,23 @@ from ogive.backends.gibbs.posterior import (
     PRECISION,
     RATE,
     VALUE,
-    ZERO,
     State,
     U,
     add_priors,
     keep_trial,
     log_likelihood,
     place,
-    pool_squares,
     set_precision,
     sum_by_block,
 )
-from ogive.backends.gibbs.priors import FOLDED, Priors, coordinate
-from ogive.backends.gibbs.scopes import Scope, Scopes, load, scope_of, store
+from ogive.backends.gibbs.priors import NORMAL, Priors, coordinate
+from ogive.backends.gibbs.scopes import Scope, Scopes, load, scope_of
 
 # Columns of Moves.table. POOLED: the metric depends on an SD. RESCALES: the block holds an SD.
 # SHORT: the percentage of moves that take a short step.
 STEPS, POOLED, RESCALES, SHORT = range(4)
 # Rows of Work.members and of Work.blocks.
-_MOMENTUM, _PULL, _STEP, _NATURAL, _VARIANCE, _RESIDUAL = range(6)
+_MOMENTUM, _PULL, _STEP, _KINETIC, _NATURAL, _VARIANCE, _RESIDUAL = range(7)
 _LOGLIK, _LOGP, _START, _ENERGY = range(4)
 # How a move accepts. The first two are not exact, and serve only to start a chain.
 SCATTER, CLIMB, EXACT = range(3)
@@ -54,7 +53,7 @@ class Moves(NamedTuple):
     table: Ints
     sd: Ints  # Which own parameter is a carried one's SD, or -1.
     metric: Floats  # [width, width, block], without the normal priors' precision.
-    drift: Floats  # sin(angle) for each block,
+    drift: Floats  # sin(angle) for each own parameter,
     kick: Floats  # and tan(angle / 2).
     carry: Floats  # [width, carried]
     information: Floats
@@ -71,8 +70,8 @@ class Work(NamedTuple):
 
 def new_work(scopes: Scopes, moves: Moves) -> Work:
     return Work(
-        np.zeros((6, scopes.members.shape[1] | 8)),
-        np.zeros((4, moves.drift.shape[1] | 8)),
+        aligned(7, scopes.members.shape[1] | 8),
+        aligned(4, moves.drift.shape[1] | 8),
         np.zeros(moves.metric.shape),
         np.zeros(moves.drift.shape),
         np.zeros((2 * len(moves.table), scopes.sizes[:, 1].max())),
@@ -88,14 +87,16 @@ def _begin(state: State, scope: Scope, moves: Moves, m: int, work: Work) -> None
         row(state.members, PRECISION, 0),
     )
     load(scope, row(state.vectors, U, 0), u)
-    load(scope, row(state.vectors, VALUE, 0), row(state.members, OLD_VALUE, 0))
+    for s in range(scope.special_count):
+        i = scope.special[s]
+        row(state.members, OLD_VALUE, 0)[i] = row(state.vectors, VALUE, 0)[scope.members[i]]
     load(scope, row(state.vectors, PRECISION, 0), precision)
-    for i in range(scope.size):
-        old[i] = u[i]
+    for i in range(0, scope.size, LANES):
+        write(old, i, read(u, i))
     own = scope.width * scope.blocks
     n, variance = scope.size - own, row(work.members, _VARIANCE, 0)
-    for i in range(n):
-        variance[i] = 1 / (row(moves.information, m, 0)[i] + precision[own + i])
+    for i in range(0, n, LANES):
+        write(variance, i, 1 / (read(row(moves.information, m, 0), i) + read(precision, own + i)))
     if moves.table[m, RESCALES]:
         natural, residual = row(work.members, _NATURAL, 0), row(work.members, _RESIDUAL, 0)
         for i in range(n):
@@ -113,8 +114,8 @@ def _carry(
         rate, moved = at(carry, k * n), at(own, k * blocks)
         if blocks == 1:
             step = moved[0]
-            for i in range(n):
-                out[i] += rate[i] * step
+            for i in range(0, n, LANES):
+                write(out, i, read(out, i) + read(rate, i) * step)
         else:
             for i in range(n):
                 out[i] += rate[i] * moved[block[i]]
@@ -128,8 +129,8 @@ def _advance(priors: Priors, state: State, scope: Scope, moves: Moves, m: int, w
         u[i] += step[i]
     n, carried, rescales = scope.size - own, at(u, own), moves.table[m, RESCALES]
     natural, variance = row(work.members, _NATURAL, 0), row(work.members, _VARIANCE, 0)
-    for i in range(0 if rescales else n):
-        natural[i] = 0.0
+    for i in range(0, 0 if rescales else n, LANES):
+        write(natural, i, lanes(0.0))
     _carry(
         scope.width,
         scope.blocks,
@@ -140,8 +141,8 @@ def _advance(priors: Priors, state: State, scope: Scope, moves: Moves, m: int, w
         natural,
     )
     if not rescales:
-        for i in range(n):
-            carried[i] += variance[i] * natural[i]
+        for i in range(0, n, LANES):
+            write(carried, i, read(carried, i) + read(variance, i) * read(natural, i))
         return
     precision, residual = row(state.members, PRECISION, own), row(work.members, _RESIDUAL, 0)
     for k in range(own):
@@ -163,8 +164,8 @@ def _pull(priors: Priors, state: State, scope: Scope, moves: Moves, m: int, work
         row(work.members, _PULL, 0),
         scope.width * scope.blocks,
     )
-    for i in range(own):
-        pull[i] = force[i]
+    for i in range(0, own, LANES):
+        write(pull, i, read(force, i))
     n, part, variance = (
         scope.size - own,
         row(state.members, LOG_PRIOR, 0),
@@ -172,9 +173,15 @@ def _pull(priors: Priors, state: State, scope: Scope, moves: Moves, m: int, work
     )
     for k in range(scope.width if n else 0):
         carry = row(moves.carry, m, k * n)
+        if scope.blocks == 1:
+            along = 0.0
+            for i in range(n):
+                along += carry[i] * force[own + i] * variance[i]
+            pull[k] += along
+            continue
         for i in range(n):
             part[own + i] = carry[i] * force[own + i] * variance[i]
-        sum_by_block(scope, own, part, at(pull, k * scope.blocks))
+        sum_by_block(scope, own, scope.size, part, at(pull, k * scope.blocks))
     if not moves.table[m, RESCALES]:
         return
     carried, natural, total = row(state.members, U, own), row(work.members, _NATURAL, 0), 0.0
@@ -224,48 +231,66 @@ def block_move(
     length = 1 - 0.3 * rng.random() if steps > 2 else 1.0
     if 100 * rng.random() < (30 if rule == CLIMB else moves.table[m, SHORT]):
         length *= 0.75 * math.sqrt(rng.random())
-    for i in range(width * n):
-        momentum[i] = rng.standard_normal()
+    own, kinetic = width * n, row(work.members, _KINETIC, 0)
+    _draw_normals(own, momentum, pull, rng)
 
     for stage in range(steps + 1):
         if stage:
-            for k in range(width):
-                for b in range(n):
-                    step[k * n + b] = length * drift[b] * momentum[k * n + b]
+            for i in range(0, own, LANES):
+                write(step, i, length * read(drift, i) * read(momentum, i))
             solve(width, n, factor, step, np.int64(1))
             _advance(priors, state, scope, moves, m, work)
             place(priors, state, scope)
+        ends = stage == 0 or stage == steps  # Between them, only the force is needed.
         if stage or not summed:
-            log_likelihood(layout, state, scope, min(stage, 1), loglik)
-        for b in range(n):
-            logp[b] = loglik[b]
+            log_likelihood(layout, state, scope, min(stage, 1), ends, loglik)
+        for b in range(0, n, LANES):
+            write(logp, b, read(loglik, b))
         add_priors(layout.link, priors, state, scope, logp)
         _pull(priors, state, scope, moves, m, work)
-        for b in range(0 if stage else n):
-            start[b], energy[b] = logp[b], 0.0
-        if n == 1 and (stage == 0 or stage == steps):
+        for b in range(0, 0 if stage else n, LANES):
+            write(start, b, read(logp, b))
+            write(energy, b, lanes(0.0))
+        if n == 1 and ends:
             moved, fall = row(work.secant, 2 * m, 0), row(work.secant, 2 * m + 1, 0)
             for k in range(width):
                 moved[k] = row(state.members, U, 0)[k] - row(state.members, OLD_U, 0)[k]
                 known = row(state.members, PRECISION, 0)[k] * moved[k]
                 fall[k] = fall[k] - pull[k] - known if stage else pull[k]
         solve(width, n, factor, pull, np.int64(0))
-        kicks = length * (2 if 0 < stage < steps else 1)
-        for k in range(width):
-            for b in range(n):
-                before = momentum[k * n + b]
-                after = before + kicks * kick[b] * pull[k * n + b]
-                momentum[k * n + b] = after
-                energy[b] += (before * before - after * after) / 2
+        kicks = length * (1 if ends else 2)
+        for i in range(0, own, LANES):
+            before = read(momentum, i)
+            after = before + kicks * read(kick, i) * read(pull, i)
+            lost = (before * before - after * after) * 0.5
+            write(momentum, i, after)
+            write(kinetic, i, read(kinetic, i) + lost if stage else lost)
 
+    sum_by_block(scope, np.int64(0), own, kinetic, energy)
     taken = _judge(width, n, start, logp, energy, row(work.rejection, m, 0), rule, rng)
     if taken:
         keep_trial(layout, state, scope, start, taken < n)
     if taken < n:
         _restore(priors, state, scope, start)
         work.secant[2 * m, 0] = math.nan
-    store(scope, row(state.members, ZERO, 0), row(state.vectors, CHANGE, 0))
     return taken == n
+
+
+@inline
+def _draw_normals(n: int, out: Pointer, spare: Pointer, rng: np.random.Generator) -> None:
+    """By Box and Muller's method: the generator's own branches at random, and is 3 times slower."""
+    if n < 2 * LANES:
+        for i in range(n):
+            out[i] = rng.standard_normal()
+        return
+    half = (n + 1) // 2
+    for i in range(half):
+        out[i], spare[i] = 1 - rng.random(), 2 * math.pi * rng.random()
+    for i in range(half):
+        radius, (sin, cos) = math.sqrt(max(-2 * log(out[i]), 0.0)), sin_cos(spare[i])
+        out[i], spare[i] = radius * sin, radius * cos
+    for i in range(n - half):
+        out[half + i] = spare[i]
 
 
 @inline
@@ -291,11 +316,12 @@ def _judge(
         # At equilibrium the mean of tanh(|ratio| / 2) is the rejection rate, and far less noisy.
         size = abs(energy[b]) if rule == EXACT else max(-2 * energy[b], 0.0)
         rejection[b] += min(size / 2, 0.4 + size / 5, 1.0)
-    taken = 0
+    # What is left of an exponential draw is exponential again, so one lasts until a rejection.
+    taken, allowance = n, rng.standard_exponential()
     for b in range(n):
-        keep = energy[b] > -rng.standard_exponential()
-        start[b] = keep
-        taken += keep
+        start[b], allowance = 1.0, allowance + min(energy[b], 0.0)
+        if allowance < 0:
+            start[b], taken, allowance = 0.0, taken - 1, rng.standard_exponential()
     return taken
 
 
@@ -305,38 +331,9 @@ def _restore(priors: Priors, state: State, scope: Scope, accepted: Pointer) -> N
     for i in range(scope.size):
         if not accepted[scope.member_block[i]]:
             j = scope.members[i]
-            vectors[U, j] = row(state.members, OLD_U, 0)[i]
-            vectors[VALUE, j] = row(state.members, OLD_VALUE, 0)[i]
+            old = row(state.members, OLD_U if priors.kind[j] == NORMAL else OLD_VALUE, 0)
+            vectors[U, j], vectors[VALUE, j] = row(state.members, OLD_U, 0)[i], old[i]
             if priors.kind[j] >= 0:
                 prior = row(priors.table, priors.kind[j], 0)
                 vectors[RATE, j] = coordinate(prior, vectors[U, j])[1]
                 set_precision(priors, vectors, priors.kind[j])
-
-
-@routine
-def _sd_logp(prior: Pointer, t: float, size: int, squares: float) -> float:
-    """In t, which is the SD's logarithm, or its u if it is bounded."""
-    sd, _, logp, _, _ = coordinate(prior, math.exp(t) if prior[FOLDED] else t)
-    return logp + t * prior[FOLDED] - size * math.log(sd) - squares / (2 * sd * sd)
-
-
-@inline
-def sd_move(priors: Priors, vectors: Floats, kind: int, rng: np.random.Generator) -> None:
-    """Draw an SD given its coefficients, by slice sampling with a fixed interval (Neal 2003)."""
-    size, squares = pool_squares(priors, vectors, kind)
-    j, prior = priors.pools[kind, 0], row(priors.table, kind, 0)
-    t = math.log(vectors[VALUE, j]) if prior[FOLDED] else vectors[U, j]
-    level = _sd_logp(prior, t, size, squares) - rng.standard_exponential()
-    width = 12 / math.sqrt(size)
-    low = t - width * rng.random()
-    high = low + width
-    for _ in range(100):
-        proposal = low + (high - low) * rng.random()
-        if _sd_logp(prior, proposal, size, squares) > level:
-            # The sign stays: the metric tells u from -u, so dropping it would not be exact.
-            folded = math.copysign(math.exp(proposal), vectors[U, j])
-            vectors[U, j] = folded if prior[FOLDED] else proposal
-            vectors[VALUE, j], vectors[RATE, j], _, _, _ = coordinate(prior, vectors[U, j])
-            set_precision(priors, vectors, kind)
-            return
-        low, high = (proposal, high) if proposal < t else (low, proposal)

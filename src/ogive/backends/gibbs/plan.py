@@ -13,7 +13,8 @@ from ogive.backends.gibbs.scopes import Scopes, padded, scope_row, stack_scopes
 from ogive.backends.gibbs.target import Matrix, Target
 
 # Past a quarter turn, successive draws are negatively correlated, which offsets rejections.
-FULL_ANGLE = 1.9
+# Much further, and means would go on gaining at the cost of SDs and intervals.
+FULL_ANGLE = 2.0
 
 
 @dataclass(eq=False)
@@ -133,7 +134,8 @@ def pack(target: Target, tunings: list[Tuning]) -> tuple[Scopes, Moves, list[tup
             segments = np.searchsorted(segment_steps, [steps, steps + 1]).tolist()
             members = blocks.own[:, chosen], blocks.carried, blocks.carried_block
             scopes.append(scope_row(layout, target.priors, *members, renumbered, segments))
-            angle, flags = tuning.angle[chosen], (pooled[blocks.own].any(), (sd >= 0).any())
+            angle = np.tile(tuning.angle[chosen], len(blocks.own))
+            flags = (pooled[blocks.own].any(), (sd >= 0).any())
             motion = tuning.metric[..., chosen].ravel(), np.sin(angle), np.tan(angle / 2)
             carry = tuning.carry.ravel(), tuning.information, tuning.base
             moves.append(

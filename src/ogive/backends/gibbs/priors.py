@@ -10,15 +10,16 @@ from ogive.backends import hints
 from ogive.backends.gibbs.layout import canonical_positions, spare_slot
 from ogive.backends.gibbs.links import log_interval, log_pdf
 from ogive.backends.gibbs.native import Pointer, routine
-from ogive.models.design import Design
+from ogive.models.design import Design, Term
 from ogive.models.prior import Prior
 
 _FAMILIES = ("normal", "student_t", "precision_gamma", "dirichlet", "uniform")
 _NORMAL, _STUDENT, _GAMMA, _DIRICHLET = range(4)
-_FAMILY, _LOC, _SCALE, _DF, _SHAPE, _RATE, _LOWER, _UPPER, _OF_SIGMA, FOLDED, _REACH = range(11)
+_FAMILY, LOC, SCALE, _DF, _SHAPE, _RATE, _LOWER, _UPPER, _OF_SIGMA, FOLDED, _REACH = range(11)
 # Priors.kind is a row of Priors.table, or one of these. The first estimated threshold of set s
 # has the kind LEADER - s, and stands for its whole set; the others are PASSIVE.
 NORMAL, PASSIVE, LEADER = -1, -2, -3
+ALONE, THRESHOLDS = -1, -2  # In Priors.partners.
 
 
 class Priors(NamedTuple):
@@ -27,6 +28,7 @@ class Priors(NamedTuple):
     mean: Floats  # Of each NORMAL parameter.
     table: Floats  # [prior, field]. Row 0 is the thresholds'.
     pools: Ints  # [prior, 3]: for an SD, its position and its coefficients' start and stop.
+    partners: Ints  # For an SD, what can trade places with its coefficients' mean: a position.
     sets: Ints  # [set, 3]: start, stop, and the anchor that gaps run from, or -1 if pinned.
     precision: Floats  # Of each NORMAL parameter; a chain keeps the pooled ones up to date.
     known: Floats  # The values that never change.
@@ -38,7 +40,7 @@ def tabulate(design: Design, padding: int) -> Priors:
     kind = np.full(spare + 1 + padding, NORMAL)
     mean, precision, known = np.zeros((3, len(kind)))
     precision[spare + 1 :] = 1.0
-    table, pools = [_fields(thresholds.prior, False)], [(0, 0, 0)]
+    table, pools, partners = [_fields(thresholds.prior, False)], [(0, 0, 0)], [ALONE]
     terms = np.full(len(kind), len(design.terms) + 1)
     terms[design.threshold_slice.start : spare] = len(design.terms)
     for t, term in enumerate(design.terms):
@@ -52,6 +54,7 @@ def tabulate(design: Design, padding: int) -> Priors:
         kind[own if sd is None else sd] = len(table)
         table.append(_fields(prior, term.pooled and prior.support == (0, math.inf)))
         pools.append((0, 0, 0) if sd is None else (sd, own.start, own.stop))
+        partners.append(_partner(design, term))
     start = design.threshold_slice.start
     kind[start : spare + 1], known[start:spare] = PASSIVE, np.nan_to_num(thresholds.known)
     sets = np.empty((0, 3), np.int64)
@@ -60,7 +63,18 @@ def tabulate(design: Design, padding: int) -> Priors:
         pinned = thresholds.rule == "pinned"
         sets = np.column_stack([low, high, [-1] if pinned else low + hints.anchors(design)])
         kind[low + pinned] = LEADER - np.arange(len(low))
-    return Priors(kind, terms, mean, np.array(table), np.array(pools), sets, precision, known)
+    listed = np.array(table), np.array(pools), np.array(partners)
+    return Priors(kind, terms, mean, *listed, sets, precision, known)
+
+
+def _partner(design: Design, term: Term) -> int:
+    """Only one with a normal prior can be integrated out."""
+    everywhere = term.pooled and np.all(term.index < term.size)
+    name = hints.partner(design, term) if everywhere else None
+    if name == "thresholds":
+        return THRESHOLDS if design.thresholds.prior.family == "normal" else ALONE
+    normal = (t for t in design.terms if t.prior.family == "normal" and not t.pooled)
+    return next((design.slices[name].start for other in normal if other.name == name), ALONE)
 
 
 def _fields(p: Prior, folded: bool) -> list[float]:
@@ -91,7 +105,7 @@ def unconstrained(design: Design, priors: Priors, canonical: Floats) -> Floats:
             u[own] = np.log(value[own] - lower) if lower > -math.inf else 0.0
             u[own] -= np.log(upper - value[own]) if upper < math.inf else 0.0
         elif prior[_REACH]:
-            u[own] = prior[_REACH] * np.arcsinh((value[own] - prior[_LOC]) / prior[_REACH])
+            u[own] = prior[_REACH] * np.arcsinh((value[own] - prior[LOC]) / prior[_REACH])
     for start, stop, anchor in priors.sets:
         gaps = np.log(np.diff(value[start:stop]))
         if anchor < 0:
@@ -104,12 +118,12 @@ def unconstrained(design: Design, priors: Priors, canonical: Floats) -> Floats:
 @routine
 def _kernel(prior: Pointer, x: float) -> tuple[float, float, float]:
     """The log density, its slope, and a positive stand-in for its curvature."""
-    distance = x - prior[_LOC]
+    distance = x - prior[LOC]
     if prior[_FAMILY] == _NORMAL:
-        precision = 1 / (prior[_SCALE] * prior[_SCALE])
+        precision = 1 / (prior[SCALE] * prior[SCALE])
         return -precision * distance * distance / 2, -precision * distance, precision
     if prior[_FAMILY] == _STUDENT:
-        spread = prior[_DF] * prior[_SCALE] * prior[_SCALE] + distance * distance
+        spread = prior[_DF] * prior[SCALE] * prior[SCALE] + distance * distance
         curvature = (prior[_DF] + 1) / spread
         return -(prior[_DF] + 1) / 2 * math.log(spread), -curvature * distance, curvature
     if prior[_FAMILY] == _GAMMA:
@@ -136,7 +150,7 @@ def coordinate(prior: Pointer, u: float) -> tuple[float, float, float, float, fl
         value, logp, slope, bend = upper - rate, -u, -1.0, 1.0
     elif prior[_REACH]:  # Within reach the value is about u. Beyond, a heavy tail is drawn in.
         t = u / prior[_REACH]
-        value, rate = prior[_LOC] + prior[_REACH] * math.sinh(t), math.cosh(t)
+        value, rate = prior[LOC] + prior[_REACH] * math.sinh(t), math.cosh(t)
         logp, slope, bend = math.log(rate), math.tanh(t) / prior[_REACH], 0.0
     else:
         value, rate, logp, slope, bend = u, 1.0, 0.0, 0.0, 0.0

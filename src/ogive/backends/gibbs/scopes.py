@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.lanes import LANES, read, whole_lanes, write
 from ogive.backends.gibbs.layout import Layout, consecutive
 from ogive.backends.gibbs.native import Pointer, at, inline, routine, row
 from ogive.backends.gibbs.priors import NORMAL, Priors
-
-_SHORTEST_SPAN = 8
 
 
 class Scopes(NamedTuple):
@@ -61,7 +60,7 @@ def scope_row(
     """One row of each field of `Scopes`."""
     members, (width, blocks) = np.concatenate([own.ravel(), carried]), own.shape
     starts = np.flatnonzero(np.diff(members, prepend=-2) != 1)
-    long = np.diff(starts, append=len(members)) >= _SHORTEST_SPAN
+    long = np.diff(starts, append=len(members)) >= LANES
     kept = long | np.append(True, long[:-1])  # Short runs are merged, and copied one by one.
     spans = np.column_stack([starts[kept], np.append(starts[kept][1:], len(members)), long[kept]])
     special = np.flatnonzero(priors.kind[members] != NORMAL)
@@ -84,7 +83,8 @@ def stack_scopes(rows: Sequence[tuple[Sequence[float] | Floats, ...]]) -> Scopes
 
 
 def padded(rows: Sequence[Sequence[float] | Floats], kind: type) -> Floats:
-    result: Floats = np.zeros((len(rows), max(map(len, rows))), kind)
+    """Rows of one length, with room to read whole lanes from anywhere in them."""
+    result: Floats = np.zeros((len(rows), whole_lanes(max(map(len, rows))) + LANES), kind)
     for out, values in zip(result, rows, strict=True):
         out[: len(values)] = values
     return result
@@ -121,8 +121,9 @@ def _copy(
         if spans[3 * s + 2]:
             there, here = at(vector, members[start]), at(own, start)
             source, out = (here, there) if back else (there, here)
-            for i in range(stop - start):
-                out[i] = source[i]
+            for i in range(0, stop - start - LANES, LANES):
+                write(out, i, read(source, i))
+            write(out, stop - start - LANES, read(source, stop - start - LANES))
         elif back:
             for i in range(start, stop):
                 vector[members[i]] = own[i]

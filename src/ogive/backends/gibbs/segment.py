@@ -5,171 +5,184 @@ log-likelihood, its P derivatives in them, and its derivatives in the window's t
 """
 
 import math
+from typing import NamedTuple
 
+import numpy as np
+
+from ogive.backends.gibbs.elementary import exp, log, negative
+from ogive.backends.gibbs.lanes import LANES, lanes, read, total, where, write
 from ogive.backends.gibbs.layout import WIDTH
 from ogive.backends.gibbs.links import GAUSSIAN, STABLE, evaluate_link, log_interval
-from ogive.backends.gibbs.native import Pointer, at, exact, exp, inline, log, routine
+from ogive.backends.gibbs.native import Pointer, at, exact, routine
 from ogive.backends.gibbs.stable import FLOOR, evaluate_stable
 
-_STRIDE = WIDTH + 40  # Not a multiple of 4 kB, which would make the buffers collide in the cache.
-SCRATCH = 9 * _STRIDE
-_TINY = 1e-280  # A smaller probability is worked out again in logs.
+# Parts of the scratch, not a multiple of 4 kB apart, which would make them collide in the cache.
+# 1 / sigma is by record, and the rest are [edge, record]. Z and SIGNED have a row before the first
+# edge and one after the last, for minus and plus infinity. WEIGHT is of the category under an edge.
+_INVERSE, _Z, _SIGNED, _DENSITY, _WEIGHT, _CHANCE, _BY_ALPHA, _BY_BETA, SCRATCH = (
+    k * (2 * WIDTH + 616) for k in range(9)
+)
+_TINY = 1e-280  # A smaller probability has lost digits,
+_HEAVY = 1e250  # and shows in its weight, count / p.
+
+
+class Segment(NamedTuple):
+    link: int
+    predictors: int
+    length: int
+    stride: int
+    thresholds: Pointer  # Those of the window.
+    edges: int
+    below: int
+    above: int
+    categories: int  # Of the whole set.
+    counts: Pointer
 
 
 @routine
-def evaluate_segment(
-    link: int,
-    predictors: int,
-    n: int,
-    thresholds: Pointer,
-    edges: int,
-    below: int,
-    above: int,
-    categories: int,
-    counts: Pointer,
-    table: Pointer,
-    stride: int,
-    scratch: Pointer,
-) -> None:
-    mu, log_sigma, loglik = table, at(table, stride), at(table, predictors * stride)
-    by_mu, by_sigma = at(loglik, stride), at(loglik, 2 * stride)
-    by_threshold = at(loglik, (predictors + 1) * stride)
-    # z and signed are [edges + 2, n], with minus and plus infinity in the outer rows. Category c
-    # of weight and part lies between their rows c and c + 1.
-    z, signed, density = scratch, at(scratch, _STRIDE), at(scratch, 2 * _STRIDE)
-    weight, part, inverse = (
-        at(scratch, 3 * _STRIDE),
-        at(scratch, 4 * _STRIDE),
-        at(scratch, 5 * _STRIDE),
-    )
-    by_shape = at(scratch, 6 * _STRIDE)
-    if predictors > 1:
-        for i in range(n):
-            inverse[i] = exp(-log_sigma[i])
-    else:
-        _fill(inverse, n, 1.0)
+def evaluate_segment(segment: Segment, table: Pointer, scratch: Pointer, logs: bool) -> None:
+    """Without `logs`, only the derivatives are worked out."""
+    link, n, edges = segment.link, segment.stride, segment.edges
+    for i in range(0, n, LANES):
+        inverse = exp(negative(read(table, n + i))) if segment.predictors > 1 else lanes(1.0)
+        write(scratch, _INVERSE + i, inverse)
     if link == GAUSSIAN:
-        for i in range(n):
-            count, distance = counts[i], counts[n + i] - mu[i]
-            squares = (counts[2 * n + i] + count * distance * distance) * inverse[i] * inverse[i]
-            loglik[i] = -squares / 2 - count * log_sigma[i]
-            by_mu[i] = count * distance * inverse[i] * inverse[i]
-            by_sigma[i] = squares - count
+        _gaussian(n, segment.counts, table, scratch)
         return
-
     for e in range(edges):
-        own, threshold = at(z, (e + 1) * n), thresholds[e]
-        for i in range(n):
-            own[i] = (threshold - mu[i]) * inverse[i]
-    for side, is_open in (0, below), (1, above):
-        if is_open:
-            _fill(at(z, side * (edges + 1) * n), n, (2 * side - 1) * math.inf)
-            _fill(at(signed, side * (edges + 1) * n), n, 0.0)
-        else:
-            _fill(at(weight, side * edges * n), n, 0.0)
-    floor = 0.0
+        threshold, own = segment.thresholds[e], at(scratch, _Z + e * n)
+        for i in range(0, n, LANES):
+            write(own, i, (threshold - read(table, i)) * read(scratch, _INVERSE + i))
     if link == STABLE:
-        floor, alpha, beta = FLOOR, at(table, 2 * stride), at(table, 3 * stride)
-        by_beta, spare = at(by_shape, _STRIDE), at(by_shape, 2 * _STRIDE)
-        evaluate_stable(
-            n, edges, at(z, n), alpha, beta, at(signed, n), density, by_shape, by_beta, spare
-        )
+        _stable(segment, table, scratch)
+        heavy = _cells(segment, table, scratch, logs, FLOOR)
     else:
-        evaluate_link(link, edges * n, at(z, n), at(signed, n), density)
-
-    skip, cells = (1 - below) * n, edges - 1 + below + above
-    gain = 1 - categories * floor
-    underflow = _cells(
-        cells * n, n, at(z, skip), at(signed, skip), counts, gain, floor, at(weight, skip), part
-    )
-    _fill(by_mu, n, 0.0)
-    for i in range(n):
-        loglik[i] = part[i]
-    for c in range(1, cells):
-        for i in range(n):
-            loglik[i] += part[c * n + i]
-    for e in range(edges):
-        own, under, f = at(by_threshold, e * stride), at(weight, e * n), at(density, e * n)
-        for i in range(n):
-            slope = f[i] * (under[i] - under[n + i]) * inverse[i]
-            own[i] = slope
-            by_mu[i] -= slope
-    if underflow and link != STABLE:
-        _far_tails(link, n, edges, below, cells, z, counts, inverse, loglik, by_threshold, stride)
-    for p in range(1, predictors):
-        total = at(by_sigma, (p - 1) * stride)
-        _fill(total, n, 0.0)
-        for e in range(edges):
-            if p == 1:
-                own, threshold = at(by_threshold, e * stride), thresholds[e]
-                for i in range(n):
-                    total[i] -= own[i] * (threshold - mu[i])
-            else:
-                own, under = at(by_shape, (p - 2) * _STRIDE + e * n), at(weight, e * n)
-                for i in range(n):
-                    total[i] += own[i] * (under[i] - under[n + i])
-
-
-@inline
-def _fill(out: Pointer, n: int, value: float) -> None:
-    for i in range(n):
-        out[i] = value
+        evaluate_link(link, edges * n, at(scratch, _Z), at(scratch, _SIGNED), at(scratch, _DENSITY))
+        heavy = _cells(segment, table, scratch, logs, np.float64(0))
+    _slopes(segment, table, scratch)
+    if heavy:
+        _far_tails(segment, table, scratch)
 
 
 @exact
-def _cells(
-    size: int,
-    n: int,
-    z: Pointer,
-    signed: Pointer,
-    counts: Pointer,
-    gain: float,
-    floor: float,
-    weight: Pointer,
-    part: Pointer,
-) -> int:
-    """count log p and count / p for each cell. Returns how many with answers underflowed."""
-    underflow = 0
-    for i in range(size):
-        straddles = 1.0 if (z[n + i] > 0) & (z[i] <= 0) else 0.0
-        p = (signed[n + i] - signed[i] + straddles) * gain + floor
-        usable = p >= _TINY
-        underflow += (counts[i] > 0) & (not usable)
-        p = p if usable else _TINY
-        weight[i] = counts[i] * gain / p
-        part[i] = counts[i] * log(p)
-    return underflow
+def _gaussian(n: int, counts: Pointer, table: Pointer, scratch: Pointer) -> None:
+    for i in range(0, n, LANES):
+        count, distance = read(counts, i), read(counts, n + i) - read(table, i)
+        precision = read(scratch, _INVERSE + i) * read(scratch, _INVERSE + i)
+        squares = (read(counts, 2 * n + i) + count * distance * distance) * precision
+        write(table, 2 * n + i, squares * -0.5 - count * read(table, n + i))
+        write(table, 3 * n + i, count * distance * precision)
+        write(table, 4 * n + i, squares - count)
+
+
+@exact
+def _stable(segment: Segment, table: Pointer, scratch: Pointer) -> None:
+    n = segment.stride
+    for j in range(n - LANES, segment.edges * n, n):  # The filler records are not evaluated.
+        for part in _SIGNED, _DENSITY, _BY_ALPHA, _BY_BETA:
+            write(scratch, part + j, lanes(0.0))
+    evaluate_stable(
+        segment.length,
+        n,
+        segment.edges,
+        at(scratch, _Z),
+        at(table, 2 * n),
+        at(table, 3 * n),
+        at(scratch, _SIGNED),
+        at(scratch, _DENSITY),
+        at(scratch, _BY_ALPHA),
+        at(scratch, _BY_BETA),
+        at(scratch, _CHANCE),
+    )
+
+
+@exact
+def _cells(segment: Segment, table: Pointer, scratch: Pointer, logs: bool, floor: float) -> bool:
+    """Set each category's weight, and the log-likelihood. Returns whether any underflowed."""
+    n, edges, counts = segment.stride, segment.edges, segment.counts
+    for i in range(0, n, LANES):
+        for outer, side in (i - n, -1.0), (edges * n + i, 1.0):
+            write(scratch, _Z + outer, lanes(side))
+            write(scratch, _SIGNED + outer, lanes(0.0))
+        write(scratch, _WEIGHT + i, lanes(0.0))
+        write(scratch, _WEIGHT + edges * n + i, lanes(0.0))
+    upper, cells = at(scratch, (1 - segment.below) * n), edges - 1 + segment.below + segment.above
+    lower, gain, weights = at(upper, -n), 1 - segment.categories * floor, lanes(0.0)
+    for i in range(0, cells * n, LANES):
+        straddles = where(read(lower, _Z + i) > 0, 0.0, where(read(upper, _Z + i) > 0, 1.0, 0.0))
+        p, count = read(upper, _SIGNED + i) - read(lower, _SIGNED + i) + straddles, read(counts, i)
+        if floor:
+            p, count = p * gain + floor, count * gain
+        p = where(p > _TINY, p, _TINY)
+        weights += count / p
+        write(upper, _WEIGHT + i, count / p)
+        write(scratch, _CHANCE + i, p)
+    loglik = at(table, segment.predictors * n)
+    for c in range(cells * logs):
+        first = c * n
+        for i in range(0, n, LANES):
+            part = read(counts, first + i) * log(read(scratch, _CHANCE + first + i))
+            write(loglik, i, read(loglik, i) + part if first else part)
+    return total(weights) > _HEAVY
+
+
+@exact
+def _slopes(segment: Segment, table: Pointer, scratch: Pointer) -> None:
+    n, predictors = segment.stride, segment.predictors
+    out = at(table, (predictors + 1) * n)
+    for i in range(0, n, LANES):
+        by_mu = by_sigma = lanes(0.0)
+        inverse = read(scratch, _INVERSE + i)
+        for e in range(segment.edges):
+            j = e * n + i
+            fall = read(scratch, _WEIGHT + j) - read(scratch, _WEIGHT + j + n)
+            by_z = read(scratch, _DENSITY + j) * fall
+            by_mu -= by_z
+            by_sigma -= by_z * read(scratch, _Z + j)
+            write(out, predictors * n + j, by_z * inverse)
+        write(out, i, by_mu * inverse)
+        if predictors > 1:
+            write(out, n + i, by_sigma)
+    for p in range(2, predictors):
+        by_shape = at(scratch, _BY_ALPHA if p == 2 else _BY_BETA)
+        for i in range(0, n, LANES):
+            whole = lanes(0.0)
+            for j in range(i, segment.edges * n, n):
+                fall = read(scratch, _WEIGHT + j) - read(scratch, _WEIGHT + j + n)
+                whole += read(by_shape, j) * fall
+            write(out, p * n + i, whole)
 
 
 @routine
-def _far_tails(
-    link: int,
-    n: int,
-    edges: int,
-    below: int,
-    cells: int,
-    z: Pointer,
-    counts: Pointer,
-    inverse: Pointer,
-    loglik: Pointer,
-    by_threshold: Pointer,
-    stride: int,
-) -> None:
-    """Work out again, in logs, each record whose log-likelihood is low enough to hide underflow."""
-    for i in range(n):
-        if loglik[i] > math.log(_TINY) + 1:
+def _far_tails(segment: Segment, table: Pointer, scratch: Pointer) -> None:
+    """Work out again, in logs, each record in which a probability underflowed."""
+    n, edges, predictors = segment.stride, segment.edges, segment.predictors
+    out, z = at(table, predictors * n), at(scratch, _Z)
+    by_threshold = at(out, (predictors + 1) * n)
+    for i in range(segment.length):
+        weights = 0.0
+        for e in range(edges + 1):
+            weights += scratch[_WEIGHT + e * n + i]
+        if weights < _HEAVY:
             continue
-        total = by_mu = 0.0
+        loglik = by_mu = by_sigma = 0.0
         for e in range(edges):
-            by_threshold[e * stride + i] = 0.0
-        for c in range(cells):
-            count, e = counts[c * n + i], c + 1 - below
+            by_threshold[e * n + i] = 0.0
+        for e in range(1 - segment.below, edges + segment.above):
+            count = segment.counts[(e + segment.below - 1) * n + i]
             if count > 0:
-                log_p, by_lower, by_upper = log_interval(link, z[e * n + i], z[(e + 1) * n + i])
-                total += count * log_p
-                by_mu -= count * (by_lower + by_upper) * inverse[i]
+                lower = z[(e - 1) * n + i] if e > 0 else -math.inf
+                upper = z[e * n + i] if e < edges else math.inf
+                log_p, by_lower, by_upper = log_interval(segment.link, lower, upper)
+                loglik += count * log_p
                 if e > 0:
-                    by_threshold[(e - 1) * stride + i] += count * by_lower * inverse[i]
+                    by_threshold[(e - 1) * n + i] += count * by_lower
                 if e < edges:
-                    by_threshold[e * stride + i] += count * by_upper * inverse[i]
-        loglik[i], loglik[stride + i] = total, by_mu
+                    by_threshold[e * n + i] += count * by_upper
+        for j in range(i, edges * n, n):
+            by_sigma -= by_threshold[j] * z[j]
+            by_threshold[j] *= scratch[_INVERSE + i]
+            by_mu -= by_threshold[j]
+        out[i], out[n + i] = loglik, by_mu
+        if predictors > 1:
+            out[2 * n + i] = by_sigma

@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from ogive.backends.gibbs.native import Pointer, at, exp, inline, log, routine, sin_cos
+from ogive.backends.gibbs.elementary import exp, log, sin_cos
+from ogive.backends.gibbs.lanes import LANES, lanes, read, total, write
+from ogive.backends.gibbs.native import Pointer, at, inline, routine
 
 FLOOR = 1e-8
 NODES = 32
@@ -29,28 +31,29 @@ def _cdf(
     power = exp(alpha * log_reach)
     decay, turn = power * (cos_ah - q * sin_ah), power * (sin_ah + q * cos_ah)
     decay_linear, turn_linear = reach * (x + q) * sin_h, reach * (x + q) * cos_h
-    total = sin_u = cos_u = sin_a = cos_a = by_log = 0.0
-    u, log_u, weights = at(_U, 0), at(_LOG_U, 0), at(_WEIGHTS, 0)
-    for i in range(NODES):
-        size = weights[i] * exp(-u[i] * decay_linear - u_alpha[i] * decay)
-        sin, cos = sin_cos(u[i] * turn_linear - u_alpha[i] * turn)
+    sines = sin_u = cos_u = sin_a = cos_a = by_log = lanes(0.0)
+    for i in range(0, NODES, LANES):
+        u, u_a = read(at(_U, 0), i), read(u_alpha, i)
+        size = read(at(_WEIGHTS, 0), i) * exp(u * -decay_linear - u_a * decay)
+        sin, cos = sin_cos(u * turn_linear - u_a * turn)
         sin, cos = sin * size, cos * size
-        total += sin
-        sin_u += sin * u[i]
-        cos_u += cos * u[i]
-        sin_a += sin * u_alpha[i]
-        cos_a += cos * u_alpha[i]
-        by_log += (decay * sin + turn * cos) * u_alpha[i] * (log_u[i] + log_reach)
+        sines += sin
+        sin_u += sin * u
+        cos_u += cos * u
+        sin_a += sin * u_a
+        cos_a += cos * u_a
+        by_log += (decay * sin + turn * cos) * u_a * (read(at(_LOG_U, 0), i) + log_reach)
     by_x = reach * (cos_h * cos_u - sin_h * sin_u)
     by_q = by_x + power * (sin_ah * sin_a - cos_ah * cos_a)
     by_alpha = h * (turn * sin_a - decay * cos_a) - by_log
-    by_alpha += by_q * beta * math.pi / 2 * (1 + tan * tan)
-    return 0.5 + h / math.pi + total, by_x, by_alpha, by_q * tan
+    by_alpha += by_q * (beta * math.pi / 2 * (1 + tan * tan))
+    return 0.5 + h / math.pi + total(sines), total(by_x), total(by_alpha), total(by_q) * tan
 
 
 @routine
 def evaluate_stable(
     n: int,
+    stride: int,
     edges: int,
     z: Pointer,
     alpha: Pointer,
@@ -61,7 +64,7 @@ def evaluate_stable(
     by_beta: Pointer,
     u_alpha: Pointer,
 ) -> None:
-    """As `evaluate_link`, for z[edge, record], with the derivatives in the two shapes."""
+    """As `evaluate_link`, for z[edge, stride], with the derivatives in the two shapes."""
     for r in range(n):
         # The integrand is singular at alpha = 1, so interpolate between its two sides.
         near = abs(alpha[r] - 1) < _NEAR_ONE
@@ -69,9 +72,9 @@ def evaluate_stable(
             a = 1 + (2 * side - 1) * _NEAR_ONE if near else alpha[r]
             share = (alpha[r] - 1 + _NEAR_ONE) / (2 * _NEAR_ONE)
             tan, nearest = math.tan(math.pi * a / 2), exp(-math.log(30) / a)
-            for i in range(NODES):
-                u_alpha[i] = exp(a * at(_LOG_U, 0)[i])
-            for i in range(r, edges * n, n):
+            for i in range(0, NODES, LANES):
+                write(u_alpha, i, exp(a * read(at(_LOG_U, 0), i)))
+            for i in range(r, edges * stride, stride):
                 cdf, pdf, d_alpha, d_beta = _cdf(z[i], a, beta[r], tan, nearest, u_alpha)
                 cdf -= z[i] > 0
                 if side == 0:

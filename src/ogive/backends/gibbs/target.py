@@ -35,6 +35,7 @@ class Target:
         self._whole = stack_scopes(
             [scope_row(self.layout, self.priors, own, none, none, none, every)]
         )
+        self._edges = int(design.thresholds.categories.max() - 1) * bool(len(self.priors.sets))
         few_columns = self.size <= _DENSE and self.size <= 64 + 4 * len(design.terms)
         self._dense = few_columns or self.size * (self.size + len(self.layout.rows)) < 1e5
 
@@ -44,45 +45,51 @@ class Target:
     def refresh(self, state: State) -> float:
         return refresh(self.layout, self.priors, state, self._whole)
 
-    def _matrix(self, values: Floats, row: Ints, column: Ints, rows: int) -> Matrix:
+    def _matrix(self, values: Floats, row: Ints, column: Ints) -> Matrix:
         if self._dense:
-            flat = np.bincount(row * self.size + column, values, rows * self.size)
-            return flat.reshape(rows, self.size).astype(float, copy=False)
-        return sparse.csr_array((values, (row, column)), (rows, self.size))
+            flat = np.bincount(row * self.size + column, values, self.size**2)
+            return flat.reshape(self.size, self.size).astype(float, copy=False)
+        return sparse.csr_array((values, (row, column)), (self.size, self.size))
 
     def diagonal(self, values: Floats) -> Matrix:
-        return np.diag(values) if self._dense else sparse.diags_array(values, format="csr")
+        if self._dense:
+            return np.diag(values)
+        every = np.arange(self.size + 1)
+        return sparse.csr_array((values, every[:-1], every), (self.size, self.size))
+
+    @cached_property
+    def _touched(self) -> tuple[Ints, Floats]:
+        """[term or threshold, record]: the position that a record uses; and each term's x."""
+        layout, terms, segments = self.layout, self.design.terms, self.layout.segments
+        edges = np.arange(self._edges)[:, None]
+        where = np.empty((len(terms) + len(edges), len(layout.rows)), int)
+        x = np.ones((len(terms), len(layout.rows)))
+        for t, term in enumerate(terms):
+            index = layout.terms[t, columns.INDEX]
+            where[t] = layout.places[index] if index >= 0 else self.design.slices[term.name].start
+            x[t] = 1 if term.x is None else term.x[layout.rows]
+        first, size = segments[:, columns.SET_FIRST], segments[:, columns.SET_EDGES]
+        own = first + np.minimum(edges, size - 1)
+        where[len(terms) :] = np.repeat(own, segments[:, columns.STRIDE], axis=1)
+        return where, x
+
+    def _by_record(self, values: Floats, where: Ints) -> Matrix:
+        """A matrix [record, parameter], from the same number of entries for each record."""
+        entries, records = where.shape
+        if self._dense:
+            flat = (where * records + np.arange(records)).ravel()
+            summed = np.bincount(flat, values.ravel(), self.size * records)
+            return summed.astype(float, copy=False).reshape(self.size, records).T
+        parts = values.T.ravel(), where.T.ravel(), np.arange(records + 1) * entries
+        return sparse.csr_array(parts, (records, self.size))
 
     @cached_property
     def _jacobians(self) -> list[Matrix]:
-        """For each predictor, its derivative [record, parameter]."""
-        layout, records = self.layout, len(self.layout.rows)
-        parts: list[list[tuple[Floats, Ints]]] = [[] for _ in range(layout.predictors)]
-        for term, (p, index, x) in zip(self.design.terms, layout.terms, strict=True):
-            where = layout.places[index] if index >= 0 else self.design.slices[term.name].start
-            parts[p].append(
-                (layout.x[x] if x >= 0 else np.ones(records), where + np.zeros(records, int))
-            )
-        return [
-            self._matrix(
-                np.concatenate([np.empty(0), *(x for x, _ in own)]),
-                np.tile(np.arange(records), len(own)),
-                np.concatenate([np.empty(0, int), *(where for _, where in own)]),
-                records,
-            )
-            for own in parts
-        ]
-
-    @cached_property
-    def _edges(self) -> tuple[Ints, Ints, Ints]:
-        """(edge, record, position) for each record and each threshold of its set."""
-        segments = self.layout.segments
-        lengths = segments[:, columns.STOP] - segments[:, columns.START]
-        first, size = (
-            np.repeat(segments[:, c], lengths) for c in (columns.SET_FIRST, columns.SET_EDGES)
-        )
-        edge, record = np.nonzero(np.arange(size.max(initial=0))[:, None] < size)
-        return edge, record, first[record] + edge
+        """For each predictor, its derivative [parameter, record]."""
+        (where, x), predictor = self._touched, self.layout.terms[:, columns.PREDICTOR]
+        owned = (np.flatnonzero(predictor == p) for p in range(self.layout.predictors))
+        found = [self._by_record(x[own], where[own]).T for own in owned]
+        return found if self._dense else [matrix.tocsr() for matrix in found]
 
     def information(self, states: Iterable[State]) -> Matrix:
         """Fisher information in u, averaged over refreshed states, without the normal priors."""
@@ -94,21 +101,18 @@ class Target:
         for state in states:
             add_information(layout, self.priors, state, ones, among, across, bands, curvature)
             vectors, seen = vectors + state.vectors, seen + 1
-        every, jacobians = np.arange(self.size), self._jacobians
-        half = self.diagonal(np.zeros(self.size))
-        if len(self.priors.sets):
-            row, column = np.tile(every[:-1], 2), np.concatenate([every[:-1], every[1:]])
-            half = self._matrix((bands[:, :-1] * [[0.5], [1]]).ravel(), row, column, self.size)
-        for p, jacobian in enumerate(jacobians):
-            weighted = jacobian * (among[p * count + p, :, None] / 2)
-            for q in range(p):
-                weighted = weighted + jacobians[q] * among[p * count + q, :, None]
-            if len(self.priors.sets):
-                edge, record, position = self._edges
-                weighted = weighted + self._matrix(
-                    across[p * edges + edge, record], record, position, records
-                )
-            half = half + jacobian.T @ weighted
+        (where, x), predictor = self._touched, layout.terms[:, columns.PREDICTOR]
+        every = np.arange(self.size)
+        row, column = np.append(every[:-1], every[:-1]), np.append(every[:-1], every[1:])
+        half = self._matrix((bands[:, :-1] * [[0.5], [1]]).ravel(), row, column)
+        for p, jacobian in enumerate(self._jacobians):
+            among[p * count + p] /= 2
+            own = np.flatnonzero(predictor <= p)
+            weights = np.vstack(
+                [x[own] * among[p * count + predictor[own]], across[p * edges :][: self._edges]]
+            )
+            places = np.vstack([where[own], where[len(x) :]])
+            half = half + jacobian @ self._by_record(weights, places)
         prior, rates = self._threshold_priors(vectors[VALUE] / seen, vectors[RATE] / seen)
         in_values = (half + half.T) / seen + self.diagonal(prior[0])
         return rates.T @ in_values @ rates + self.diagonal(curvature / seen + prior[1])
@@ -151,7 +155,7 @@ class Target:
             entries.append((block.ravel(), np.repeat(own, len(own)), np.tile(own, len(own))))
         every = np.arange(self.size)
         values, row, column = map(np.concatenate, zip((rate, every, every), *entries, strict=True))
-        return curvature, self._matrix(values, row, column, self.size)
+        return curvature, self._matrix(values, row, column)
 
     def mode(self) -> tuple[State, Matrix]:
         """A point near the posterior's centre, by Fisher scoring, and the information there."""

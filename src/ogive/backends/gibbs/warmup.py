@@ -15,8 +15,9 @@ from ogive.backends.gibbs.moves import CLIMB, EXACT, SCATTER
 from ogive.backends.gibbs.plan import FULL_ANGLE, Tuning
 from ogive.backends.gibbs.posterior import PRECISION, U
 
-_PATHS = np.array([0, FULL_ANGLE, 2.0, 2.3])  # The whole angle of 1, 2 and more steps.
+_PATHS = np.array([0, FULL_ANGLE, 2.1, 2.3])  # The whole angle of 1, 2 and more steps.
 _REJECTION = 0.06  # The rate to aim for, in a block of one parameter.
+_DEAR = 1e4  # The cost of a sweep past which warm-up is sparing with them.
 _MOST_STEPS = 64
 _MOST_THIN = 50
 
@@ -93,7 +94,7 @@ def _sweeps(chains: Chains, each_of_four: int) -> int:
 def _adapt(chains: Chains, batches: int, rule: int) -> Floats:
     """Adapt the angles, and the one-block metrics. Returns the later draws."""
     # Where sweeps are cheap, a noisy acceptance rate is the greater cost.
-    sweeps, kept, pairs = _sweeps(chains, 8 if chains.cost > 2e4 else 30), [], []
+    sweeps, kept, pairs = _sweeps(chains, 8 if chains.cost > _DEAR else 30), [], []
     for batch in range(batches):
         chains.pack()
         draws, secants = chains.explore(sweeps, rule)
@@ -179,7 +180,8 @@ def _choose_steps(chains: Chains) -> None:
         _set_steps(chains, tuning, wanted)
         tuning.limit = _PATHS[np.minimum(tuning.steps, 3)] / tuning.steps
         tuning.angle = np.minimum(tuning.angle, tuning.limit)
-    chains.sort_records()
+    if np.ptp(chains.tunings[0].steps):
+        chains.sort_records()
 
 
 def _set_steps(chains: Chains, tuning: Tuning, wanted: Floats) -> None:
@@ -201,7 +203,7 @@ def _set_steps(chains: Chains, tuning: Tuning, wanted: Floats) -> None:
 
 def _choose_effort(chains: Chains) -> None:
     """Lengthen the paths of slow blocks, then thin, until draws are only mildly correlated."""
-    sweeps = _sweeps(chains, 50 if chains.cost > 2e4 else 200)
+    sweeps = _sweeps(chains, 50 if chains.cost > _DEAR else 200)
     for attempt in range(6):
         draws = chains.explore(sweeps)[0]
         slowness = np.maximum(_slowness(draws), _slowness(np.abs(draws - draws.mean(axis=(0, 1)))))
@@ -228,7 +230,7 @@ def _choose_effort(chains: Chains) -> None:
         thin = min(most, math.ceil(chains.thin * min(worst, 6) - 0.1))
         if thin <= chains.thin:
             return
-        chains.thin, sweeps = thin, _sweeps(chains, 50 if chains.cost * thin > 2e4 else 200)
+        chains.thin, sweeps = thin, _sweeps(chains, 50 if chains.cost * thin > _DEAR else 200)
 
 
 def _slowness(draws: Floats, lags: int = 2) -> Floats:
