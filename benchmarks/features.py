@@ -55,7 +55,7 @@ NEW_ROWS = 1_000
 
 def seconds(work):
     times = []
-    while len(times) < 3 and sum(times) < 2:
+    while len(times) < 3 and sum(times) < 1:
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)

@@ -37,7 +37,7 @@ def copies(model, table, times):
     for name in design.columns.keys() & set(table):
         many = table[name].nunique() > 10
         if many and name in design.factors:
-            whole[name] = pd.factorize(whole[name])[0] * times + copy
+            whole[name] = whole[name].astype(str) + "_copy" + copy.astype(str)
         elif many:
             whole[name] += rng.normal(0, 0.01 * table[name].std(), len(whole))
     return whole
@@ -60,7 +60,7 @@ def peak():
 def measure(model, path, draws):
     warnings.simplefilter("ignore", ogive.ConvergenceWarning)
     ogive.fit(ogive.Model("rating ~ item"), ratings(200, 3), draws=100, seed=1).summary()
-    before, marks = peak(), [time.perf_counter()]
+    before, cpu, marks = peak(), time.process_time(), [time.perf_counter()]
     table = ogive.read(path)
     marks.append(time.perf_counter())
     fit = ogive.fit(model, table, draws=draws, seed=1)
@@ -76,6 +76,7 @@ def measure(model, path, draws):
         "gibbs": fit.draws.seconds,
         "summary": summary,
         "seconds": read + fitting + summary - fit.draws.compile_seconds,
+        "CPU": time.process_time() - cpu,
         "MB": round(peak() - before),
     }
 
@@ -112,11 +113,9 @@ def main():
             arguments.error(f"there is no workload {name!r}")
         if name in NEED_FILES and not options.data:
             arguments.error(f"{name} needs --data")
-    tables = {}
     for name in names:
-        tables[name] = growth(name, options.data, options.draws)
-        print(f"{name}: {tables[name]['seconds'].round(2).tolist()} s", file=sys.stderr, flush=True)
-    print(pd.concat(tables).to_string(float_format="{:.2f}".format))
+        table = growth(name, options.data, options.draws).rename_axis(columns=f"{name:16}")
+        print(table.to_string(float_format="{:.2f}".format), flush=True)
 
 
 if __name__ == "__main__":

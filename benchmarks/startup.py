@@ -3,7 +3,7 @@
     python benchmarks/startup.py
 
 Each reads the table, takes 4 chains of 1,000 draws and prints a summary. `first` starts with empty
-Numba and PyTensor caches, and `warm` is the median of five later runs. Python's own bytecode is
+Numba and PyTensor caches, and `warm` is the median of three later runs. Python's own bytecode is
 compiled beforehand, as pip does when it installs.
 """
 
@@ -24,8 +24,9 @@ def by_hand(path):
     import pytensor.tensor as pt
 
     counts = pd.read_csv(path)[[f"n{k}" for k in range(1, 6)]].to_numpy(float)
+    average = counts @ np.arange(1, 6) / counts.sum(axis=1)
     with pm.Model() as model:
-        mu = pm.Normal("mu", 3, 5, shape=len(counts))
+        mu = pm.Normal("mu", 3, 5, shape=len(counts), initval=average)
         log_sigma = pm.Normal("log_sigma", np.log(1.5), 1, shape=len(counts))
         cuts = pt.concatenate([[1.5], 1.5 + 3 * pt.cumsum(pm.Dirichlet("gaps", np.ones(3)))])
         cdf = pt.erfc((mu[:, None] - cuts) * pt.exp(-log_sigma)[:, None] / np.sqrt(2)) / 2
@@ -46,7 +47,7 @@ def measure(command, imports):
     run([sys.executable, "-c", f"import {imports}"])
     with tempfile.TemporaryDirectory() as folder:
         caches = {"NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
-        first, *later = (run(command, **caches)[0] for _ in range(6))
+        first, *later = (run(command, **caches)[0] for _ in range(4))
     return {"first": first, "warm": statistics.median(later)}
 
 

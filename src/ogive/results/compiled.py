@@ -5,7 +5,7 @@ from typing import Any
 from numba import njit
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER = _OPTIONS | {"no_cpython_wrapper": True}
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 _SUMS = {"reassoc", "contract"}  # Reordering a sum lets it vectorise.
 
 kernel = njit(cache=True, nogil=True, **_OPTIONS)
