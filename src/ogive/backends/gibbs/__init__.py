@@ -1,7 +1,8 @@
 """The `gibbs` backend: exact Metropolis-within-Gibbs on the cells, without latent scores.
 
 native, lanes, elementary                            how it is compiled
-layout, segment, links, stable, priors, posterior    the density
+layout, links, stable, segment, predictors,
+priors, posterior                                    the density
 blocks, scopes, metric, moves, sds, sweep            the updates
 target, plan, chains, warmup                         their tuning
 """

@@ -151,7 +151,8 @@ def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
     """Lowest power first. The even and the odd terms are summed apart, so neither waits."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        square, sums = builder.fmul(args[0], args[0]), {}
+        square = builder.fmul(args[0], args[0])
+        sums: dict[int, Any] = {}
         for k in reversed(range(len(coefficients))):
             term = _as(context, builder, builder.extract_value(args[1], k), types.float64, x)
             higher = sums.get(k % 2)

@@ -73,20 +73,21 @@ def lay_out(design: Design, tier: Ints, level: Ints) -> Layout:
     terms = np.full((len(design.terms), 3), -1)
     shared = np.empty((len(segments), len(design.terms)), np.int64)
     index: list[Ints] = []
-    x: dict[bytes, int] = {}
+    x: dict[tuple[str, bytes], int] = {}
     for t, term in enumerate(design.terms):
         terms[t, PREDICTOR] = design.parameters.index(term.parameter)
         shared[:, t] = start = design.slices[term.name].start
         if term.x is not None:
             # A slope and its group effects share a column, which spares the cache.
-            terms[t, X] = x.setdefault(term.x[rows].astype(float).tobytes(), len(x))
+            key = term.parameter, term.x[rows].astype(float).tobytes()
+            terms[t, X] = x.setdefault(key, len(x))
         if term.index is not None and len(rows):
             own = np.where(term.index < term.size, start + term.index, spare_slot(design))[rows]
             low, high = (f.reduceat(own, segments[:, START]) for f in (np.minimum, np.maximum))
             varied = np.where(consecutive(own, segments), IN_STEP, SCATTERED)
             terms[t, INDEX], shared[:, t] = len(index), np.where(low == high, low, varied)
             index.append(own)
-    columns = np.frombuffer(b"".join(x)).reshape(len(x), len(rows))
+    columns = np.frombuffer(b"".join(column for _, column in x)).reshape(len(x), len(rows))
     return Layout(
         CODES.index(design.link),
         predictors,

@@ -13,9 +13,10 @@ Pointer = Any  # To the elements of a contiguous array, from `at` or `row`.
 # their meaning: a proposal that produces one must be rejected.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
-_COMPILED = (
-    "native lanes elementary links stable layout segment priors scopes posterior metric moves sds"
-)
+_COMPILED = """
+    native lanes elementary links stable layout segment predictors priors scopes posterior metric
+    moves sds
+"""
 _SUMS = {"contract", "reassoc", "nsz"}
 routine = njit(forceinline=False, fastmath=_SUMS, **_INNER)
 inline = njit(forceinline=True, fastmath=_SUMS, **_INNER)

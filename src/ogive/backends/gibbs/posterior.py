@@ -7,9 +7,10 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs import layout as columns
-from ogive.backends.gibbs.lanes import LANES, aligned, lanes, read, total, whole_lanes, write
+from ogive.backends.gibbs.lanes import LANES, aligned, read, whole_lanes, write
 from ogive.backends.gibbs.layout import Layout
 from ogive.backends.gibbs.native import Pointer, at, inline, routine, row
+from ogive.backends.gibbs.predictors import collect, gather, spread
 from ogive.backends.gibbs.priors import (
     LEADER,
     Priors,
@@ -33,11 +34,10 @@ class State(NamedTuple):
 
     vectors: Floats
     members: Floats
-    tables: (
-        Floats  # [2, record, quantity], but in the place of each segment, a table of segment.py.
-    )
+    tables: Floats  # [2, record, quantity], except that each segment is a table of segment.py.
     side: Ints  # For each segment, which table is the current one; the other is the trial.
     scratch: Floats
+    by_column: Floats  # Scratch too: a number for the column of ones, and for each of Layout.x.
 
 
 def new_state(layout: Layout, priors: Priors, u: Floats) -> State:
@@ -47,9 +47,8 @@ def new_state(layout: Layout, priors: Priors, u: Floats) -> State:
     edges = max(2, layout.segments[:, columns.EDGES].max(initial=0))
     tables = aligned(2, len(layout.rows), 2 * layout.predictors + 1 + edges)
     side = np.zeros(len(layout.segments), np.int64)
-    return State(
-        vectors, aligned(11, whole_lanes(len(u) + LANES) | 8), tables, side, aligned(SCRATCH)
-    )
+    members = aligned(11, whole_lanes(len(u) + LANES) | 8)  # Odd lines keep the rows apart.
+    return State(vectors, members, tables, side, aligned(SCRATCH), np.zeros(1 + layout.x_columns))
 
 
 @inline
@@ -103,20 +102,15 @@ def log_likelihood(
     table is only summed.
     """
     change, slope = row(state.vectors, CHANGE, 0), row(state.vectors, SLOPE, 0)
-    count, terms, plain = layout.predictors, len(layout.terms), np.bool_(False)
+    count, by_column = layout.predictors, at(state.by_column, 1)
     store(scope, row(state.members, ZERO, 0), slope)
     for b in range(scope.blocks):
         loglik[b] = 0.0
     for s in range(scope.first, scope.last):
-        segment, shared = row(layout.segments, s, 0), row(layout.shared, s, 0)
+        segment, table = row(layout.segments, s, 0), table_of(layout, state, s, trial)
         n, stride = segment[columns.LENGTH], segment[columns.STRIDE]
-        table = table_of(layout, state, s, trial)
         if trial:
-            copy_predictors(layout, state, s)
-            for t in range(terms):
-                if scope.terms[t]:
-                    p, index, x, has_x = _term(layout, t, segment)
-                    _spread(n, at(table, p * stride), change, shared[t], index, x, has_x)
+            spread(layout, s, scope.terms, change, table_of(layout, state, s, 0), table, by_column)
             described = Segment(
                 layout.link,
                 count,
@@ -133,67 +127,12 @@ def log_likelihood(
         results, block = at(table, count * stride), at(scope.record_block, segment[columns.START])
         how = 0 if scope.blocks == 1 else columns.IN_STEP if scope.in_step[s] else columns.SCATTERED
         if logs:
-            _collect(n, results, loglik, how, block, results, plain)
-        for t in range(terms):
-            if scope.terms[t]:
-                p, index, x, has_x = _term(layout, t, segment)
-                _collect(n, at(results, (1 + p) * stride), slope, shared[t], index, x, has_x)
-        for e in range(segment[columns.EDGES] * scope.terms[terms]):
-            own = at(results, (count + 1 + e) * stride)
-            _collect(n, own, slope, segment[columns.FIRST] + e, block, own, plain)
-
-
-@inline
-def copy_predictors(layout: Layout, state: State, s: int) -> None:
-    """From segment s's current table to its trial table."""
-    current, trial = table_of(layout, state, s, 0), table_of(layout, state, s, 1)
-    for i in range(0, layout.predictors * row(layout.segments, s, 0)[columns.STRIDE], LANES):
-        write(trial, i, read(current, i))
-
-
-@inline
-def _term(layout: Layout, t: int, segment: Pointer) -> tuple[int, Pointer, Pointer, bool]:
-    term, start = row(layout.terms, t, 0), segment[columns.START]
-    x = at(layout.x, start * layout.x_columns + term[columns.X] * segment[columns.STRIDE])
-    index = row(layout.places, term[columns.INDEX], start)
-    return term[columns.PREDICTOR], index, x, term[columns.X] >= 0
-
-
-@inline
-def _spread(
-    n: int, out: Pointer, vector: Pointer, shared: int, index: Pointer, x: Pointer, has_x: bool
-) -> None:
-    """out += vector[index] * x."""
-    if shared == columns.SCATTERED:
-        for i in range(n):
-            out[i] += vector[index[i]] * x[i] if has_x else vector[index[i]]
-    elif shared == columns.IN_STEP:
-        own = at(vector, index[0])
-        for i in range(n):
-            out[i] += own[i] * x[i] if has_x else own[i]
-    else:
-        step = lanes(vector[shared])
-        for i in range(0, n, LANES):
-            write(out, i, read(out, i) + (step * read(x, i) if has_x else step))
-
-
-@inline
-def _collect(
-    n: int, values: Pointer, vector: Pointer, shared: int, index: Pointer, x: Pointer, has_x: bool
-) -> None:
-    """vector[index] += values * x."""
-    if shared == columns.SCATTERED:
-        for i in range(n):
-            vector[index[i]] += values[i] * x[i] if has_x else values[i]
-    elif shared == columns.IN_STEP:
-        own = at(vector, index[0])
-        for i in range(n):
-            own[i] += values[i] * x[i] if has_x else values[i]
-    else:
-        sums = lanes(0.0)
-        for i in range(0, n, LANES):
-            sums += read(values, i) * read(x, i) if has_x else read(values, i)
-        vector[shared] += total(sums)
+            collect(n, results, loglik, how, block)
+        gather(layout, s, scope.terms, at(results, stride), slope, by_column)
+        for e in range(segment[columns.EDGES] * scope.terms[len(layout.terms)]):
+            collect(
+                n, at(results, (count + 1 + e) * stride), slope, segment[columns.FIRST] + e, block
+            )
 
 
 @inline

@@ -69,7 +69,7 @@ def tabulate(design: Design, padding: int) -> Priors:
 
 def _partner(design: Design, term: Term) -> int:
     """Only one with a normal prior can be integrated out."""
-    everywhere = term.pooled and np.all(term.index < term.size)
+    everywhere = term.pooled and term.index is not None and np.all(term.index < term.size)
     name = hints.partner(design, term) if everywhere else None
     if name == "thresholds":
         return THRESHOLDS if design.thresholds.prior.family == "normal" else ALONE

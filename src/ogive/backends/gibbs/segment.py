@@ -100,12 +100,14 @@ def _stable(segment: Segment, table: Pointer, scratch: Pointer) -> None:
 def _cells(segment: Segment, table: Pointer, scratch: Pointer, logs: bool, floor: float) -> bool:
     """Set each category's weight, and the log-likelihood. Returns whether any underflowed."""
     n, edges, counts = segment.stride, segment.edges, segment.counts
-    for i in range(0, n, LANES):
-        for outer, side in (i - n, -1.0), (edges * n + i, 1.0):
-            write(scratch, _Z + outer, lanes(side))
-            write(scratch, _SIGNED + outer, lanes(0.0))
-        write(scratch, _WEIGHT + i, lanes(0.0))
-        write(scratch, _WEIGHT + edges * n + i, lanes(0.0))
+    for side, is_open in (0, segment.below), (1, segment.above):
+        outer = at(scratch, side * (edges + 1) * n - n)
+        for i in range(0, n, LANES):
+            if is_open:
+                write(outer, _Z + i, lanes(2 * side - 1))
+                write(outer, _SIGNED + i, lanes(0.0))
+            else:
+                write(scratch, _WEIGHT + side * edges * n + i, lanes(0.0))
     upper, cells = at(scratch, (1 - segment.below) * n), edges - 1 + segment.below + segment.above
     lower, gain, weights = at(upper, -n), 1 - segment.categories * floor, lanes(0.0)
     for i in range(0, cells * n, LANES):

@@ -19,7 +19,6 @@ from ogive.backends.gibbs.posterior import (
     State,
     U,
     add_priors,
-    copy_predictors,
     log_likelihood,
     place,
     table_of,
@@ -117,7 +116,8 @@ def add_information(
         start, n, stride = segment[columns.START], segment[columns.LENGTH], segment[columns.STRIDE]
         first, size = segment[columns.SET_FIRST], segment[columns.SET_EDGES]
         totals, table = at(layout.totals, start), table_of(layout, state, s, 1)
-        copy_predictors(layout, state, s)
+        for i in range(count * stride):
+            table[i] = table_of(layout, state, s, 0)[i]
         if layout.link == GAUSSIAN:
             for i in range(n):
                 among[0, start + i] += totals[i] * exp(-2 * table[stride + i])
@@ -126,7 +126,7 @@ def add_information(
         # Score each category as if it were the answer, and weight by its probability.
         weight, scores = at(table, count * stride), at(table, (count + 1) * stride)
         for k in range(size + 1):
-            below, above, low = np.int64(k == 0), np.int64(k == size), max(k - 1, 0)
+            below, above, low = int(k == 0), int(k == size), max(k - 1, 0)
             edges, cuts = 2 - below - above, row(state.vectors, VALUE, first + low)
             category = Segment(
                 layout.link, count, n, stride, cuts, edges, below, above, size + 1, at(ones, 0)

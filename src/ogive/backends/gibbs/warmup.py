@@ -150,10 +150,12 @@ def _refit(chains: Chains, draws: Floats) -> None:
         count = np.clip(2e6 / cost / (len(target.layout.rows) + 1e4), 2, 32)
         return draws[np.linspace(len(draws) - 1, 0, int(count)).astype(int)]
 
-    information = target.information(
-        chains.visit(some(4 * target.design.thresholds.categories.max()))
-    )
     centre = next(chains.visit(draws.mean(axis=0)[None])).vectors
+    # A narrow gap is very informative about itself, which would swamp the average in the values.
+    typical = some(4 * target.design.thresholds.categories.max())
+    cuts = target.positions[target.design.threshold_slice]
+    typical[:, cuts] = centre[U, cuts]
+    information = target.information(chains.visit(typical))
     for tuning in chains.tunings:
         tuning.fit(target, information, centre, some(2 + len(tuning.metric)))
         tuning.short = 20
@@ -203,34 +205,62 @@ def _set_steps(chains: Chains, tuning: Tuning, wanted: Floats) -> None:
 
 def _choose_effort(chains: Chains) -> None:
     """Lengthen the paths of slow blocks, then thin, until draws are only mildly correlated."""
-    sweeps = _sweeps(chains, 50 if chains.cost > _DEAR else 200)
-    for attempt in range(6):
-        draws = chains.explore(sweeps)[0]
-        slowness = np.maximum(_slowness(draws), _slowness(np.abs(draws - draws.mean(axis=(0, 1)))))
-        first = chains.tunings[0]
-        slow = slowness[first.blocks.own].max(axis=0)
-        estimated = np.zeros(len(slowness), bool)
-        estimated[chains.target.positions] = True
-        worst = slowness[estimated].max()
-        estimated[first.blocks.own] = False
-        lagging = slow > max(1, slowness[estimated].max(initial=0))
-        if (
-            attempt < 2
-            and len(slow) > 1
-            and lagging.any()
-            and lagging.mean() < 0.5 + (len(slow) < 50)
-        ):
-            first.limit[lagging] = np.minimum(first.limit[lagging], 1.0)
-            first.angle = np.minimum(first.angle, first.limit)
-            _set_steps(chains, first, first.steps * (1 + lagging))
-            chains.sort_records()
-            chains.pack()
-            continue
-        most = max(1, min(_MOST_THIN, int(_room(chains))))
-        thin = min(most, math.ceil(chains.thin * min(worst, 6) - 0.1))
+    slowness = _measure(chains)
+    for _ in range(2):
+        if not _lengthen_lagging(chains, slowness):
+            break
+        slowness = _measure(chains)
+    for tuning in chains.tunings:
+        if len(tuning.steps) == 1:
+            slowness = _lengthen_alone(chains, tuning, slowness)
+    most = max(1, min(_MOST_THIN, int(_room(chains))))
+    for _ in range(4):
+        thin = min(most, math.ceil(chains.thin * min(slowness.max(), 6) - 0.1))
         if thin <= chains.thin:
             return
-        chains.thin, sweeps = thin, _sweeps(chains, 50 if chains.cost * thin > _DEAR else 200)
+        chains.thin = thin
+        slowness = _measure(chains)
+
+
+def _measure(chains: Chains) -> Floats:
+    """The slowness of each estimated position, in its mean or in its spread."""
+    draws = chains.explore(_sweeps(chains, 50 if chains.cost * chains.thin > _DEAR else 200))[0]
+    slowness = np.maximum(_slowness(draws), _slowness(np.abs(draws - draws.mean(axis=(0, 1)))))
+    return slowness * np.isin(np.arange(len(slowness)), chains.target.positions)
+
+
+def _lengthen_lagging(chains: Chains, slowness: Floats) -> bool:
+    """Double the steps of those few of the many small blocks that hold the others back."""
+    first = chains.tunings[0]
+    others = np.delete(slowness, first.blocks.own.ravel()).max(initial=1)
+    lagging = slowness[first.blocks.own].max(axis=0) > others
+    if len(lagging) == 1 or not 0 < lagging.mean() < 0.5 + (len(lagging) < 50):
+        return False
+    first.limit[lagging] = np.minimum(first.limit[lagging], 1.0)
+    first.angle = np.minimum(first.angle, first.limit)
+    _set_steps(chains, first, first.steps * (1 + lagging))
+    chains.sort_records()
+    chains.pack()
+    return True
+
+
+def _lengthen_alone(chains: Chains, tuning: Tuning, slowness: Floats) -> Floats:
+    """Where a block only diffuses, a path twice as long is worth four moves. Try, while it pays."""
+    while (
+        slowness[tuning.blocks.own].max() == slowness.max() > 2
+        and 2 < tuning.steps[0] <= 2 * _MOST_STEPS
+        and _room(chains) > 2
+    ):
+        before = slowness.max() * chains.cost
+        tuning.steps = tuning.steps * 2
+        chains.pack()
+        after = _measure(chains)
+        if after.max() * chains.cost > before and slowness.max() < 20:  # Past 20 it is a guess.
+            tuning.steps = tuning.steps // 2
+            chains.pack()
+            break
+        slowness = after
+    return slowness
 
 
 def _slowness(draws: Floats, lags: int = 2) -> Floats:
