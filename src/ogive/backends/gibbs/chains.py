@@ -20,7 +20,7 @@ from ogive.models.design import Design
 
 # Work is counted in CDFs, and never in seconds, so that a seed gives the same draws anywhere.
 _BATCH = 2e7  # For one call of compiled code, which Ctrl-C cannot interrupt.
-_THREADED = 1e5  # With less than this, handing it to a thread takes longer than doing it.
+_THREADED = 3e4  # With less than this, handing it to a thread takes longer than doing it.
 
 
 class Chains:
