@@ -19,6 +19,7 @@ lint: $(VENV)/installed
 	$(BIN)/lint-imports
 
 benchmark: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --editable ".[benchmark]"
 	$(BIN)/ogive install-stan
 	$(BIN)/python benchmarks/samplers.py $(ARGS)
 

@@ -3,6 +3,8 @@
 The measure is the smallest bulk ESS over the parameters, divided by the wall time from data in
 memory to draws in memory. Warm-up counts, and compilation is given apart. A run that takes under
 a minute is made three times, and the median reported. Each sampler has a process of its own.
+A name with a slash is a program of benchmarks/peers, with its mass matrix; those named jax
+are the NumPyro programs under nutpie's sampler.
 
     python benchmarks/samplers.py movies
     python benchmarks/samplers.py --data FOLDER books-1000 wines
@@ -13,120 +15,81 @@ winequality-white.csv (the UCI repository), and imdb_histograms.csv (columns tco
 
 import argparse
 import json
-import subprocess
 import sys
-import time
-from importlib import import_module
+from contextlib import closing
 from pathlib import Path
 
-import pandas as pd
-from workloads import NEED_FILES, WORKLOADS, workload
+from contest import CONTENDERS, NAMES, Contender, candidates
+from ratios import COLUMNS, line, ratios
+from workloads import NEED_FILES, WORKLOADS
 
-import ogive
-from ogive.results.diagnostics import diagnose, judge
-
-OURS = ["gibbs", "pymc", "numpyro", "stan"]
-BY_HAND = [
-    "pymc/low-rank",
-    "pymc/diagonal",
-    "numpyro/dense",
-    "numpyro/diagonal",
-    "stan/dense",
-    "stan/diagonal",
-]
+from ogive.comparisons.isolation import Worker
+from ogive.errors import BackendError
 
 
-def measure(name, sampler, folder):
-    work, began = workload(name, folder), time.perf_counter()
-    if sampler in OURS:
-
-        def sample(draws, seed):
-            fit = ogive.fit(work.model, work.table, sampler, draws=draws, seed=seed)
-            return fit.values, fit.draws.divergences, fit.draws.compile_seconds
-
-        import_module(f"ogive.backends.{sampler}")
-        ogive.lower(work.model, work.table)  # Imports are not part of the measure.
-    else:
-        language, variant = sampler.split("/")
-        by_hand = import_module(f"peers.with_{language}").prepare(work.kind, work.arrays, variant)
-
-        def sample(draws, seed):
-            return *by_hand(draws, seed), 0.0
-
-    compiling, runs = time.perf_counter() - began, []
-    while len(runs) < 3 and (not runs or runs[0]["seconds"] < 60):
-        began = time.perf_counter()
-        values, divergences, compile_seconds = sample(work.draws, len(runs) + 1)
-        seconds, found = time.perf_counter() - began - compile_seconds, diagnose(values)
-        names = [str(at) for at in range(values.shape[2])]
-        runs.append(
-            {
-                "ess_per_second": found.ess_bulk.min() / seconds,
-                "seconds": seconds,
-                "ess_bulk": found.ess_bulk.min(),
-                "ess_tail": found.ess_tail.min(),
-                "converged": judge(found, names, divergences, values[..., 0].size).converged,
-                "compile_seconds": compiling
-                + (runs[0]["compile_seconds"] - compiling if runs else compile_seconds),
-            }
-        )
-    return sorted(runs, key=lambda run: run["ess_per_second"])[len(runs) // 2]
+def measure(name, sampler, options, gibbs):
+    """The median run, and its parameters' means and SDs."""
+    with closing(Worker(Contender, name, sampler, options.data)) as worker:
+        runs = [worker.call("run", 1, limit=options.limit)]
+        if runs[0]["seconds"] < options.repeat_under:
+            runs += [worker.call("run", seed, limit=options.limit) for seed in (2, 3)]
+    run = sorted(runs, key=lambda run: run["ess_per_second"])[len(runs) // 2]
+    mean, sd = moments = run.pop("moments")
+    centre, spread = gibbs or moments
+    # A sampler with another posterior is no peer, however fast it is.
+    run["mean_gap"] = float((abs(mean - centre) / spread).max())
+    run["sd_gap"] = float(abs(sd / spread - 1).max())
+    run |= {"runs": len(runs), "compile_seconds": runs[0]["compile_seconds"]}
+    return run, moments
 
 
-def main():
+def arguments():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}")
-    parser.add_argument("--data", type=Path, metavar="FOLDER")
-    parser.add_argument("--samplers", nargs="+", default=OURS + BY_HAND, choices=OURS + BY_HAND)
-    parser.add_argument("--limit", type=float, default=1800, help="seconds for each sampler")
-    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    add = parser.add_argument
+    add("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}")
+    add("--data", type=Path, metavar="FOLDER")
+    which = parser.add_mutually_exclusive_group().add_argument
+    which("--samplers", nargs="+", choices=NAMES, metavar="NAME", help=", ".join(NAMES))
+    which("--all", action="store_true", help="every sampler, not only the contenders; takes hours")
+    add("--limit", type=float, default=900, help="seconds for one run (default 900)")
+    add("--repeat-under", type=float, default=60, metavar="SECONDS", help="(default 60)")
+    add("--json", type=Path, metavar="FILE", help="append each result to it, as a line of JSON")
     options = parser.parse_args()
-    if options.child:
-        print(json.dumps(measure(options.workloads[0], options.samplers[0], options.data)))
-        return
-    for name in options.workloads or [n for n in WORKLOADS if options.data or n not in NEED_FILES]:
+    for name in options.workloads:
+        if name not in WORKLOADS:
+            parser.error(f"{name} is no workload; choose from {', '.join(WORKLOADS)}")
         if name in NEED_FILES and not options.data:
             parser.error(f"{name} needs --data")
-        work, rows = workload(name, options.data), {}
-        size = ogive.lower(work.model, work.table).size
-        for sampler in options.samplers:
-            # A dense mass matrix of thousands of parameters cannot be estimated in warm-up.
-            if sampler in BY_HAND and (not work.kind or (sampler.endswith("dense") and size > 500)):
-                continue
-            command = [sys.executable, __file__, name, "--child", "--samplers", sampler]
-            command += ["--data", str(options.data)] * bool(options.data)
+    if options.data and not options.data.is_dir():
+        parser.error(f"{options.data} is no folder")
+    return options
+
+
+def main():
+    options, results = arguments(), []
+    names = options.workloads or [n for n in WORKLOADS if options.data or n not in NEED_FILES]
+    print(COLUMNS, flush=True)
+    for name in names:
+        possible, gibbs = candidates(name), None
+        wanted = options.samplers or (possible if options.all else ["gibbs", *CONTENDERS[name]])
+        for sampler in (sampler for sampler in possible if sampler in wanted):
+            result = {"workload": name, "sampler": sampler}
             try:
-                done = subprocess.run(
-                    command, capture_output=True, text=True, timeout=options.limit, check=True
-                )
-                rows[sampler] = json.loads(done.stdout.splitlines()[-1])
-            except subprocess.SubprocessError as error:
-                print(f"{name}, {sampler}: {error}\n{str(error.stderr)[-600:]}", flush=True)
-            print(name, sampler, rows.get(sampler), file=sys.stderr, flush=True)
-        report(name, size, pd.DataFrame.from_dict(rows, orient="index"))
-
-
-def report(name, size, table):
-    print(f"\n{name}: {size:,} parameters; a name with a slash is hand-written")
-    print(table.to_string(float_format="{:,.2f}".format))
-    speeds = table.loc[table["converged"], "ess_per_second"]
-    peers = speeds.drop("gibbs", errors="ignore")
-    if "gibbs" in speeds and len(peers):
-        print(
-            f"gibbs is {speeds['gibbs'] / peers.max():.1f} times "
-            f"the fastest converged NUTS, {peers.idxmax()}"
-        )
-    for language in OURS[1:]:
-        by_hand = peers[peers.index.str.startswith(f"{language}/")]
-        if language in peers and len(by_hand):
-            print(
-                f"our {language} is {peers[language] / by_hand.max():.2f} times "
-                "the best hand-written one"
-            )
-    sys.stdout.flush()
+                run, moments = measure(name, sampler, options, gibbs)
+                gibbs = moments if sampler == "gibbs" else gibbs
+                result |= run if gibbs else run | {"mean_gap": None, "sd_gap": None}
+            except BackendError as error:
+                result["error"] = str(error)
+            results.append(result)
+            print(line(result), flush=True)
+            if options.json:
+                with options.json.open("a") as file:
+                    print(json.dumps(result), file=file)
+    print(f"\n{ratios(results)}")
+    return int(any("error" in result for result in results))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
