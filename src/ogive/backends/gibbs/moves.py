@@ -36,7 +36,7 @@ from ogive.backends.gibbs.scopes import Scope, Scopes, load, scope_of
 STEPS, POOLED, RESCALES, SHORT = range(4)
 # Rows of Work.members and of Work.blocks.
 _MOMENTUM, _PULL, _STEP, _KINETIC, _NATURAL, _VARIANCE, _RESIDUAL = range(7)
-_LOGLIK, _LOGP, _START, _ENERGY = range(4)
+_LOGP, _START, _ENERGY = range(3)
 # How a move accepts. The first two are not exact, and serve only to start a chain.
 SCATTER, CLIMB, EXACT = range(3)
 
@@ -71,7 +71,7 @@ class Work(NamedTuple):
 def new_work(scopes: Scopes, moves: Moves) -> Work:
     return Work(
         aligned(7, scopes.members.shape[1] | 8),
-        aligned(4, moves.drift.shape[1] | 8),
+        aligned(3, moves.drift.shape[1] | 8),
         np.zeros(moves.metric.shape),
         np.zeros(moves.drift.shape),
         np.zeros((2 * len(moves.table), scopes.sizes[:, 1].max())),
@@ -216,12 +216,12 @@ def block_move(
 
     Kicks of tan(angle / 2) and drifts of sin(angle) rotate a standard normal without error, so
     one step suffices where the metric fits. On any target they preserve volume and reverse.
-    `summed`: the likelihood's sums are left from this same move. Returns whether they now are.
+    `summed`: the likelihood's slopes are left from this same move. Returns whether they now are.
     """
     scope, steps, factor = scope_of(scopes, m), moves.table[m, STEPS], row(work.factor, m, 0)
     width, n = scope.width, scope.blocks
     momentum, pull = row(work.members, _MOMENTUM, 0), row(work.members, _PULL, 0)
-    loglik, logp = row(work.blocks, _LOGLIK, 0), row(work.blocks, _LOGP, 0)
+    logp = row(work.blocks, _LOGP, 0)
     start, energy = row(work.blocks, _START, 0), row(work.blocks, _ENERGY, 0)
     step, drift, kick = row(work.members, _STEP, 0), row(moves.drift, m, 0), row(moves.kick, m, 0)
     _begin(state, scope, moves, m, work)
@@ -242,10 +242,10 @@ def block_move(
             _advance(priors, state, scope, moves, m, work)
             place(priors, state, scope)
         ends = stage == 0 or stage == steps  # Between them, only the force is needed.
-        if stage or not summed:
-            log_likelihood(layout, state, scope, min(stage, 1), ends, loglik)
         for b in range(0, n, LANES):
-            write(logp, b, read(loglik, b))
+            write(logp, b, lanes(0.0))
+        if stage or not summed:
+            log_likelihood(layout, state, scope, min(stage, 1), stage == steps, logp)
         add_priors(layout.link, priors, state, scope, logp)
         _pull(priors, state, scope, moves, m, work)
         for b in range(0, 0 if stage else n, LANES):

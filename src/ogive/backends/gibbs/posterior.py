@@ -94,9 +94,9 @@ def place(priors: Priors, state: State, scope: Scope) -> None:
 
 @inline
 def log_likelihood(
-    layout: Layout, state: State, scope: Scope, trial: int, logs: bool, loglik: Pointer
+    layout: Layout, state: State, scope: Scope, trial: int, logs: bool, logp: Pointer
 ) -> None:
-    """Set each member's SLOPE, and if `logs` each block's `loglik`.
+    """Set each member's SLOPE; and if `logs`, add each block's gain in log-likelihood to `logp`.
 
     A trial first moves the predictors by CHANGE and fills the trial table. Otherwise the current
     table is only summed.
@@ -104,8 +104,6 @@ def log_likelihood(
     change, slope = row(state.vectors, CHANGE, 0), row(state.vectors, SLOPE, 0)
     count, by_column = layout.predictors, at(state.by_column, 1)
     store(scope, row(state.members, ZERO, 0), slope)
-    for b in range(scope.blocks):
-        loglik[b] = 0.0
     for s in range(scope.first, scope.last):
         segment, table = row(layout.segments, s, 0), table_of(layout, state, s, trial)
         n, stride = segment[columns.LENGTH], segment[columns.STRIDE]
@@ -127,7 +125,10 @@ def log_likelihood(
         results, block = at(table, count * stride), at(scope.record_block, segment[columns.START])
         how = 0 if scope.blocks == 1 else columns.IN_STEP if scope.in_step[s] else columns.SCATTERED
         if logs:
-            collect(n, results, loglik, how, block)
+            gain, before = at(state.scratch, 0), at(table_of(layout, state, s, 0), count * stride)
+            for i in range(0, stride, LANES):
+                write(gain, i, read(results, i) - read(before, i))
+            collect(n, gain, logp, how, block)
         gather(layout, s, scope.terms, at(results, stride), slope, by_column)
         for e in range(segment[columns.EDGES] * scope.terms[len(layout.terms)]):
             collect(

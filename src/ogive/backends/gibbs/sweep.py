@@ -44,7 +44,10 @@ def refresh(layout: Layout, priors: Priors, state: State, whole: Scopes) -> floa
         for p in range(layout.predictors):
             for i in range(stride):
                 table[p * stride + i] = row(layout.offsets, p, start)[i]
+        for i in range(stride):  # So that the gain is the whole log-likelihood.
+            table[layout.predictors * stride + i] = 0.0
     logp = row(members, VALUE, 0)
+    logp[0] = 0.0
     log_likelihood(layout, state, scope, np.int64(1), np.bool_(True), logp)
     for s in range(scope.last):
         at(state.side, 0)[s] ^= 1

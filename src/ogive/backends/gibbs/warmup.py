@@ -58,12 +58,16 @@ def _start(chains: Chains) -> bool:
 def _rejection(chains: Chains, sweeps: int) -> Iterator[tuple[int, Tuning, Ints, Floats]]:
     """For each move, its blocks' rejection rate since `pack`, over the rate to aim for."""
     total = np.mean([work.rejection for work in chains.works], axis=0) / sweeps
+    # With sigma known and the groups pooled, a group's curvature is bounded, and it cannot stick.
+    terms = chains.target.design.terms
+    bounded = all(t.parameter == "location" and (t.pooled or t.size < 8) for t in terms)
     for m, (tuning, chosen) in enumerate(chains.parts):
         # Rejections that come from few parameters come from their tails, where a block sticks.
-        aim = min(
-            _REJECTION * math.sqrt(len(tuning.metric)),
-            0.3 if tuning.steps[chosen[0]] == 1 else 0.15,
-        )
+        aim = _REJECTION * math.sqrt(len(tuning.metric))
+        if tuning.steps[chosen[0]] > 1:
+            aim = min(aim, 0.15)
+        else:
+            aim = min(aim * (1.7 if bounded and len(tuning.steps) > 1 else 1), 0.3)
         yield m, tuning, chosen, total[m, : len(chosen)] / aim
 
 
