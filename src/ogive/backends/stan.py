@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from cmdstanpy import CmdStanMCMC
 
 from ogive.arrays import Floats
@@ -15,7 +16,7 @@ from ogive.stan import data, program
 from ogive.stan.build import executable
 from ogive.stan.runs import runner
 
-_OUTPUTS = ("coefficient", "sd", "threshold")
+_OUTPUTS = ("divergent__", "coefficient", "sd", "threshold")
 _DENSE_METRIC = 100  # Warm-up is too short to estimate a larger covariance matrix well.
 
 
@@ -27,9 +28,10 @@ def sample(design: Design, settings: Settings) -> Draws:
     divergences = np.zeros(settings.chains, int)
 
     def keep(chain: int, fit: CmdStanMCMC) -> None:
-        outputs = [name.partition("[")[0] in _OUTPUTS for name in fit.column_names]
-        values[chain] = _canonical(design, fit.draws()[:, 0, outputs])
-        divergences[chain] = fit.method_variables()["divergent__"].sum()
+        # fit.draws() would also parse the raw coordinates, and with a slower parser.
+        table = pd.read_csv(fit.csv_files[0], comment="#", usecols=_wanted, dtype=float)
+        divergences[chain] = table.pop("divergent__").sum()
+        values[chain] = _canonical(design, table.to_numpy())
 
     options = _options(design, settings)
     total = settings.chains * (options["iter_warmup"] + options["iter_sampling"])
@@ -57,9 +59,10 @@ def density(design: Design) -> Density:
 
 
 def _options(design: Design, settings: Settings) -> dict[str, Any]:
-    warmup, thin = settings.warmup or hints.warmup(design), hints.thinning(design)
     # A covariance from fewer draws than parameters is singular, and each step then takes ages.
-    dense = design.size <= _DENSE_METRIC and warmup >= max(10 * design.size, 150)
+    small, needed = design.size <= _DENSE_METRIC, max(10 * design.size, 150)
+    warmup = settings.warmup or max(hints.warmup(design), needed * small)
+    dense, thin = small and warmup >= needed, hints.thinning(design)
     return {
         "seed": settings.seed,
         "iter_warmup": warmup,
@@ -69,6 +72,10 @@ def _options(design: Design, settings: Settings) -> dict[str, Any]:
         "adapt_metric_window": max(25, 3 * design.size) if dense else 25,
         "metric": "dense_e" if dense else "diag_e",
     }
+
+
+def _wanted(column: str) -> bool:
+    return column.partition(".")[0] in _OUTPUTS
 
 
 def _canonical(design: Design, table: Floats) -> Floats:

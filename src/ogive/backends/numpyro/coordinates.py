@@ -142,7 +142,7 @@ class Cuts:
         lower = jnp.concatenate([jnp.where(opens, -jnp.inf, jnp.roll(cuts, 1)), cuts])
         upper = jnp.concatenate([cuts, jnp.full(len(cuts), jnp.inf)])
         counts = (self.priors.numbers[3] - 1) * jnp.append(jnp.ones(len(cuts)), jnp.roll(opens, -1))
-        shares = likelihood.log_intervals(self.link, jnp.stack([lower, upper]), counts[None])
+        shares = likelihood.log_cells(self.link, lower, upper, counts)
         return shares + likelihood.LINKS[self.link].log_pdf(cuts).sum()
 
 
@@ -204,7 +204,8 @@ def choose(design: Design) -> tuple[Coordinates, Ints]:
             forms[form].append(_Entry(term.name, prior, every[design.slices[term.name]], sd))
         if term.pooled:
             at = every[[design.sd_positions[term.name]]]
-            forms[form].append(_Entry(f"sd({term.name})", prior, at, start[at] / 2))
+            sd = start[at] / np.sqrt(4 + term.size / 4)
+            forms[form].append(_Entry(f"sd({term.name})", prior, at, sd))
     order = [entry.positions for entries in forms.values() for entry in entries]
     count = sum(map(len, order))
     order += [every[design.slices[term.name]] for terms in groups.values() for term in terms]

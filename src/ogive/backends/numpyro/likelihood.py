@@ -2,6 +2,7 @@
 
 `z` is [edge, unit] and `counts` is [interval, unit]. A unit is either a cell, with its two edges
 (which may be infinite) and one count, or a whole row, with its K - 1 thresholds and K counts.
+`log_cells` takes a cell's two edges as separate vectors, which XLA fuses far better.
 """
 
 from collections.abc import Callable
@@ -12,8 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy import special
 from jax.typing import ArrayLike
+from numpy.polynomial import chebyshev
+from scipy.special import erfcx
+
+from ogive.arrays import Floats
 
 _FLOOR = 1e-8  # Part of the stable link's definition.
 
@@ -32,12 +36,25 @@ def _normal_log_pdf(z: Array) -> Array:
     return -(z**2 + np.log(2 * np.pi)) / 2
 
 
+def _normal_pdf(z: Array) -> Array:
+    return jnp.exp(_normal_log_pdf(z))
+
+
+def _scaled_mills(y: Floats) -> Floats:
+    shifted = 8 / (1 - y)  # |z| + 4, as y runs from -1 to 1.
+    return shifted * np.sqrt(np.pi / 2) * erfcx((shifted - 4) / np.sqrt(2))
+
+
+_MILLS = chebyshev.cheb2poly(chebyshev.chebinterpolate(_scaled_mills, 21))
+
+
 def _mills(z: Array) -> Array:
-    """The normal tail over its pdf: directly, and by the asymptotic series where both vanish."""
-    a, series = jnp.abs(z), jnp.ones_like(z)
-    for odd in range(13, 0, -2):
-        series = 1 - odd * series / a**2
-    return jnp.where(a < 30, special.erfc(a / 2**0.5) / 2 / jnp.exp(_normal_log_pdf(a)), series / a)
+    """The normal tail over its pdf, to 1e-13 for any z. XLA's erfc evaluates three branches."""
+    t = 1 / (jnp.abs(z) + 4)
+    y, total = 1 - 8 * t, jnp.full_like(t, _MILLS[-1])
+    for coefficient in _MILLS[-2::-1].tolist():
+        total = total * y + coefficient
+    return t * total
 
 
 def _gumbel(sign: int) -> Link:
@@ -68,8 +85,8 @@ def _cauchy_tail(z: Array) -> Array:
 
 LINKS = {
     "probit": Link(
-        lambda z: special.erfc(jnp.abs(z) / 2**0.5) / 2,
-        lambda z, _: jnp.exp(_normal_log_pdf(z)),
+        lambda z: _normal_pdf(z) * _mills(z),
+        lambda z, _: _normal_pdf(z),
         _normal_log_pdf,
         lambda z: _normal_log_pdf(z) + jnp.log(_mills(z)),
         lambda z: 1 / _mills(z),
@@ -124,19 +141,57 @@ def _in_logs(link: Link, z: Array, counts: Array) -> tuple[Array, Array]:
     return total.sum(), jnp.where(finite, link.hazard(z) * _net(low, high), 0.0)
 
 
+def _between(lower: Array, upper: Array, low: Array, high: Array, counts: Array) -> Array:
+    """Each interval's probability from its edges and their tails, or 1 where it is empty."""
+    p = jnp.where(upper > 0, -high, high) - jnp.where(lower > 0, -low, low)
+    return jnp.where(counts == 0, 1.0, p + ((lower <= 0) & (upper > 0)))
+
+
+def _representable(p: Array) -> Array:
+    return p.min() > jnp.finfo(p.dtype).tiny ** 0.5  # Leaves room to divide a count by it.
+
+
 def _with_gradient(name: str, z: Array, counts: Array) -> tuple[Array, Array]:
     link = LINKS[name]
     tail = link.tail(z)
-    lower, upper = _sides(z, counts, -np.inf, np.inf)
-    low, high = _sides(jnp.where(z > 0, -tail, tail), counts, 0.0, 0.0)
-    p = jnp.where(counts == 0, 1.0, high - low + ((lower <= 0) & (upper > 0)))
+    p = _between(*_sides(z, counts, -np.inf, np.inf), *_sides(tail, counts, 0.0, 0.0), counts)
 
     def directly() -> tuple[Array, Array]:
         weight = counts / p
         return jnp.sum(counts * jnp.log(p)), link.pdf(z, tail) * _net(weight, weight)
 
-    smallest = jnp.finfo(p.dtype).tiny ** 0.5  # Leaves room to divide a count by it.
-    return jax.lax.cond(p.min() > smallest, directly, lambda: _in_logs(link, z, counts))
+    return jax.lax.cond(_representable(p), directly, lambda: _in_logs(link, z, counts))
+
+
+def _cells_with_gradient(name: str, lower: Array, upper: Array, counts: Array) -> tuple[Array, ...]:
+    link = LINKS[name]
+    low, high = link.tail(lower), link.tail(upper)
+    p, down, up = (
+        _between(lower, upper, low, high, counts),
+        link.pdf(lower, low),
+        link.pdf(upper, high),
+    )
+
+    def directly() -> tuple[Array, ...]:
+        weight = counts / p
+        return jnp.sum(counts * jnp.log(p)), -down * weight, up * weight
+
+    def in_logs() -> tuple[Array, ...]:
+        total, gradient = _in_logs(link, jnp.stack([lower, upper]), counts[None])
+        return total, *gradient
+
+    return jax.lax.cond(_representable(p), directly, in_logs)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def log_cells(link: str, lower: Array, upper: Array, counts: Array) -> Array:
+    return _cells_with_gradient(link, lower, upper, counts)[0]
+
+
+@log_cells.defjvp
+def _log_cells_jvp(link: str, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    total, d_lower, d_upper = _cells_with_gradient(link, *primals)
+    return total, jnp.sum(d_lower * tangents[0] + d_upper * tangents[1])
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

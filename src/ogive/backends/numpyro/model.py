@@ -45,7 +45,7 @@ class Predictor(NamedTuple):
 
 
 class Answers(NamedTuple):
-    edges: Ints  # [edge, unit or 1]: the thresholds, or -1 for an infinite edge.
+    edges: Ints  # [edge, unit or 1]: the thresholds; one past the last is an infinite edge.
     counts: Floats  # [interval, unit]
     categories: Floats
 
@@ -91,11 +91,18 @@ def _log_likelihood(bound: Bound, values: Array, cuts: Array) -> Array:
     if isinstance(data, Scores):
         squares = data.squares + data.n * (data.mean - mu) ** 2
         return -jnp.sum(squares * jnp.exp(-2 * log_sigma) / 2 + data.n * log_sigma)
-    z = (_take(cuts, jnp.maximum(data.edges, 0)) - mu) * jnp.exp(-log_sigma)
-    if len(data.counts) == 1:
-        z = jnp.where(data.edges < 0, np.array([[-np.inf], [np.inf]]), z)
-    z = jnp.broadcast_to(z, (len(z), data.counts.shape[1]))
-    counts = jnp.asarray(data.counts)
+    counts, inverse = jnp.asarray(data.counts), jnp.exp(-log_sigma)
+
+    def standardised(edges: Ints) -> Array:
+        z = (_take(jnp.append(cuts, 0.0), edges) - mu) * inverse
+        return jnp.broadcast_to(z, (*edges.shape[:-1], counts.shape[1]))
+
+    if len(counts) == 1:
+        ends = zip(data.edges, (-np.inf, np.inf), strict=True)
+        lower, upper = (jnp.where(at == len(cuts), end, standardised(at)) for at, end in ends)
+        if bound.link != "stable":
+            return likelihood.log_cells(bound.link, lower, upper, counts[0])
+    z = jnp.stack([lower, upper]) if len(counts) == 1 else standardised(data.edges)
     if bound.link == "stable":
         return likelihood.log_stable_intervals(z, counts, shape[0], shape[1], data.categories)
     return likelihood.log_intervals(bound.link, z, counts)
@@ -152,7 +159,8 @@ def _answers(design: Design) -> tuple[Ints, Answers]:
     rows, y = np.pad(cells.row, padding), np.pad(cells.y.astype(int), padding)
     sets = thresholds.row_set[rows]
     categories, above = thresholds.categories[sets], thresholds.offsets[sets] + y
-    edges = np.stack([np.where(y > 0, above - 1, -1), np.where(y < categories - 1, above, -1)])
+    finite = [y > 0, y < categories - 1]
+    edges = np.where(finite, [above - 1, above], len(thresholds.known)).astype(np.int32)
     return rows, Answers(edges, np.pad(cells.count, padding)[None] * 1.0, categories * 1.0)
 
 
@@ -169,7 +177,8 @@ def _predictor(design: Design, parameter: str, rows: Ints, place: Ints) -> Predi
             columns.append(term.contribution(np.eye(term.size), rows))
         else:
             x = term.contribution(np.ones(term.size), rows)
-            indexed.append((at.take(term.index[rows], mode="clip"), None if (x == 1).all() else x))
+            index = at.take(term.index[rows], mode="clip").astype(np.int32)  # As XLA wants it.
+            indexed.append((index, None if (x == 1).all() else x))
     offset = design.offset(parameter, rows)
     matrix = (np.concatenate(positions), np.concatenate(columns)) if columns else None
     return Predictor(offset if offset.any() else None, intercept, matrix, tuple(indexed))

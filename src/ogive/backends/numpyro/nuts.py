@@ -26,6 +26,7 @@ from ogive.models.design import Design
 from ogive.progress import progress_bar
 
 _DENSE = 160  # The most coordinates in the metric's dense block.
+_FEW_EFFECTS = 40
 _BLOCK_SECONDS = 0.25  # Between looks at Ctrl-C. Where blocks end has no effect on the draws.
 _start_averaging, _average = hmc_util.dual_averaging()
 
@@ -122,6 +123,19 @@ def _block(size: int) -> int:
     return int(np.clip(200_000 // size, 1, 250))
 
 
+def _leading(bound: Bound) -> int:
+    """The size of the metric's dense block: whole sites, smallest first."""
+    sizes = {site: int(np.prod(shape)) for site, shape in bound.coordinates.shapes().items()}
+    size, m = sum(sizes.values()), 0
+    # Many effects in the block would leave too few draws to see how the rest lean on it.
+    many = {group.site for group in bound.coordinates.effects if sizes[group.site] > _FEW_EFFECTS}
+    for site, own in sizes.items():
+        if m + own > np.clip(200_000 // size, 20, _DENSE) or (site in many and size > _DENSE):
+            break
+        m += own
+    return m
+
+
 def _restart(key: Array, w: Floats, log_step: float) -> Chain:
     zero, centre = np.zeros(()), np.array(log_step)
     averaging = centre, centre, zero, np.zeros((), int), centre
@@ -135,8 +149,8 @@ def _fit_metric(u: Floats, gradients: Floats, old: Metric, leans: bool) -> Metri
     if not np.all((variation > 0) & np.isfinite(variation)):
         return old
     lean = np.zeros_like(old.lean)
-    if leans and len(u) > 5 * m + 100:
-        lean = _lean(u[:, :m], u[:, m:], gradients[:, m:])
+    if leans and lean.size and len(u) > 5 * m + 100:
+        lean = _lean(u, gradients, m)
         u[:, m:] -= u[:, :m] @ lean
         gradients[:, :m] += gradients[:, m:] @ lean.T
     scale = np.sqrt(u.std(axis=0) / gradients.std(axis=0))
@@ -151,16 +165,28 @@ def _fit_metric(u: Floats, gradients: Floats, old: Metric, leans: bool) -> Metri
     return Metric(scale[:m, None] * dense, lean, scale[m:])
 
 
-def _lean(head: Floats, rest: Floats, gradients: Floats) -> Floats:
-    """Regress each conditional mode, one Newton step from the draw, on the leading coordinates.
+def _lean(u: Floats, gradients: Floats, m: int) -> Floats:
+    """How the other coordinates follow the leading m, as far as unseen draws bear it out.
 
-    The mode has none of the draw's own noise, which over thousands of effects would add up.
+    The noise in thousands of slopes adds up, and can stiffen the leading coordinates more than the
+    slopes free them. So one half of the draws scales the slopes of the other half.
     """
-    inverse = np.linalg.pinv(head)
-    moves, pulls = inverse @ rest, inverse @ gradients
-    return moves + pulls * (rest - head @ moves).std(axis=0) / (gradients - head @ pulls).std(
-        axis=0
-    )
+    halves = list(zip(np.array_split(u, 2), np.array_split(gradients, 2), strict=True))
+    slopes = [_slopes(own, pulls, m) for own, pulls in halves]
+    added = np.vstack([g[:, m:] @ s.T for (_, g), s in zip(halves, slopes[::-1], strict=True)])
+    weight = gradients[:, :m].var(axis=0) ** -1
+    share = -np.sum(weight * gradients[:, :m] * added) / max(np.sum(weight * added**2), 1e-300)
+    share = np.clip(share, 0, 1)
+    return 2 * share / (1 + share) * _slopes(u, gradients, m)  # All the draws have half the noise.
+
+
+def _slopes(u: Floats, gradients: Floats, m: int) -> Floats:
+    """Regress the others on the leading m, with each one's own gradient as a control variate."""
+    head, rest = np.hsplit(u - u.mean(axis=0), [m])
+    inverse, own = np.linalg.pinv(head), gradients[:, m:] - gradients[:, m:].mean(axis=0)
+    moves, pulls = inverse @ rest, inverse @ own
+    own -= head @ pulls
+    return moves - pulls * np.sum(rest * own, axis=0) / np.maximum(np.sum(own**2, axis=0), 1e-300)
 
 
 def _windows(warmup: int) -> list[int]:
@@ -213,8 +239,7 @@ def run(design: Design, settings: Settings) -> Draws:
         ThreadPoolExecutor(min(settings.chains, cores())) as pool,
     ):
         bound = jax.device_put(bind(design))
-        stops = np.cumsum([0, *map(np.prod, bound.coordinates.shapes().values())])
-        m = stops[stops <= np.clip(200_000 // design.size, 20, _DENSE)].max()
+        m = _leading(bound)
         metric = Metric(np.eye(m), np.zeros((m, design.size - m)), np.ones(design.size - m))
         phase = Phase(metric, target, 6, True)
         rng = np.random.default_rng(settings.seed)

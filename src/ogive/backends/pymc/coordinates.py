@@ -97,7 +97,8 @@ def _by_form(design: Design, start: Floats) -> tuple[list[list[_Scalars]], list[
         form = prior.family, prior.of_sigma, *np.isfinite(prior.support)
         if term.pooled:
             at = np.array([design.sd_positions[term.name]])
-            forms[form].append(_Scalars(f"sd({term.name})", prior, at, start[at] / 2))
+            step = start[at] / np.sqrt(4 + term.size / 4)
+            forms[form].append(_Scalars(f"sd({term.name})", prior, at, step))
         if term.coding.grouped:
             batches[term.size, term.pooled].append(term)
         else:
@@ -250,5 +251,5 @@ def _dirichlet(design: Design, cuts: TensorVariable) -> TensorVariable:
         return total
     every = np.arange(offsets[-1])
     below, above = np.insert(every, offsets[:-1], -1), np.insert(every, offsets[1:], -1)
-    cells, counts = np.column_stack([0 * below, below, above]), np.full(len(below), shape - 1.0)
-    return total + LogIntervals(design.link).total(cuts, np.zeros(1), np.ones(1), cells, counts)
+    cells = 0 * below, np.stack([below, above]), np.full(len(below), shape - 1.0)
+    return total + LogIntervals(design.link).total(cuts, np.zeros(1), np.ones(1), *cells)

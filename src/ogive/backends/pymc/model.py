@@ -7,7 +7,7 @@ from pytensor.tensor import TensorVariable
 
 from ogive.arrays import Ints
 from ogive.backends.pymc.coordinates import Parameters, declare
-from ogive.backends.pymc.intervals import LogIntervals
+from ogive.backends.pymc.intervals import LogIntervals, distinct_edges
 from ogive.backends.pymc.stable import FLOOR, stable_cdf
 from ogive.models.design import Design
 
@@ -78,20 +78,15 @@ def _log_likelihood(design: Design, parameters: Parameters) -> TensorVariable:
         return -pt.sum((within + n * (mean - mu) ** 2) * inverse**2 / 2 + n * log_sigma)
     sets = thresholds.row_set[cells.row]
     categories, cut = thresholds.categories[sets], thresholds.offsets[sets] + cells.y
-    edges = np.stack(
+    sides = np.stack(
         [np.where(cells.y > 0, cut - 1, -1), np.where(cells.y < categories - 1, cut, -1)]
     )
     if design.link != "stable":
-        table = np.ascontiguousarray(np.column_stack([cells.row, *edges]), np.int64)
-        return LogIntervals(design.link).total(
-            parameters.cuts, mu, inverse, table, cells.count * 1.0
-        )
+        intervals = LogIntervals(design.link)
+        return intervals.total(parameters.cuts, mu, inverse, cells.row, sides, cells.count * 1.0)
     # Each distinct edge is integrated once. The CDF at the two infinite ends follows them.
-    width = len(thresholds.known)
-    keys, found = np.unique((cells.row * width + edges)[edges >= 0], return_inverse=True)
-    rows, where = keys // width, np.full(edges.shape, len(keys)) + np.arange(2)[:, None]
-    where[edges >= 0] = found
-    z = (parameters.cuts[keys % width] - _at(mu, rows)) * _at(inverse, rows)
+    rows, at, low, high = (each for table in distinct_edges(cells.row, sides) for each in table.T)
+    z = (parameters.cuts[at] - _at(mu, rows)) * _at(inverse, rows)
     cdf = pt.concatenate([stable_cdf(z, *(_at(each, rows) for each in shape)), np.arange(2.0)])
-    p = (1 - categories * FLOOR) * (cdf[where[1]] - cdf[where[0]]) + FLOOR
+    p = (1 - categories * FLOOR) * (cdf[high] - cdf[low]) + FLOOR
     return pt.sum(cells.count * pt.log(p))
