@@ -64,7 +64,7 @@ def _rejection(chains: Chains, sweeps: int) -> Iterator[tuple[int, Tuning, Ints,
     for m, (tuning, chosen) in enumerate(chains.parts):
         # Rejections that come from few parameters come from their tails, where a block sticks.
         aim = _REJECTION * math.sqrt(len(tuning.metric))
-        if tuning.steps[chosen[0]] > 1:
+        if tuning.steps[chosen[0]] > 1 or tuning.sds(chains.target):
             aim = min(aim, 0.15)
         else:
             aim = min(aim * (1.7 if bounded and len(tuning.steps) > 1 else 1), 0.3)
