@@ -20,14 +20,14 @@ NAMES = [*OURS, *DIAGONAL, *LOW_RANK, *DENSE, "bambi"]
 CONTENDERS = {
     "movies": [*LANGUAGES, "pymc/low-rank", "numpyro/dense", "stan/dense"],
     "books-1000": ["numpyro", "jax/diagonal"],
-    "books": ["jax/diagonal"],
+    "books": ["numpyro", "jax/diagonal"],
     "wines": [*LANGUAGES, "pymc/low-rank", "numpyro/dense", "stan/dense", "bambi"],
     "wines-by-colour": ["numpyro", "jax/low-rank"],
     "insteval-12": [*LANGUAGES, "pymc/diagonal", "numpyro/diagonal", "stan/diagonal"],
-    "insteval": ["numpyro/diagonal"],
-    "movielens": ["jax/diagonal"],
+    "insteval": ["numpyro", "numpyro/diagonal"],
+    "movielens": ["numpyro", "jax/diagonal"],
     "bfi": ["numpyro", "jax/diagonal"],
-    "stable": ["numpyro"],
+    "stable": ["numpyro", "jax/low-rank"],
 }
 EVERY_LANGUAGE = ("movies", "books-1000", "books", "wines", "insteval-12", "insteval")
 SMALL = ("movies", "wines")  # Warm-up can estimate a dense matrix.
