@@ -54,16 +54,18 @@ class Contender:
         self.preparing = time.perf_counter() - began
 
     def sample(self, seed):
+        """The draws as reported and in the peers' units, the divergences, and compile seconds."""
         work = self.work
         if self.sampler in OURS:
             fit = ogive.fit(work.model, work.table, self.sampler, draws=work.draws, seed=seed)
-            return fit.values, fit.draws.divergences, fit.draws.compile_seconds
+            return fit.values, fit.draws.values, fit.draws.divergences, fit.draws.compile_seconds
         # Our NUTS backends also take three transitions a draw here, or sigma does not converge.
-        return *self.by_hand(work.draws * (3 if work.kind == "graded" else 1), seed), 0.0
+        values, divergences = self.by_hand(work.draws * (3 if work.kind == "graded" else 1), seed)
+        return values, values, divergences, 0.0
 
     def run(self, seed):
         began = time.perf_counter()
-        values, divergences, compiling = self.sample(seed)
+        values, canonical, divergences, compiling = self.sample(seed)
         seconds, found = time.perf_counter() - began - compiling, diagnose(values)
         names = [str(at) for at in range(values.shape[2])]
         return {
@@ -76,5 +78,5 @@ class Contender:
             "divergences": divergences,
             "converged": judge(found, names, divergences, values[..., 0].size).converged,
             "parameters": len(names),
-            "moments": (values.mean(axis=(0, 1)), values.std(axis=(0, 1))),
+            "moments": (canonical.mean(axis=(0, 1)), canonical.std(axis=(0, 1))),
         }

@@ -15,6 +15,7 @@ import ogive
 from ogive.backends import load_backend
 from ogive.data import STARS
 from ogive.parallel import run_tasks
+from ogive.resuming import Store
 
 Metropolis = metropolis.Metropolis
 TAILS = {"t3": "student_t(3, 3, 1)", "cauchy": "cauchy(3, 1)"}
@@ -126,8 +127,8 @@ def one_pair(name, seed):
 def run_case(name, options, executor):
     first = zlib.crc32(f"{name} {options.seed}".encode())
     tasks = [(name, first + at) for at in range(max(1, round(CASES[name][3] * options.size)))]
-    where = {"executor": executor, "store": options.store, "progress": True, "label": name}
-    results = run_tasks(one_pair, tasks, key="verdict study", **where)
+    where = {"executor": executor, "store": Store(options.store), "progress": True, "label": name}
+    results = run_tasks(one_pair, tasks, **where)
     pairs = pd.DataFrame([{k: v.item() for k, v in result.items()} for result in results])
     if name in CORRECT:
         for at, pair in pairs[pairs["verdict"] != "agree"].iterrows():

@@ -48,7 +48,8 @@ def test_cells_with_a_high_k_are_refitted_to_the_exact_answer():
     row = ogive.compare({"means": lonely()}).iloc[0]
     assert (row.refitted, row.high_k) == (3, 0) and row.max_k > 0.7
     assert abs(row.elpd - exact_loo().sum()) < 4 * row.mcse < 1
-    assert lonely().loo().elpd - exact_loo().sum() > 4 * row.mcse
+    with pytest.warns(ogive.ConvergenceWarning, match="Pareto k"):
+        assert lonely().loo().elpd - exact_loo().sum() > 4 * row.mcse
 
 
 def test_the_worst_cells_go_first_and_the_rest_are_flagged(here):
@@ -57,7 +58,7 @@ def test_the_worst_cells_go_first_and_the_rest_are_flagged(here):
     grid = ogive.compare_grid({"means": MEANS}, LONELY, draws=DRAWS, refits=1, **here)
     assert grid.table[["refitted", "high_k"]].to_numpy().tolist() == [[1, 2]]
     assert "too high in 2 cells" in str(grid)
-    found, cell = lonely().loo(), lonely().design.source.cell
+    found, cell = lonely().unchecked_loo, lonely().design.source.cell
     changed = grid.scores["means", "gibbs"].pointwise != found.pointwise[cell]
     assert cell[changed].tolist() == [found.pareto_k.argmax()]
 

@@ -40,8 +40,8 @@ def quadrature(counts, prior_sd=5.0):
     p = np.diff(cdf, axis=1, prepend=0, append=1)
     powers = np.array([mu, log_sigma, mu**2, log_sigma**2]).T
     inner = []
-    for row in counts:
-        joint = prior * np.prod(p ** np.array(row)[:, None], axis=1)
+    for own in counts:
+        joint = prior * np.prod(p ** np.array(own)[:, None], axis=1)
         mass = mass * joint.sum(axis=1)
         inner.append(joint @ powers / joint.sum(axis=1)[:, None])
     inner, mass = np.array(inner), mass / mass.sum()

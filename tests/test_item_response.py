@@ -17,8 +17,8 @@ from ogive.backends import gibbs
 from ogive.cli import main
 from ogive.models.outputs import parameter_names
 from ogive.models.reference import log_density
-from ogive.research.items import totals
 from ogive.results.groups import cell_scores
+from ogive.results.items import totals
 
 NAMES = list("abcde")
 SHARPNESS = np.array([0.8, 1.2, 1.6, 2.0, 2.5])

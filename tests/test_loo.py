@@ -14,8 +14,8 @@ from synthetic import chains
 from tables import survey
 
 import ogive
+from ogive import threads
 from ogive.models.reference import log_probability
-from ogive.results import threads
 from ogive.results.loo import loo
 from ogive.results.psis import psis
 

@@ -15,13 +15,16 @@ import pytest
 from distributed import LocalCluster
 
 import ogive
-from ogive import parallel
-from ogive.parallel import cluster, fingerprint, run_tasks
+from ogive import resuming
+from ogive.fingerprints import fingerprint
+from ogive.parallel import cluster, run_tasks
+from ogive.resuming import Store
 
 # No `__main__` guard. Tasks from the fourth on wait until the file "go" exists.
 SCRIPT = """
 import os, time
 from ogive.parallel import run_tasks
+from ogive.resuming import Store
 
 def square(x):
     while x >= 3 and not os.path.exists("go"):
@@ -30,7 +33,8 @@ def square(x):
         print(x, file=file)
     return {"y": x * x}
 
-print([int(r["y"]) for r in run_tasks(square, [(x,) for x in range(6)], key="squares")])
+with Store() as store:
+    print([int(r["y"]) for r in run_tasks(square, [(x,) for x in range(6)], store=store)])
 """
 
 
@@ -54,9 +58,9 @@ def ended(process):
         return True
 
 
-def in_a_thread(function, tasks, **options):
+def in_a_thread(function, tasks, store=None):
     with ThreadPoolExecutor(1) as executor:
-        return run_tasks(function, tasks, executor=executor, key="test", **options)
+        return run_tasks(function, tasks, executor=executor, store=Store(store))
 
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
@@ -92,7 +96,7 @@ def test_a_store_is_kept_and_only_a_damaged_result_is_recomputed(tmp_path, monke
     damaged = next(tmp_path.rglob("*.npz"))
     damaged.write_bytes(damaged.read_bytes()[:-30])
     assert len(tokens() & first) == 3
-    monkeypatch.setattr(parallel, "own_code", lambda: "another version")
+    monkeypatch.setattr(resuming, "own_code", lambda: "another version")
     assert not tokens() & first
 
 
@@ -120,9 +124,9 @@ def test_failures_are_named():
     with pytest.raises(ZeroDivisionError):
         in_a_thread(lambda x: {"y": 1 / x}, [(1,), (0,)])
     with pytest.raises(ogive.BackendError, match="worker crashed"):
-        run_tasks(lambda: os._exit(1), [()], key="crash")
+        run_tasks(lambda: os._exit(1), [()], store=Store())
     with pytest.raises(ogive.BackendError, match="cannot be sent"):
-        run_tasks(lambda: {"y": lock.locked()}, [()], key="lock")
+        run_tasks(lambda: {"y": lock.locked()}, [()], store=Store())
 
 
 def test_a_cluster_that_cannot_be_had_is_explained(monkeypatch):

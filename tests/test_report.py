@@ -18,7 +18,7 @@ import ogive
 from ogive.cli import main
 from ogive.comparisons.external import read_draws
 from ogive.comparisons.timing import Benchmark
-from ogive.report import conclusions, contents, folder, page
+from ogive.report import conclusions, contents, files, page
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")
 AWKWARD = ["<script>alert(1)</script>", "=1+1", "$x_$"]
@@ -106,7 +106,7 @@ def test_the_draws_and_the_fit_read_back(fit, written):
 
 
 def test_too_many_draws_stay_in_the_netcdf(fit, tmp_path, monkeypatch, no_pictures):
-    monkeypatch.setattr(folder, "MOST_CSV_NUMBERS", 100)
+    monkeypatch.setattr(files, "MOST_CSV_NUMBERS", 100)
     assert "its draws have no CSV" in words(ogive.write_report(fit, tmp_path))
     assert (tmp_path / "fit.nc").exists() and not (tmp_path / "draws.csv").exists()
 
@@ -172,10 +172,11 @@ def test_a_failed_plot_or_page_loses_nothing(run, monkeypatch):
         monkeypatch.setattr(ogive.plots, name, broken)
     code, _, error = run(*FIT, "--out", "out")
     assert code == 0 and "left out" in error and "could not be drawn" in words("out/report.html")
-    monkeypatch.setattr(folder, "render", broken)
+    monkeypatch.setattr(files, "render", broken)
     code, _, error = run(*FIT, "--seed", "2", "--out", "out")
-    assert code == 2 and "The report failed" in error and not Path("out/report.html").exists()
-    assert ogive.load("out/fit.nc").seed == 2 and len(pd.read_csv("out/groups.csv")) == 3
+    assert code == 2 and "The report failed" in error and ogive.load("out/fit.nc").seed == 1
+    [aside] = Path("out").glob("unfinished-*")
+    assert ogive.load(aside / "fit.nc").seed == 2 and len(pd.read_csv(aside / "groups.csv")) == 3
 
 
 def test_results_show_in_a_notebook(fit):

@@ -74,7 +74,7 @@ def test_albert_chib_on_the_movies_is_named_with_its_thresholds():
         movie_model(), ogive.movies(), backends, chains=2, draws=100, seed=1, budget=60
     )
     assert result.verdict == "inconclusive"
-    assert result.backends.loc["albert-chib", "draws"] == 200
+    assert "'albert-chib' was not lengthened" in str(result)
     assert result.backends["status"].tolist() == ["converged", "not converged"]
     far = next(reason for reason in result.reasons if "posterior SD off" in reason)
     assert "'thresholds[2|3]' is 2.24" in far and "posterior SDs apart" in far
@@ -138,7 +138,7 @@ def test_twenty_draws_agree_only_once_lengthened():
 
 
 def test_lengthening_stays_within_memory(monkeypatch):
-    monkeypatch.setattr(runs, "_memory", lambda: 1e6)
+    monkeypatch.setattr(runs, "memory", lambda: 1e6)
     result = validate([gibbs, sticky])
     assert result.verdict == "inconclusive" and "more than memory holds" in str(result)
 

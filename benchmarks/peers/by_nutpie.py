@@ -3,7 +3,7 @@
 import nutpie
 from threadpoolctl import threadpool_limits
 
-from ogive.backends.base import cores
+from ogive.machine import cores
 from peers import CHAINS
 
 

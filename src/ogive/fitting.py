@@ -1,13 +1,14 @@
 """`fit`: from a model and a table to a labelled posterior."""
 
 import secrets
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from ogive import limits
 from ogive.backends import check_backend, load_backend
 from ogive.backends.base import Settings
 from ogive.errors import ModelError
+from ogive.machine import memory
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
@@ -53,10 +54,11 @@ def fit_design(model: Model, design: Design, backend: str, settings: Settings) -
 def check_room(design: Design, settings: Settings) -> None:
     """Refuse at once a run whose draws would not fit in memory."""
     needed = 8 * settings.chains * settings.draws * design.size
-    if needed > limits.DRAW_BYTES:
+    most = min(limits.DRAW_BYTES, memory() / 2)  # They are kept in two units.
+    if needed > most:
         raise ModelError(
             f"{settings.chains} chains of {settings.draws:,} draws of {design.size:,} parameters "
-            f"need {needed / 1e9:,.1f} GB, and the limit is {limits.DRAW_BYTES / 1e9:.0f} GB; "
+            f"need {needed / 1e9:,.1f} GB, and the limit here is {most / 1e9:.1f} GB; "
             "ask for fewer draws."
         )
 
@@ -67,6 +69,8 @@ def checked_settings(
     seed = secrets.randbelow(2**31) if seed is None else seed
     for name, value, least in ("chains", chains, 1), ("draws", draws, 4), ("seed", seed, 0):
         check_whole(name, value, least)
+    if chains > limits.CHAINS:
+        raise ModelError(f"The limit is {limits.CHAINS:,} chains; take fewer and longer ones.")
     if warmup is not None:
         check_whole("warmup", warmup, 1)
     return Settings(int(chains), int(draws), int(seed) % 2**31, warmup, progress)
@@ -75,3 +79,8 @@ def checked_settings(
 def check_whole(name: str, value: object, least: int) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise ModelError(f"Give `{name}` as a whole number of at least {least}, not {value!r}.")
+
+
+def check_seconds(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and float(value) >= 0):
+        raise ModelError(f"Give `{name}` as a number of seconds, 0 or more, not {value!r}.")

@@ -1,7 +1,6 @@
 """Many independent tasks, on local processes or a cluster, with results kept for resuming."""
 
 import os
-import shutil
 import signal
 import sys
 import threading
@@ -17,21 +16,18 @@ from concurrent.futures import (
 )
 from contextlib import contextmanager, suppress
 from itertools import islice
-from pathlib import Path
 from pickle import PicklingError
 from typing import Any
 
 import numpy as np
+import psutil
 
-from ogive.cache import cache_folder
+from ogive import limits
 from ogive.errors import BackendError, ModelError, OgiveError
-from ogive.files import replacing
-from ogive.fingerprints import fingerprint, own_code
+from ogive.fingerprints import fingerprint
+from ogive.fitting import check_seconds
 from ogive.progress import progress_bar
-
-__all__ = ["cluster", "fingerprint", "run_tasks"]
-
-Result = dict[str, np.ndarray]
+from ogive.resuming import Result, Store
 
 _IN_FLIGHT = 512  # A scheduler holds a copy of each submitted task's data.
 
@@ -41,8 +37,8 @@ def run_tasks(
     tasks: Sequence[tuple],
     *,
     executor: Executor | None = None,
-    store: str | os.PathLike[str] | None = None,
-    key: str,
+    store: Store,
+    timeout: float = limits.SILENT_SECONDS,
     progress: bool = False,
     label: str = "",
     keep: Callable[[Result], bool] = lambda _: True,
@@ -53,10 +49,8 @@ def run_tasks(
         function: Returns a dict of arrays, numbers or texts. Its seed must be in the task.
         tasks: The arguments of each call.
         executor: Where to run, and left open. By default, a process for each core.
-        store: The folder that keeps each finished result, for a later run to reuse. By default
-            it is in the user's cache, and is removed once every task has finished.
-        key: Names the run. A result is reused only if the key, the function, the task and
-            ogive's code are all unchanged.
+        store: Keeps each finished result, for a later run of the same function and task.
+        timeout: The seconds with no task finishing, after which they count as hung.
         progress: Show progress on stderr.
         label: The name of the progress bar.
         keep: Whether a result is worth reusing, as a failure is not.
@@ -66,31 +60,26 @@ def run_tasks(
             f"Give `executor` as a concurrent.futures.Executor, not {type(executor).__name__}; "
             "for Dask, pass client.get_executor()."
         )
-    root = cache_folder() / "runs" if store is None else Path(store).expanduser()
-    folder = root / fingerprint(key, function, own_code())
-    shared = {id(part): part for task in tasks for part in task}  # Hash a large Design once.
-    hashes = {at: fingerprint(part) for at, part in shared.items()}
-    paths = [folder / f"{fingerprint([hashes[id(x)] for x in task])}.npz" for task in tasks]
-    results = {at: found for at, path in enumerate(paths) if (found := _read(path)) is not None}
+    check_seconds("timeout", timeout)
+    shared = {id(part): part for task in tasks for part in (function, *task)}
+    hashes = {at: fingerprint(part) for at, part in shared.items()}  # A large Design only once.
+    paths = [store.path(*(hashes[id(part)] for part in (function, *task))) for task in tasks]
+    results = {at: found for at, path in enumerate(paths) if (found := store.read(path))}
     pending = {at: task for at, task in enumerate(tasks) if at not in results}
 
     def finish(at: int, returned: Mapping[str, Any]) -> None:
         results[at] = {name: np.asarray(value) for name, value in returned.items()}
         if keep(results[at]):
-            # A cache that cannot be written only costs the chance to resume.
-            with suppress(*([OgiveError] if store is None else [])):
-                _write(paths[at], results[at])
+            store.write(paths[at], results[at])
         bar.update(1)
 
     with progress_bar(progress, label, len(tasks), "fits") as bar:
         bar.update(len(results))
         if pending and executor is not None:
-            _gather(executor, function, pending, finish)
+            _gather(executor, function, pending, finish, timeout)
         elif pending:
             with _local_processes(len(pending)) as local:
-                _gather(local, function, pending, finish)
-    if store is None:
-        shutil.rmtree(folder, ignore_errors=True)
+                _gather(local, function, pending, finish, timeout)
     return [results[at] for at in range(len(tasks))]
 
 
@@ -125,6 +114,7 @@ def _gather(
     function: Callable[..., Any],
     tasks: dict[int, tuple],
     finish: Callable[[int, Any], None],
+    timeout: float,
 ) -> None:
     waiting = iter(tasks.items())
     running: dict[Future, int] = {}
@@ -134,7 +124,11 @@ def _gather(
                 running[executor.submit(function, *task)] = at
             if not running:
                 return
-            done = wait(running, return_when=FIRST_COMPLETED).done
+            if not (done := wait(running, min(timeout, 1e9), FIRST_COMPLETED).done):
+                raise BackendError(
+                    f"No fit has finished in {timeout:,.0f} s; raise `timeout` (--timeout) and run "
+                    "again with the same seed to resume, or use another backend."
+                )
             # Successes first, so that they are kept if another task has failed.
             for future in sorted(done, key=lambda f: f.cancelled() or f.exception() is not None):
                 finish(running.pop(future), future.result())
@@ -176,21 +170,9 @@ def _serve(parent: int) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-def _read(path: Path) -> Result | None:
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            return dict(arrays)
-    except Exception:  # Absent, or damaged in any way: the task is run again.
-        return None
-
-
-def _write(path: Path, result: Result) -> None:
-    if any(value.dtype.hasobject for value in result.values()):
-        raise TypeError("A task must return arrays of numbers or text, not of objects.")
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, **result)  # type: ignore[arg-type]

@@ -9,6 +9,7 @@ import pandas as pd
 
 # A column of estimates shows significant digits once it has a value below this.
 _SMALL = {"mean": 0.01, "sd": 0.01, "estimate": 0.01, "se": 0.01, "lower": 0.001, "upper": 0.001}
+_RUNNABLE = ("=", "+", "-", "@", "\t", "\r")  # A spreadsheet takes these to begin a formula.
 
 
 def printable(text: object) -> str:
@@ -83,11 +84,15 @@ def csv_text(table: pd.DataFrame) -> str:
     """A table as CSV. A leading apostrophe keeps a spreadsheet from running a label."""
 
     def inert(value: Any) -> Any:
-        runs = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if runs else value
+        return f"'{value}" if isinstance(value, str) and value.startswith(_RUNNABLE) else value
 
     flat = table.reset_index(allow_duplicates=True).rename(columns=inert)
     for at, dtype in enumerate(flat.dtypes):
         if dtype.kind not in "biuf":
             flat.isetitem(at, flat.iloc[:, at].map(inert))
     return flat.to_csv(index=False, lineterminator="\n")
+
+
+def from_csv(label: str) -> str:
+    """A label as it was before `csv_text`."""
+    return label[1:] if label.startswith("'") and label[1:].startswith(_RUNNABLE) else label

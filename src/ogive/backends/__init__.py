@@ -1,9 +1,12 @@
 """Backends: a Design in, draws out. Each implements the density and the sampling on its own."""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from ogive.backends.base import Backend
 from ogive.errors import BackendError, ModelError, suggestion
+
+if TYPE_CHECKING:  # `ogive --help` reads the names, and must not import NumPy.
+    from ogive.backends.base import Backend
 
 MODULES = {
     "gibbs": "gibbs",
@@ -13,6 +16,7 @@ MODULES = {
     "albert-chib": "albert_chib",
 }
 DEFAULT_BACKENDS = ("gibbs", "pymc", "numpyro", "stan")
+OWN_SAMPLERS = ("gibbs", "albert-chib")  # The others run libraries that can crash or hang.
 
 
 def check_backend(name: str) -> None:
@@ -20,7 +24,7 @@ def check_backend(name: str) -> None:
         raise ModelError(f"Unknown backend {name!r}; {suggestion(name, MODULES)}")
 
 
-def load_backend(name: str) -> Backend:
+def load_backend(name: str) -> "Backend":
     """Import a backend only when it is asked for: each takes seconds."""
     check_backend(name)
     try:

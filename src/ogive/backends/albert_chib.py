@@ -12,8 +12,10 @@ import numpy as np
 from numba import njit
 
 from ogive.arrays import Floats, Ints
-from ogive.backends.base import Draws, Settings, cores, timed_compilation
+from ogive.backends.base import Draws, Settings
+from ogive.compiling import cached, timed_compilation
 from ogive.errors import BackendError
+from ogive.machine import cores
 from ogive.models.design import Design, Term
 from ogive.progress import progress_bar
 
@@ -90,7 +92,8 @@ def _group_terms(design: Design) -> tuple[Term, Term]:
     return terms[0], terms[1]
 
 
-@njit(cache=True, error_model="numpy")
+@cached
+@njit(error_model="numpy")
 def truncated_normal(lower: float, upper: float, rng: np.random.Generator) -> float:
     """By rejection (Robert 1995), since an inverse CDF overflows past 8 SDs."""
     sign = -1.0 if upper <= 0 else 1.0
@@ -112,7 +115,8 @@ def truncated_normal(lower: float, upper: float, rng: np.random.Generator) -> fl
             return sign * z
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached
+@njit(nogil=True, error_model="numpy")
 def _sweeps(
     cells: Ints,
     priors: Floats,

@@ -1,8 +1,6 @@
 """What every backend takes and returns."""
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -44,18 +42,3 @@ class Backend(Protocol):
 
     def density(self, design: Design) -> Density | None:
         """None for a sampler that never evaluates the density."""
-
-
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@contextmanager
-def timed_compilation() -> Iterator[Callable[[], float]]:
-    """Gives a function for the seconds that Numba spent compiling, or loading from its cache."""
-    from numba.core import event
-
-    listener = event.TimingListener()
-    with event.install_listener("numba:compiler_lock", listener):
-        yield lambda: listener.duration if listener.done else 0.0

@@ -9,7 +9,8 @@ from cmdstanpy import CmdStanMCMC
 
 from ogive.arrays import Floats
 from ogive.backends import hints
-from ogive.backends.base import Density, Draws, Settings, cores
+from ogive.backends.base import Density, Draws, Settings
+from ogive.machine import cores
 from ogive.models.design import Design
 from ogive.progress import progress_bar
 from ogive.stan import data, program

@@ -2,8 +2,10 @@
 
 import atexit
 import gc
-import os
+import signal
 import sys
+import threading
+import traceback
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -24,12 +26,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # garbage again and again, nor once more at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if threading.current_thread() is threading.main_thread():
+        # A plain `kill` then clears up as Ctrl-C does.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         # Imported late, so that --help loads no numeric library.
         command = import_module(f"ogive.cli.{options.command.replace('-', '_')}")
         with warnings.catch_warnings():
             # Each command reports convergence itself, beside the numbers and in its exit code.
             warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.showwarning = lambda text, *_, **__: print(f"ogive: {text}", file=sys.stderr)
             return command.run(options)
     except OgiveError as error:
         print(f"ogive: {error}", file=sys.stderr)
@@ -40,6 +46,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("ogive: Interrupted.", file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:  # As with `| head`. Python would otherwise complain again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # As with `| head`.
         return INTERRUPTED
+    except Exception:  # Python's own exit code would be 1, which means that samplers disagree.
+        traceback.print_exc()
+        print("ogive: This is a fault in ogive; please report the lines above.", file=sys.stderr)
+        return BAD_INPUT

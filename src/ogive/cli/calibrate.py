@@ -1,14 +1,11 @@
 """`ogive calibrate`."""
 
 from argparse import Namespace
-from pathlib import Path
 
 from ogive.cli import DISAGREE, FINE, UNDECIDED
 from ogive.cli.inputs import read_inputs
 from ogive.cli.output import Output, check_out
 from ogive.comparisons.calibration import calibrate
-from ogive.errors import OgiveError
-from ogive.files import replacing
 from ogive.parallel import cluster
 
 _CODES = {"calibrated": FINE, "miscalibrated": DISAGREE, "inconclusive": UNDECIDED}
@@ -16,10 +13,7 @@ _CODES = {"calibrated": FINE, "miscalibrated": DISAGREE, "inconclusive": UNDECID
 
 def run(options: Namespace) -> int:
     inputs = read_inputs(options)
-    plot = Path(options.out, "calibration.png") if options.out else None
-    if plot and plot.exists() and any(map(plot.samefile, inputs.paths)):
-        raise OgiveError(f"{str(plot)!r} is an input; choose another --out.")
-    check_out(options, inputs.paths, ["quantities", "runs", "ranks"], [])
+    check_out(options, inputs.paths, ["quantities", "runs", "ranks"], [], ["calibration"])
     with cluster(options.scheduler) as executor:
         result = calibrate(
             inputs.model,
@@ -29,15 +23,15 @@ def run(options: Namespace) -> int:
             seed=options.seed,
             executor=executor,
             store=options.store,
+            timeout=options.timeout,
             progress=not options.quiet,
         )
     output = Output([str(result)], result.to_dict())
     output.add("quantities", result.table)
     output.add("runs", result.runs)
-    if plot:
+    if options.out:
         output.add("ranks", result.ranks)
+    if not result.ranks.empty:
+        output.figures["calibration"] = result.plot
     output.deliver(options, inputs.paths)
-    if plot and not result.ranks.empty:
-        with replacing(plot) as temporary:
-            result.plot().savefig(temporary, format="png", dpi=120)
     return _CODES[result.verdict]

@@ -32,6 +32,7 @@ def run(options: Namespace) -> int:
             fold_by=options.fold_by,
             executor=executor,
             store=options.store,
+            timeout=options.timeout,
             **sampling(options),
         )
     notes = next(iter(grid.fits.values())).notes

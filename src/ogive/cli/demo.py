@@ -6,7 +6,7 @@ from argparse import Namespace
 import pandas as pd
 
 from ogive.cli import UNDECIDED
-from ogive.cli.inputs import backends, sampling
+from ogive.cli.inputs import backends, validating
 from ogive.cli.output import VERDICT_CODES, Output, check_out
 from ogive.comparisons.ranking import compare
 from ogive.comparisons.validation import validate
@@ -38,8 +38,7 @@ def run(options: Namespace) -> int:
         except BackendError as error:  # The other backends can still run.
             print(f"ogive: {error}", file=sys.stderr)
     results = {
-        name: validate(model, table, names, budget=options.budget, **sampling(options))
-        for name, model in models.items()
+        name: validate(model, table, names, **validating(options)) for name, model in models.items()
     }
     output = Output(
         [f"284,671 Amazon ratings of {len(table)} titles, from Liddell & Kruschke (2018)."],

@@ -6,13 +6,15 @@ from ogive.backends import check_backend
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.answers import add_answers, asked_for, refuse_without_posterior
 from ogive.cli.inputs import Inputs, read_inputs, sampling
-from ogive.cli.output import Output, check_out
+from ogive.cli.output import Output, check_out, keeping
 from ogive.cli.predict import add_predictions, mark_if_unconverged, read_new_rows
 from ogive.fitting import checked_settings, fit_design
 from ogive.models import description
 from ogive.models.lowering import lower
 from ogive.results.fit import Fit
 from ogive.results.groups import chosen_factor
+
+_SHOWN = "^(n|average|mu.*|sigma|rank|prior.*)$"
 
 
 def run(options: Namespace) -> int:
@@ -31,24 +33,25 @@ def run(options: Namespace) -> int:
     paths = inputs.paths + [options.predict] * bool(options.predict)
     check_out(options, paths, [*asked, *["predictions"] * bool(options.predict)], [""])
     fit = fit_design(inputs.model, design, options.backend, settings)
-    output = Output([repr(fit)], facts(fit))
-    output.add("summary", fit.summary())
-    if factor:
-        groups = fit.groups(factor)
-        shown = groups.sort_values("rank").filter(regex="^(n|average|mu.*|sigma|rank|prior.*)$")
-        output.add("groups", groups, "Ranked by the lower end of mu's 95% interval:", shown)
-    add_answers(output, fit, asked, options.against)
-    if options.predict:
-        add_predictions(output, fit, new_rows)
-    if options.loo:
-        output.text.append(repr(fit.loo()))
-        output.data["loo"] = {
-            key: getattr(fit.loo(), key) for key in ("elpd", "se", "p_loo", "high_k")
-        }
-    mark_if_unconverged(output, fit)
+    with keeping(options, {"": fit}):
+        output = Output([repr(fit)], facts(fit))
+        output.add("summary", fit.summary())
+        if factor:
+            groups = fit.groups(factor)
+            shown = groups.sort_values("rank").filter(regex=_SHOWN)
+            output.add("groups", groups, "Ranked by the lower end of mu's 95% interval:", shown)
+        add_answers(output, fit, asked, options.against)
+        if options.predict:
+            add_predictions(output, fit, new_rows)
+        if options.loo:
+            output.text.append(repr(fit.loo()))
+            output.data["loo"] = {
+                key: getattr(fit.loo(), key) for key in ("elpd", "se", "p_loo", "high_k")
+            }
+        mark_if_unconverged(output, fit)
     output.report_on(fit, factor)
     output.deliver(options, paths)
-    return FINE if fit.converged else UNDECIDED
+    return FINE if fit.converged and not (options.loo and fit.loo().high_k) else UNDECIDED
 
 
 def facts(fit: Fit) -> dict[str, object]:

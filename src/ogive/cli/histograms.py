@@ -4,9 +4,8 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from ogive.cli import FINE
-from ogive.cli.figures import write_figures
 from ogive.cli.inputs import reading
-from ogive.cli.output import Output
+from ogive.cli.output import Output, check_out
 from ogive.reading import read
 from ogive.research.histograms import study_histograms
 
@@ -14,6 +13,8 @@ from ogive.research.histograms import study_histograms
 def run(options: Namespace) -> int:
     keywords = {k: getattr(options, k) for k in ("weights", "levels", "missing", "baseline")}
     table = read(options.table, **reading(options))
+    tables, figures = ["correlations", "films", "departures"], ["fits", "parameters", "residuals"]
+    check_out(options, [options.table], tables, [], figures)
     study = study_histograms(table, options.response, options.group, **keywords)
     baselines = {name: asdict(line) for name, line in study.baselines.items()}
     facts = {"notes": study.notes, "empty": study.empty, "baselines": baselines}
@@ -21,10 +22,9 @@ def run(options: Namespace) -> int:
     output.add("summary", study.summary())
     output.add("correlations", study.correlations())
     output.add("films", study.films)
-    figures = {"fits": study.plot_fits, "parameters": study.plot_parameters}
+    output.figures = {"fits": study.plot_fits, "parameters": study.plot_parameters}
     if study.baseline:
         output.add("departures", study.departures(options.departures))
-        figures["residuals"] = study.plot_residuals
+        output.figures["residuals"] = study.plot_residuals
     output.deliver(options, [options.table])
-    write_figures(options.out, figures, [options.table])
     return FINE

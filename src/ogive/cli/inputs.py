@@ -90,6 +90,10 @@ def sampling(options: Namespace) -> dict[str, Any]:
     return keywords | {"progress": not options.quiet}
 
 
+def validating(options: Namespace) -> dict[str, Any]:
+    return sampling(options) | {"budget": options.budget, "timeout": options.timeout}
+
+
 def backends(options: Namespace) -> list[str]:
     names = [name for word in options.backends or DEFAULT_BACKENDS for name in word.split(",")]
     for name in names:

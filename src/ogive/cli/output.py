@@ -1,15 +1,18 @@
 """What a command prints and writes."""
 
 import json
+import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from ogive.cli import DISAGREE, FINE, UNDECIDED
+from ogive.errors import OgiveError
 from ogive.report.contents import describe, fits_of
 from ogive.report.folder import Folder
 from ogive.report.page import Report
@@ -21,11 +24,27 @@ VERDICT_CODES = {"agree": FINE, "disagree": DISAGREE, "inconclusive": UNDECIDED}
 
 
 def check_out(
-    options: Namespace, inputs: Sequence[str], tables: Iterable[str], fits: Iterable[str]
+    options: Namespace,
+    inputs: Sequence[str],
+    tables: Iterable[str],
+    fits: Iterable[str],
+    figures: Iterable[str] = (),
 ) -> None:
-    """Refuse an --out that cannot take these tables and fits. Call this before sampling."""
+    """Refuse an --out that cannot take these results. Call this before sampling."""
     if options.out:
-        Folder(options.out, inputs).check([*TABLES, *tables], fits)
+        Folder(options.out, inputs).check([*TABLES, *tables], fits, figures)
+
+
+@contextmanager
+def keeping(options: Namespace, fits: Mapping[str, Fit]) -> Iterator[None]:
+    """Around the work that follows sampling: if it fails, --out still gets the fits."""
+    try:
+        yield
+    except BaseException:
+        if options.out:
+            place = Folder(options.out).set_aside(fits)
+            print(printable(f"ogive: The finished fit is in {place}"), file=sys.stderr)
+        raise
 
 
 @dataclass(eq=False)
@@ -37,6 +56,7 @@ class Output:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     headings: dict[str, str] = field(default_factory=dict)
     fits: Mapping[str, Fit] = field(default_factory=dict)
+    figures: dict[str, Callable[[], Any]] = field(default_factory=dict)
     report: Callable[[], Report] | None = None
 
     def add(
@@ -73,8 +93,18 @@ class Output:
                 print(json.dumps(self.data | tables, indent=1), flush=True)
             else:
                 print("\n\n".join(self.text), flush=True)
+        except OSError as error:
+            # Python would otherwise try the rest of the text again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if isinstance(error, BrokenPipeError):
+                raise
+            raise OgiveError(
+                f"Cannot print the results ({error.strerror}); free some space, or send them "
+                "elsewhere."
+            ) from error
         finally:
             if options.out:
-                page = Folder(options.out, inputs).write(self.tables, self.fits, self.report)
+                folder = Folder(options.out, inputs)
+                page = folder.write(self.tables, self.fits, self.report, self.figures)
                 where = f"{options.out}; open {page}" if self.report else options.out
                 print(printable(f"Wrote the results to {where}"), file=sys.stderr)

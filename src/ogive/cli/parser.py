@@ -4,8 +4,11 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 from typing import Any, NoReturn
 
+from ogive import limits
+from ogive.backends import DEFAULT_BACKENDS, MODULES
+
 _EXIT_CODES = "exit codes: 0 fine, 1 disagree, 2 bad input, 3 inconclusive or not converged"
-_BACKENDS = "gibbs, pymc, numpyro, stan or albert-chib"
+_BACKENDS = ", ".join(MODULES)
 
 
 class _Parser(ArgumentParser):
@@ -250,6 +253,13 @@ def _sampling(parser: ArgumentParser) -> None:
 def _cluster(parser: ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run the fits on a Dask cluster")
     parser.add_argument("--store", metavar="DIR", help="keep finished fits here, to resume from")
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        default=limits.SILENT_SECONDS,
+        metavar="SECONDS",
+        help="with no fit finishing, after which a backend counts as hung; default: %(default)s",
+    )
 
 
 def _backend(parser: ArgumentParser) -> None:
@@ -258,7 +268,10 @@ def _backend(parser: ArgumentParser) -> None:
 
 def _backends(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--backends", nargs="+", metavar="NAME", help=f"any of {_BACKENDS}; default: the first four"
+        "--backends",
+        nargs="+",
+        metavar="NAME",
+        help=f"any of {_BACKENDS}; default: {' '.join(DEFAULT_BACKENDS)}",
     )
     parser.add_argument(
         "--budget",
@@ -266,6 +279,12 @@ def _backends(parser: ArgumentParser) -> None:
         default=600,
         metavar="SECONDS",
         help="for lengthening runs; default: %(default)s",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="after which one run is stopped as hung; default: 3 budgets, and at least 1800",
     )
 
 

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from ogive.cli.inputs import backends, read_inputs, sampling
+from ogive.cli.inputs import backends, read_inputs, validating
 from ogive.cli.output import VERDICT_CODES, Output, check_out
 from ogive.comparisons.validation import validate
 from ogive.text import printable
@@ -15,14 +15,7 @@ def run(options: Namespace) -> int:
     external = {word: word for word in words if not word.isdecimal()}
     paths = inputs.paths + list(external)
     check_out(options, paths, ["backends", "differences"], [*names, *external])
-    result = validate(
-        inputs.model,
-        inputs.table,
-        names,
-        external=external,
-        budget=options.budget,
-        **sampling(options),
-    )
+    result = validate(inputs.model, inputs.table, names, external=external, **validating(options))
     notes = [note for fit in list(result.fits.values())[:1] for note in fit.notes]
     output = Output(
         [str(result), "\n".join(map(printable, notes))], result.to_dict() | {"notes": notes}

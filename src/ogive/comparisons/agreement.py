@@ -14,7 +14,7 @@ from scipy.special import ndtr, ndtri, stdtr
 
 from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.results.chains import effective_size, normal_scores, split
-from ogive.results.threads import in_threads
+from ogive.threads import in_threads
 
 FALSE_ALARMS = 0.01
 # Each statistic's margin: in posterior SDs, or for a spread as a log ratio.

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from ogive import limits
 from ogive.arrays import Floats
 from ogive.backends.base import Settings
 from ogive.comparisons.isolation import cause
 from ogive.comparisons.ranks import BINS, Calibration
-from ogive.comparisons.runs import Sampler, run_backend
-from ogive.comparisons.validation import planned_runs
+from ogive.comparisons.runs import Sampler, named_samplers, run_backend
 from ogive.fitting import check_room, check_whole, checked_settings
 from ogive.models import reference
 from ogive.models.design import Design
@@ -29,6 +29,7 @@ from ogive.models.simulator import draw_cells, draw_prior
 from ogive.models.spec import Model
 from ogive.parallel import run_tasks
 from ogive.results.diagnostics import diagnose, too_divergent
+from ogive.resuming import Store
 
 # Two effective draws for each one that is ranked leave those all but independent.
 _LEAST_ESS = 2 * BINS
@@ -46,6 +47,7 @@ def calibrate(
     seed: int | None = None,
     executor: Executor | None = None,
     store: str | PathLike[str] | None = None,
+    timeout: float = limits.SILENT_SECONDS,
     progress: bool = False,
 ) -> Calibration:
     """Test a sampler on data simulated from the model's priors.
@@ -65,10 +67,11 @@ def calibrate(
         executor: Where the fits run. By default, on a process for each core.
         store: A folder that keeps finished fits. By default they stay in the user's cache until
             all have finished.
+        timeout: The seconds with no fit finishing, after which a backend counts as hung.
         progress: Show progress on stderr.
     """
     start = time.perf_counter()
-    name = planned_runs([backend], {}, 0, None)[0].name
+    [name] = named_samplers([backend])
     check_whole("runs", runs, 1)
     seed = 0 if seed is None and store is not None else seed
     settings = checked_settings(chains, draws, None, seed, False)
@@ -76,16 +79,17 @@ def calibrate(
     check_room(design, settings)
     if progress:
         print(f"Calibrating with seed {settings.seed}, which also resumes it.", file=sys.stderr)
-    results = run_tasks(
-        _one_run,
-        [(design, backend, settings, run) for run in range(runs)],
-        executor=executor,
-        store=store,
-        key="calibrate",
-        progress=progress,
-        label="calibrate",
-        keep=lambda result: result["status"] != "failed",
-    )
+    with Store(store) as kept:
+        results = run_tasks(
+            _one_run,
+            [(design, backend, settings, run) for run in range(runs)],
+            executor=executor,
+            store=kept,
+            timeout=timeout,
+            progress=progress,
+            label="calibrate",
+            keep=lambda result: result["status"] != "failed",
+        )
     names = (*parameter_names(design), "log likelihood", "log prior")
     seconds = time.perf_counter() - start
     return Calibration.of(results, names, name, settings.seed, seconds)

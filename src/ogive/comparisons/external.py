@@ -14,6 +14,8 @@ from ogive.errors import DataError, listing
 from ogive.models.design import Design
 from ogive.models.outputs import Output, from_user, outputs, parameter_names
 from ogive.models.table import label
+from ogive.reading import read
+from ogive.text import from_csv
 
 
 def read_draws(design: Design, source: Any, name: str) -> Draws:
@@ -45,7 +47,7 @@ def read_draws(design: Design, source: Any, name: str) -> Draws:
 def _read_file(path: Path) -> Any:
     try:
         if ".csv" in map(str.lower, path.suffixes):
-            return pd.read_csv(path)
+            return read(path, totals="keep").rename(columns=from_csv)
         import xarray
 
         with xarray.open_datatree(path, engine="h5netcdf") as tree:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ogive import limits
 from ogive.arrays import Floats, Ints
 from ogive.backends.base import Settings
 from ogive.comparisons.refits import Result, held_out, own_settings, succeeded
@@ -21,6 +22,7 @@ from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.models.table import as_table
 from ogive.parallel import run_tasks
+from ogive.resuming import Store
 
 _EXACT_DEALING = 10**9  # NumPy's limit for drawing without replacement.
 
@@ -37,6 +39,7 @@ def kfold(
     seed: int | None = None,
     executor: Executor | None = None,
     store: str | os.PathLike[str] | None = None,
+    timeout: float = limits.SILENT_SECONDS,
     progress: bool = False,
 ) -> Score:
     """K-fold cross-validation. `compare` ranks results that have the same table, folds and seed.
@@ -55,6 +58,7 @@ def kfold(
         seed: Decides the folds and the draws. The default is 0, so that results can be compared.
         executor: Where the fits run. By default, on local processes.
         store: A folder that keeps finished fits, for a later run to reuse.
+        timeout: The seconds with no fit finishing, after which a backend counts as hung.
         progress: Show progress on stderr.
     """
     check_sampler(backend)
@@ -62,17 +66,18 @@ def kfold(
     design = lower(model, data)
     check_room(design, settings)
     split = fold_split(model, [design], as_table(data), folds, by, settings.seed)
-    results = run_tasks(
-        held_out,
-        fold_tasks(backend, design, settings, split),
-        executor=executor,
-        store=store,
-        key="folds",
-        progress=progress,
-        label="folds",
-        keep=succeeded,
-    )
-    return fold_score(design, split, results)
+    with Store(store) as kept:
+        results = run_tasks(
+            held_out,
+            fold_tasks(backend, design, settings, split),
+            executor=executor,
+            store=kept,
+            timeout=timeout,
+            progress=progress,
+            label="folds",
+            keep=succeeded,
+        )
+        return fold_score(design, split, results)
 
 
 def fold_split(

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ogive.backends.base import Draws, Settings
+from ogive import limits
+from ogive.backends.base import Settings
 from ogive.comparisons.folds import fold_score, fold_split, fold_tasks
 from ogive.comparisons.isolation import cause
 from ogive.comparisons.ranking import check_comparable, check_finite, rank
 from ogive.comparisons.refits import Result, held_out, loo_score, refit_tasks, succeeded
-from ogive.comparisons.runs import Backends, Sampler, named_samplers, run_backend
+from ogive.comparisons.runs import Backends, Sampler, named_samplers, run_backend, stored_draws
 from ogive.comparisons.scores import Score, Split, entry_levels
 from ogive.errors import BackendError, ModelError
 from ogive.fitting import check_room, check_whole, checked_settings
@@ -25,6 +26,7 @@ from ogive.models.spec import Model
 from ogive.models.table import as_table
 from ogive.parallel import run_tasks
 from ogive.results.fit import Fit
+from ogive.resuming import Store
 from ogive.text import notebook_html, printable, table_text
 
 Key = tuple[str, str]  # A model's name and a backend's.
@@ -43,6 +45,7 @@ def compare_grid(
     seed: int | None = None,
     executor: Executor | None = None,
     store: str | os.PathLike[str] | None = None,
+    timeout: float = limits.SILENT_SECONDS,
     progress: bool = False,
 ) -> "Grid":
     """Fit every model on every backend, and rank the models by cross-validation.
@@ -59,6 +62,7 @@ def compare_grid(
         seed: Decides the folds and the draws. The default is 0, so that a killed run resumes.
         executor: Where the fits run. By default, on local processes.
         store: A folder that keeps finished fits, for a later run to reuse.
+        timeout: The seconds with no fit finishing, after which a backend counts as hung.
         progress: Show progress on stderr.
     """
     if not (isinstance(models, Mapping) and models):
@@ -79,13 +83,16 @@ def compare_grid(
         split = fold_split(first, list(designs.values()), table, folds, fold_by, settings.seed)
 
     grid = Grid(dict(models), tuple(samplers), table, settings.seed, {}, {}, {})
-    run = partial(run_tasks, executor=executor, store=store, progress=progress, keep=succeeded)
-    for backend, sampler in samplers.items():
-        try:
-            _fill(grid, backend, sampler, designs, settings, split, refits, run)
-        except BackendError as error:  # Its processes died. The other backends must still finish.
-            for name in models:
-                grid.failures.setdefault((name, backend), cause(error))
+    with Store(store) as kept:
+        where: dict[str, Any] = {"executor": executor, "store": kept, "timeout": timeout}
+        run = partial(run_tasks, **where, progress=progress, keep=succeeded)
+        for backend, sampler in samplers.items():
+            try:
+                _fill(grid, backend, sampler, designs, settings, split, refits, run)
+            except BackendError as error:  # It crashed or hung. The others must still finish.
+                kept.unfinished = True
+                for name in models:
+                    grid.failures.setdefault((name, backend), cause(error))
     if not grid.scores:
         raise BackendError(f"Nothing could be compared: {' '.join(grid.problems)}")
     return grid
@@ -191,13 +198,12 @@ def _fill(
     """Add one backend's fits, scores and failures to the grid."""
     whole = [(sampler, design, settings) for design in designs.values()]
     tasks = {}
-    results = run(_sampled, whole, key="grid", label=printable(backend))
+    results = run(_sampled, whole, label=printable(backend))
     for (name, design), result in zip(designs.items(), results, strict=True):
         if not succeeded(result):
             grid.failures[name, backend] = str(result["failure"])
             continue
-        draws = Draws(result["values"], **{k: x.item() for k, x in result.items() if not x.ndim})
-        fit = Fit(grid.models[name], design, draws, backend, settings.seed)
+        fit = Fit(grid.models[name], design, stored_draws(result), backend, settings.seed)
         grid.fits[name, backend] = fit
         tasks[name] = (
             fold_tasks(sampler, design, settings, split)
@@ -205,7 +211,7 @@ def _fill(
             else refit_tasks(fit, sampler, refits)
         )
     every = [task for own in tasks.values() for task in own]
-    finished = iter(run(held_out, every, key="folds", label=f"{printable(backend)}, held out"))
+    finished = iter(run(held_out, every, label=f"{printable(backend)}, held out"))
     for name, own in tasks.items():
         fit, results = grid.fits[name, backend], [next(finished) for _ in own]
         try:

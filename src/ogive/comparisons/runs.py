@@ -1,12 +1,9 @@
 """One sampler's part in a validation: running it, and whether running it longer can help."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,17 +15,20 @@ from ogive.comparisons.agreement import Sample
 from ogive.comparisons.density_check import DensityCheck, check_density
 from ogive.comparisons.isolation import Worker, cause
 from ogive.errors import BackendError, ModelError
+from ogive.machine import memory
 from ogive.models.design import Design
 from ogive.models.reference import log_density
 from ogive.models.spec import Model
 from ogive.results.diagnostics import LEAST_DRAWS, too_divergent
 from ogive.results.fit import Fit
-from ogive.results.threads import in_threads
+from ogive.resuming import Result, Store
+from ogive.threads import in_threads
 
 Sampler = str | Backend | Callable[[Design, Settings], Draws | Floats]
 Backends = Iterable[Sampler] | Mapping[str, Sampler]
 
 _AGREEMENT_ESS = 2500  # About what each of two correct runs needs.
+_WORTH_KEEPING = 1.0  # Seconds of sampling. A quicker run is as soon repeated as read.
 _LONGEST_STEP = 16  # A low ESS is a rough guide, so look again before going further.
 
 
@@ -80,6 +80,11 @@ def run_backend(sampler: Sampler, design: Design, settings: Settings) -> Draws:
     return replace(draws, values=values)
 
 
+def stored_draws(result: Result) -> Draws:
+    """The inverse of storing `vars(draws)`."""
+    return Draws(result["values"], **{name: x.item() for name, x in result.items() if not x.ndim})
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     """What is asked of a sampler. A worker keeps one, and with it all that was compiled."""
@@ -120,6 +125,7 @@ class Run:
     cost: float = 0.0  # Seconds that grow with the draws: sampling them and examining them.
     worker: Worker | None = None  # Holds its Job. None: it runs in this process.
     limit: float = math.inf  # The seconds after which a silent worker is taken to have hung.
+    store: Store | None = None  # Keeps its draws, in case the validation is killed.
     compile_seconds: float = 0.0  # Spent ahead of the draws.
     peak_bytes: float = math.nan  # Of its worker, during the last draws.
 
@@ -155,11 +161,11 @@ class Run:
         """Sample afresh. A failure is recorded, and leaves the earlier draws in place."""
         before, start = self.fit, time.perf_counter()
         try:
-            draws = self._ask("draw", design, settings)
+            draws = self._kept_or_new(design, settings)
             compiling = draws.compile_seconds
             draws = replace(draws, compile_seconds=self.compile_seconds + compiling)
             self.accept(Fit(model, design, draws, self.name, settings.seed))
-            self.cost = time.perf_counter() - start - compiling
+            self.cost = max(time.perf_counter() - start - compiling, draws.seconds)
             self.compile_seconds = draws.compile_seconds
             self.peak_bytes = self.worker.peak_bytes if self.worker else math.nan
         except Exception as error:  # Whatever it was, the other backends must still finish.
@@ -167,6 +173,17 @@ class Run:
         else:
             assert self.fit is not None
             self.halted = _hopeless(self.fit, before)
+
+    def _kept_or_new(self, design: Design, settings: Settings) -> Draws:
+        if self.store is None:
+            return self._ask("draw", design, settings)
+        path = self.store.path(self.sampler, design, replace(settings, progress=False))
+        if kept := self.store.read(path):
+            return replace(stored_draws(kept), compile_seconds=0.0)
+        draws = self._ask("draw", design, settings)
+        if draws.seconds > _WORTH_KEEPING:
+            self.store.write(path, vars(draws))
+        return draws
 
     def accept(self, fit: Fit) -> None:
         with np.errstate(all="ignore"):
@@ -183,7 +200,7 @@ class Run:
         assert self.fit is not None
         values = self.fit.draws.values
         by_time = seconds / max(self.cost, 1e-9)
-        by_memory = (_memory() / 2 - held_bytes) / (2 * values.nbytes)  # Kept in two units.
+        by_memory = (memory() / 2 - held_bytes) / (2 * values.nbytes)  # Kept in two units.
         most = min(by_time, by_memory)
         # One rare excursion can make the ESS far too gloomy, so a cheap second try is worth it.
         cheap = min(by_time / 10, by_memory)
@@ -230,13 +247,3 @@ def _thinned_log_density(design: Design, values: Floats) -> Floats:
 
     found = np.vstack(list(in_threads(work, parts)))
     return np.where(np.isnan(found), -np.inf, found)
-
-
-def _memory() -> float:
-    """The bytes that this process may use."""
-    sizes = []
-    with suppress(AttributeError, OSError, ValueError):
-        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with suppress(OSError, ValueError):  # A container's limit, which may read "max".
-        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(sizes, default=8e9)

@@ -14,7 +14,7 @@ from ogive.comparisons.runs import Backends, Run
 from ogive.comparisons.validation import planned_runs, settle, workers
 from ogive.comparisons.verdict import Pair, Validation
 from ogive.errors import listing
-from ogive.fitting import checked_settings
+from ogive.fitting import check_room, checked_settings
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.text import notebook_html, records, table_text
@@ -40,6 +40,7 @@ def benchmark(
     start = time.perf_counter()
     settings = checked_settings(chains, draws, None, seed, progress)
     runs, design = planned_runs(backends, {}, budget, timeout), lower(model, data)
+    check_room(design, settings)
     with workers(runs, design):
         for run in runs:
             if progress:

@@ -9,12 +9,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import combinations, count
 from math import comb
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ogive.backends import DEFAULT_BACKENDS
+from ogive.backends import DEFAULT_BACKENDS, OWN_SAMPLERS
 from ogive.backends.base import Settings
 from ogive.comparisons.agreement import FALSE_ALARMS, differences, lengthening
 from ogive.comparisons.density_check import DensityCheck
@@ -23,13 +22,12 @@ from ogive.comparisons.isolation import Worker
 from ogive.comparisons.runs import Backends, Job, Run, check_names, named_samplers
 from ogive.comparisons.verdict import Pair, Validation, decide
 from ogive.errors import ModelError, listing
-from ogive.fitting import checked_settings
+from ogive.fitting import check_room, check_seconds, checked_settings
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.results.fit import Fit
-
-_ISOLATED = ("pymc", "numpyro", "stan")
+from ogive.resuming import Store
 
 
 def validate(
@@ -58,6 +56,7 @@ def validate(
         chains: The number of chains of each backend.
         draws: The draws kept in each chain at first. Runs that need more are repeated with more.
         seed: Decides the draws. Without one, a seed is drawn and recorded in the result.
+            A call that was killed resumes from its finished runs, given the same seed.
         budget: Seconds in all. Each backend runs once regardless; a longer run starts only if it
             should end in time.
         timeout: The seconds after which one run in a process of its own is stopped as hung.
@@ -71,19 +70,24 @@ def validate(
     external = {} if external is None else external
     runs = planned_runs(backends, external, budget, timeout)
     design = lower(model, data)
+    check_room(design, settings)
     for name, source in external.items():
         run = next(run for run in runs if run.name == str(name))
         run.accept(Fit(model, design, read_draws(design, source, name), run.name, settings.seed))
         run.density = DensityCheck("none")
-    apart = [
-        run
-        for run in runs
-        if run.sampler is not None and (run.sampler in _ISOLATED if isolate is None else isolate)
-    ]
+    named = [run for run in runs if isinstance(run.sampler, str)]
+    if isolate is None:
+        apart = [run for run in named if run.sampler not in OWN_SAMPLERS]
+    else:
+        apart = [run for run in runs if isolate and run.sampler is not None]
+    if progress:
+        print(f"Validating with seed {settings.seed}, which also resumes it.", file=sys.stderr)
     # The workers close first, which is what ends the threads after Ctrl-C.
-    with ThreadPoolExecutor(len(apart) or 1) as threads, workers(apart, design):
+    with Store() as store, ThreadPoolExecutor(len(apart) or 1) as threads, workers(apart, design):
+        for run in named:
+            run.store = store
         # Compilers use one core each, so they run side by side. The timed draws then run alone.
-        ahead = [run for run in apart if isinstance(run.sampler, str)]
+        ahead = [run for run in apart if run in named]
         if progress and ahead:
             print(f"Compiling {listing(run.name for run in ahead)}", file=sys.stderr)
         list(threads.map(lambda run: _compile_and_check(run, design, settings), ahead))
@@ -151,10 +155,9 @@ def planned_runs(
     backends: Any, external: Mapping[str, Any], budget: float, timeout: float | None
 ) -> list[Run]:
     """A run for each backend and each set of draws, once the request has been checked."""
-    for name, seconds in ("budget", budget), ("timeout", 0 if timeout is None else timeout):
-        if not (isinstance(seconds, Real) and seconds >= 0):
-            raise ModelError(f"Give `{name}` as a number of seconds, 0 or more, not {seconds!r}.")
+    check_seconds("budget", budget)
     limit = max(3 * budget, 1800) if timeout is None else timeout
+    check_seconds("timeout", limit)
     runs = [Run(name, sampler, limit=limit) for name, sampler in named_samplers(backends).items()]
     if type(external).__module__.startswith(("xarray", "arviz")) or not isinstance(
         external, Mapping

@@ -16,7 +16,7 @@ from ogive.models.table import ORIGIN, folded
 from ogive.reading.header import Header, Row
 from ogive.reading.totals import total_rows
 from ogive.reading.values import Column, decimal_marks
-from ogive.results.threads import in_threads
+from ogive.threads import in_threads
 
 
 @dataclass(eq=False)

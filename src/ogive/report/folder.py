@@ -3,48 +3,23 @@
 import hashlib
 import json
 import os
-import re
+import secrets
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ogive.errors import OgiveError, listing
-from ogive.files import replacing, write_text
-from ogive.report.page import Report, render
+from ogive.files import write_text
+from ogive.report.files import PAGE, fit_files, write_results
+from ogive.report.page import Report
 from ogive.results.fit import Fit
-from ogive.text import csv_text
 
-PAGE, _RECORD = "report.html", ".ogive-files.json"
-MOST_CSV_NUMBERS = 5_000_000  # About 60 MB. Past this, only the netCDF file holds the draws.
-
-
-def fit_files(labels: Iterable[str]) -> list[tuple[str, str]]:
-    """The names of each fit's netCDF file and CSV of draws. No label can leave the folder."""
-    ends: list[str] = []
-    for label in labels:
-        end = "-" + re.sub("[^a-z0-9]+", "-", label.lower())[:60].strip("-") if label else ""
-        while end in ends or end == "-":
-            end += f"-{len(ends) + 1}"
-        ends.append(end)
-    return [(f"fit{end}.nc", f"draws{end}.csv") for end in ends]
-
-
-def write_draws(fit: Fit, path: Path) -> None:
-    """A row for each draw, in the layout that `validate` reads."""
-    chains, draws, size = fit.values.shape
-    flag = "" if fit.converged else ",False"
-    names = ["draw", *fit.names] + ["converged"] * (not fit.converged)
-    header = csv_text(pd.DataFrame(columns=names).rename_axis("chain")).rstrip("\n")
-    numbers = np.indices((chains, draws)).reshape(2, -1).T
-    rows = np.hstack([numbers, fit.values.reshape(-1, size)])
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        # Several times quicker than pandas.
-        np.savetxt(file, rows, "%d,%d" + ",%.10g" * size + flag, header=header, comments="")
+_RECORD = ".ogive-files.json"
 
 
 class Folder:
@@ -58,92 +33,81 @@ class Folder:
         except (OSError, ValueError, AttributeError):  # Without a record, no file counts as ours.
             pass
 
-    def check(self, tables: Iterable[str] = (), fits: Iterable[str] = ()) -> None:
-        """Refuse a folder that cannot take a report with these tables and fits."""
-        try:
+    def check(self, tables: Iterable[str], fits: Iterable[str], figures: Iterable[str]) -> None:
+        """Refuse a folder that cannot take a report with these results."""
+        with self._writing():
             nearest = next(p for p in (self.path, *self.path.parents) if os.path.lexists(p))
             tempfile.TemporaryFile(dir=nearest).close()
-            names = [PAGE, *(f"{name}.csv" for name in tables)]
+            names = [PAGE, *(f"{x}.csv" for x in tables), *(f"{x}.png" for x in figures)]
             for name in names + [name for pair in fit_files(fits) for name in pair]:
                 self._check_free(name)
-        except OSError as error:
-            raise OgiveError(
-                f"Cannot write in {str(self.path)!r} ({error.strerror}); choose another folder."
-            ) from error
 
     def write(
         self,
         tables: Mapping[str, pd.DataFrame],
-        fits: Mapping[str, Fit] | None = None,
+        fits: Mapping[str, Fit],
         describe: Callable[[], Report] | None = None,
+        figures: Mapping[str, Callable[[], Any]] | None = None,
     ) -> Path:
-        """Write the fits and the tables, and only then the page, which cannot cost them."""
-        written: dict[str, str] = {}  # What each file holds.
-        errors: list[OgiveError] = []
-
-        def put(name: str, what: str, write: Callable[[Path], None]) -> None:
-            try:
-                self.put(name, write)
-                written[name] = what
-            except OgiveError as error:  # The other files can still be written.
-                errors.append(error)
-
-        def put_tables(named: Mapping[str, pd.DataFrame]) -> None:
-            for name, table in named.items():
-                if f"{name}.csv" not in written:
-                    what = f"A table of {len(table):,} rows."
-                    put(f"{name}.csv", what, partial(write_text, text=csv_text(table)))
-
-        fits = fits or {}
-        for fit, (saved, draws) in zip(fits.values(), fit_files(fits), strict=True):
-            small = fit.draws.values.size <= MOST_CSV_NUMBERS
-            rest = f" With over {MOST_CSV_NUMBERS:,} numbers, its draws have no CSV." * (not small)
-            put(saved, f"The whole fit, for ogive.load and ArviZ.{rest}", fit.save)
-            if small:
-                put(draws, "A row for each draw.", partial(write_draws, fit))
-        put_tables(tables)
-        if describe:
-            unwritten = bool(errors)
-            try:
-                report = describe()
-                put_tables(report.tables)
-                report.add_remaining(tables)
-                put(PAGE, "", partial(write_text, text=render(report, written)))
-            except Exception as error:  # Whatever it was, the user must hear what was kept.
-                errors.append(
-                    OgiveError(
-                        f"The report failed ({error!r}); take the tables and the fits from "
-                        f"{str(self.path)!r}."
-                    )
-                )
-            # An earlier fit stays for as long as the new one could not be written.
-            self._remove(({PAGE} if unwritten else set(self.record)) - set(written))
-        if errors:
-            raise errors[0]
+        """Write everything aside, and replace an earlier result only once the new one is whole."""
+        draft = self._draft()
+        try:
+            write_results(draft, tables, fits, describe, figures or {})
+            with self._writing():
+                self._move_in(draft, whole_report=bool(describe or fits))
+        except BaseException as error:
+            with suppress(OSError):
+                draft.rmdir()  # If it is empty.
+            kept = f" What had finished is in {str(draft)!r}." * draft.exists()
+            if isinstance(error, OgiveError):
+                raise OgiveError(f"{error}{kept}") from error
+            if isinstance(error, Exception):
+                raise OgiveError(f"The report failed ({error!r}).{kept}") from error
+            print(kept.strip(), file=sys.stderr)
+            raise
         return self.path / PAGE
 
-    def put(self, name: str, write: Callable[[Path], None]) -> None:
-        self._check_free(name)
-        earlier = self.record.get(name)
-        self._note(name, None)
-        try:
-            write(self.path / name)
-            earlier = _checksum(self.path / name)
-        finally:
-            self._note(name, earlier)
+    def set_aside(self, fits: Mapping[str, Fit]) -> Path:
+        """Save fits whose report cannot be made, and return their folder."""
+        draft = self._draft()
+        for fit, (saved, _) in zip(fits.values(), fit_files(fits), strict=True):
+            fit.save(draft / saved)
+        return draft
 
-    def _note(self, name: str, checksum: str | None) -> None:
-        self.record[name] = checksum
-        write_text(self.path / _RECORD, json.dumps(self.record, indent=1))
+    def _draft(self) -> Path:
+        # Not hidden, so that what a killed run had finished can be found.
+        return self.path / f"unfinished-{secrets.token_hex(3)}"
 
-    def _remove(self, names: set[str]) -> None:
-        stale = sorted(name for name in names if self._is_ours(name) and not self._is_input(name))
+    def _move_in(self, draft: Path, whole_report: bool) -> None:
+        new = {path.name: _checksum(path) for path in draft.iterdir()}
+        for name in new:
+            self._check_free(name)
+        ours = {name for name in self.record if self._is_ours(name) and not self._is_input(name)}
+        stale = sorted(ours - set(new)) * whole_report
+        self._note(self.record | dict.fromkeys(new))
+        if PAGE in ours and whole_report:  # A page must never stand beside another run's files.
+            (self.path / PAGE).unlink()
+        for name in sorted(new, key=PAGE.__eq__):
+            (draft / name).replace(self.path / name)
+        draft.rmdir()
         for name in stale:
-            (self.path / name).unlink()
-            del self.record[name]
+            (self.path / name).unlink(missing_ok=True)
+        self._note({name: x for name, x in (self.record | new).items() if name not in stale})
         if stale:
-            write_text(self.path / _RECORD, json.dumps(self.record, indent=1))
             print(f"Removed an earlier run's {listing(stale)}", file=sys.stderr)
+
+    def _note(self, record: Mapping[str, str | None]) -> None:
+        write_text(self.path / _RECORD, json.dumps(record, indent=1))
+        self.record = dict(record)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OgiveError(
+                f"Cannot write in {str(self.path)!r} ({error.strerror}); choose another folder."
+            ) from error
 
     def _is_input(self, name: str) -> bool:
         path = self.path / name

@@ -12,8 +12,8 @@ from ogive.errors import ModelError, suggestion
 from ogive.models import reference
 from ogive.models.table import label
 from ogive.plots.style import COLOURS, Plot, finish, short
-from ogive.research.items import roles
 from ogive.results.groups import level_draws
+from ogive.results.items import roles
 
 if TYPE_CHECKING:
     from ogive.research.histograms import HistogramStudy

@@ -19,7 +19,7 @@ from ogive.models.response import positions
 from ogive.models.table import as_table
 from ogive.research import least_squares
 from ogive.research.least_squares import PAPER, Baseline
-from ogive.research.shapes import LIMITS, s1_shift
+from ogive.results.shapes import LIMITS, s1_shift
 from ogive.text import printable, table_text
 
 if TYPE_CHECKING:

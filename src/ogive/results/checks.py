@@ -21,8 +21,8 @@ from ogive.results.groups import chosen_factor
 from ogive.results.moments import check_interval, moments
 from ogive.results.prediction import quantities
 from ogive.results.probabilities import by_parameter
-from ogive.results.threads import in_threads
 from ogive.text import table_text
+from ogive.threads import in_threads
 
 _FEWEST_DRAWS, _MOST_DRAWS, _PROBABILITIES = 100, 1000, 20_000_000
 _BINS = 10

@@ -12,7 +12,7 @@ from ogive.models.response import scores
 from ogive.models.table import label
 from ogive.results.groups import keyed_levels, level_draws
 from ogive.results.moments import moments
-from ogive.results.threads import in_threads
+from ogive.threads import in_threads
 
 ALL_PAIRS_UP_TO = 15
 

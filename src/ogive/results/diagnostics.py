@@ -9,7 +9,7 @@ import numpy as np
 from ogive.arrays import Bools, Floats, chunks
 from ogive.errors import listing
 from ogive.results.chains import effective_size, normal_scores, r_hat, split
-from ogive.results.threads import in_threads
+from ogive.threads import in_threads
 
 TAILS = (0.05, 0.95)
 LEAST_DRAWS = 100  # In each chain. With fewer, the diagnostics themselves are noise.

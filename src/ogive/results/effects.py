@@ -15,7 +15,7 @@ from ogive.models.table import label
 from ogive.results.groups import keyed_levels
 from ogive.results.moments import moments
 from ogive.results.prediction import quantities, quantity_names
-from ogive.results.threads import in_threads
+from ogive.threads import in_threads
 
 # Evaluations for each predictor: of every draw, and of the posterior mean alone.
 _IN_EVERY_DRAW, _AT_THE_MEAN = 1_000, 4_000_000

@@ -16,7 +16,7 @@ from ogive.models import description
 from ogive.models.design import Design
 from ogive.models.outputs import is_plain, outputs, parameter_names, to_user
 from ogive.models.spec import Model
-from ogive.research import items, shapes
+from ogive.results import items, shapes
 from ogive.results.checks import Check, predictive_check
 from ogive.results.contrasts import contrasts_table
 from ogive.results.diagnostics import Convergence, Diagnostics, diagnose, judge
@@ -26,9 +26,9 @@ from ogive.results.loo import Loo, loo
 from ogive.results.moments import moments_table
 from ogive.results.prediction import Prediction
 from ogive.results.sensitivity import prior_decides
-from ogive.results.threads import in_threads
 from ogive.results.tree import posterior_tree
 from ogive.text import notebook_html, printable, table_text
+from ogive.threads import in_threads
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -190,6 +190,9 @@ class Fit:
     def loo(self) -> Loo:
         """Leave-one-out cross-validation, by single answer."""
         self.warn_if_unconverged()
+        if self.unchecked_loo.high_k:
+            remedy = "`ogive.compare` refits those cells, and `ogive.kfold` needs no Pareto k."
+            warnings.warn(f"{self.unchecked_loo.trust} {remedy}", ConvergenceWarning, stacklevel=2)
         return self.unchecked_loo
 
     @cached_property

@@ -14,7 +14,7 @@ from ogive.models.matrices import term_matrix
 from ogive.models.outputs import SYMBOLS
 from ogive.models.response import scores
 from ogive.results.moments import moments
-from ogive.results.threads import in_threads
+from ogive.threads import in_threads
 
 _RANKED_DRAWS = 1000
 

@@ -11,8 +11,8 @@ from ogive.models.reference import log_probability
 from ogive.results.chains import effective_size, split
 from ogive.results.probabilities import by_parameter, probability
 from ogive.results.psis import k_limit, psis, psis_of_weights
-from ogive.results.threads import in_threads
 from ogive.text import notebook_html
+from ogive.threads import in_threads
 
 _NEAR_UNDERFLOW = 1e-200
 
@@ -33,17 +33,20 @@ class Loo:
         """The number of cells whose estimate is unreliable."""
         return int(np.count_nonzero(self.pareto_k > self.k_limit))
 
-    def __repr__(self) -> str:
+    @property
+    def trust(self) -> str:
         cells = f"{len(self.pareto_k):,} cells"
-        trust = (
+        return (
             f"Pareto k is above {self.k_limit:.2f} in {self.high_k:,} of {cells}, "
             "so elpd may be too high."
             if self.high_k
             else f"Pareto k is at most {self.k_limit:.2f} in all {cells}."
         )
+
+    def __repr__(self) -> str:
         return (
             f"elpd {self.elpd:,.1f} (SE {self.se:,.1f}, Monte Carlo error {self.mcse:.2f}), "
-            f"p_loo {self.p_loo:,.1f}\n{trust}"
+            f"p_loo {self.p_loo:,.1f}\n{self.trust}"
         )
 
     def _repr_html_(self) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ogive.arrays import Floats, chunks
 from ogive.errors import ModelError
-from ogive.results.threads import in_threads
+from ogive.threads import in_threads
 
 COLUMNS = ["mean", "sd", "lower", "upper"]
 

@@ -16,7 +16,7 @@ from ogive.models.response import scores
 from ogive.models.table import as_table
 from ogive.results.moments import moments
 from ogive.results.probabilities import by_parameter, probability
-from ogive.results.threads import in_threads
+from ogive.threads import in_threads
 
 
 def quantity_names(design: Design) -> list[str]:

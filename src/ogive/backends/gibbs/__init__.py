@@ -1,6 +1,6 @@
 """The `gibbs` backend: exact Metropolis-within-Gibbs on the cells, without latent scores.
 
-native, lanes, elementary                            how it is compiled
+native, loops, lanes, elementary                     how it is compiled
 layout, links, stable, segment, predictors,
 priors, posterior                                    the density
 blocks, scopes, metric, moves, sds, sweep            the updates
@@ -15,12 +15,14 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ogive.arrays import Floats
-from ogive.backends.base import Density, Draws, Settings, cores, timed_compilation
+from ogive.backends.base import Density, Draws, Settings
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.posterior import FORCE, VALUE, U
 from ogive.backends.gibbs.sweep import sweep
 from ogive.backends.gibbs.target import Target
 from ogive.backends.gibbs.warmup import warm_up
+from ogive.compiling import timed_compilation
+from ogive.machine import cores
 from ogive.models.design import Design
 from ogive.progress import progress_bar
 

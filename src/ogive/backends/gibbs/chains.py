@@ -121,7 +121,8 @@ class Chains:
                 )
                 report(len(draws))
 
-        threaded = self.cost * self.thin * out.shape[1] > _THREADED
+        # Only in the main thread can Ctrl-C interrupt the first call, which compiles.
+        threaded = sweep.signatures and self.cost * self.thin * out.shape[1] > _THREADED
         try:
             list((self._pool.map if threaded else map)(run, range(len(out))))
         finally:

@@ -6,16 +6,24 @@ from typing import Any
 
 from numba import extending, njit, types
 
+from ogive.backends.gibbs.loops import Pipeline
+from ogive.compiling import cached
+
 intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, which types miss.
 Pointer = Any  # To the elements of a contiguous array, from `at` or `row`.
 
 # The sweep allocates nothing, so reference counts would only cost time. NaN and infinity keep
 # their meaning: a proposal that produces one must be rejected.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Pipeline,
+}
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 _COMPILED = """
-    native lanes elementary links stable layout segment predictors priors scopes posterior metric
-    moves sds
+    native loops lanes elementary links stable layout segment predictors priors scopes posterior
+    metric moves sds
 """
 _SUMS = {"contract", "reassoc", "nsz"}
 routine = njit(forceinline=False, fastmath=_SUMS, **_INNER)
@@ -28,7 +36,7 @@ def entry(function: Any) -> Any:
     # Numba renews its cache only when the function's own file changes, so name it after them all.
     files = (Path(__file__).with_name(f"{name}.py") for name in _COMPILED.split())
     function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, files))):08x}"
-    return njit(cache=True, nogil=True, fastmath=_SUMS, **_OPTIONS)(function)
+    return cached(njit(nogil=True, fastmath=_SUMS, **_OPTIONS)(function))
 
 
 @intrinsic

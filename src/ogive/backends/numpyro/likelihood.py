@@ -7,7 +7,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,6 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.polynomial import chebyshev
 from scipy.special import erfcx
-
-from ogive.arrays import Floats
 
 _FLOOR = 1e-8  # Part of the stable link's definition.
 
@@ -40,7 +38,7 @@ def _normal_pdf(z: Array) -> Array:
     return jnp.exp(_normal_log_pdf(z))
 
 
-def _scaled_mills(y: Floats) -> Floats:
+def _scaled_mills(y: Any) -> Any:
     shifted = 8 / (1 - y)  # |z| + 4, as y runs from -1 to 1.
     return shifted * np.sqrt(np.pi / 2) * erfcx((shifted - 4) / np.sqrt(2))
 

@@ -19,9 +19,10 @@ from threadpoolctl import threadpool_limits
 
 from ogive.arrays import Floats
 from ogive.backends import hints
-from ogive.backends.base import Draws, Settings, cores
+from ogive.backends.base import Draws, Settings
 from ogive.backends.numpyro.model import Bound, bind, log_density, to_canonical
 from ogive.errors import BackendError
+from ogive.machine import cores
 from ogive.models.design import Design
 from ogive.progress import progress_bar
 

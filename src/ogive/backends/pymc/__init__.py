@@ -12,8 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from ogive.arrays import Floats
 from ogive.backends import hints
-from ogive.backends.base import Density, Draws, Settings, cores
+from ogive.backends.base import Density, Draws, Settings
 from ogive.errors import BackendError
+from ogive.machine import cores
 from ogive.models.design import Design
 from ogive.progress import progress_bar
 

@@ -27,7 +27,7 @@ _PROBIT, _LOGIT, _CLOGLOG, _LOGLOG, _CAUCHIT = range(5)
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
-def _scaled_mills(y: Floats) -> Floats:
+def _scaled_mills(y: Any) -> Any:
     shifted = 8 / (1 - y)  # a + 4, as y runs from -1 to 1.
     return shifted * math.sqrt(math.pi / 2) * erfcx((shifted - 4) / math.sqrt(2))
 

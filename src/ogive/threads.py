@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ogive.backends.base import cores
+from ogive.machine import cores
 
 # glibc hands freed memory back to the system unless it has seen a block as large freed before.
 # Without this one, which is never touched, page faults double the time of chunked work.

@@ -1,0 +1,70 @@
+"""Numba's compilation: timing it, and keeping its result on disk."""
+
+import pickle
+import warnings
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+from numba.core import event
+from numba.core.serialize import dumps
+
+
+@contextmanager
+def timed_compilation() -> Iterator[Callable[[], float]]:
+    """Gives a function for the seconds that Numba spent compiling, or loading from its cache."""
+    listener = event.TimingListener()
+    with event.install_listener("numba:compiler_lock", listener):
+        yield lambda: listener.duration if listener.done else 0.0
+
+
+def cached(compiled: Any) -> Any:
+    """As `cache=True`, under which a damaged file or a full disk would end the fit."""
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        _warn("No folder can be written, so each run compiles anew; name one in NUMBA_CACHE_DIR.")
+    else:
+        compiled._cache._cache_file = _CheckedFiles(compiled._cache._cache_file)
+    return compiled
+
+
+class _CheckedFiles:
+    """Numba's files for one function. Machine code is run only if it is whole, and the right one.
+
+    Numba writes its index before the code, and without a lock, so the two can fall out of step.
+    """
+
+    def __init__(self, files: Any) -> None:
+        self.files, self.flush = files, files.flush
+
+    def save(self, key: Any, code: Any) -> None:
+        content = dumps((key, self.files._source_stamp, code))
+        try:
+            self.files.save(key, (zlib.crc32(content), content))
+        except Exception as error:
+            why = getattr(error, "strerror", None) or type(error).__name__
+            _warn(
+                f"Cannot keep compiled code in {self.files._cache_path} ({why}), so the next run "
+                "compiles again; free some space, or name another folder in NUMBA_CACHE_DIR."
+            )
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # Damage can surface as any error.
+            if (found := self.files.load(key)) is None:
+                return None
+            checksum, content = found
+            if zlib.crc32(content) == checksum:
+                *written_for, code = pickle.loads(content)
+                return code if written_for == [key, self.files._source_stamp] else None
+        _warn(f"The compile cache in {self.files._cache_path} is damaged; compiling again.")
+        with suppress(OSError):
+            self.flush()
+        return None
+
+
+@cache  # Once, and not for each function.
+def _warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=1)
