@@ -18,6 +18,7 @@ from ogive.comparisons.timing import Benchmark
 
 MODEL = movie_model()
 TABLE = histograms((4, 6, 9, 7, 4), (2, 3, 5, 9, 11))
+HEEDS_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
 HUNG = """
 import os, subprocess, sys
 import pandas as pd, ogive
@@ -118,11 +119,10 @@ def test_a_worker_keeps_its_state_and_counts_its_children():
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_no_child_outlives_a_script_that_has_no_main_guard(ending, tmp_path):
-    (tmp_path / "script.py").write_text(HUNG)
+    (tmp_path / "script.py").write_text(f"{HEEDS_CTRL_C}\n{HUNG}")
     with subprocess.Popen(
         [sys.executable, tmp_path / "script.py"],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as script:
         pids = [int(word) for word in script.stderr.readline().split()]
         assert len(pids) == 2 and all(map(alive, pids))

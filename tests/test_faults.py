@@ -39,13 +39,17 @@ def folder(tmp_path, monkeypatch):
     survey().to_csv("survey.csv", index=False)
 
 
-def run(command, caps=None, **options):
-    def cap():
-        for kind, most in (caps or {}).items():
-            resource.setrlimit(kind, (most, most))
+def after(setting, command):
+    """The command, in a process that first runs a line. `preexec_fn` can deadlock beside JAX."""
+    code = f"import os, resource, signal, sys; {setting}; os.execv(sys.argv[1], sys.argv[1:])"
+    return [sys.executable, "-c", code, *command]
 
+
+def run(command, caps=None, **options):
+    for kind, most in (caps or {}).items():
+        command = after(f"resource.setrlimit({kind}, ({most}, {most}))", command)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-    return subprocess.run(command, preexec_fn=cap, text=True, timeout=300, **pipes)
+    return subprocess.run(command, text=True, timeout=300, **pipes)
 
 
 def contents(folder):
@@ -60,11 +64,11 @@ def test_a_signal_stops_a_long_fit_and_leaves_nothing(backend, sent, tmp_path):
     survey(rows=50_000).to_csv("survey.csv", index=False)
     model = STARS if backend == "albert-chib" else SLOPE
     (scratch := tmp_path / "scratch").mkdir()
+    command = [*OGIVE, "fit", *model, "--backend", backend, "--draws", "1000000"]
     with psutil.Popen(
-        [*OGIVE, "fit", *model, "--backend", backend, "--draws", "1000000"],
+        after("signal.signal(signal.SIGINT, signal.SIG_DFL)", command),
         stderr=subprocess.PIPE,
         env=os.environ | {"TMPDIR": str(scratch)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             said = b""
@@ -75,7 +79,8 @@ def test_a_signal_stops_a_long_fit_and_leaves_nothing(backend, sent, tmp_path):
             process.send_signal(sent)
             said = process.communicate(timeout=60)[1]  # The whole run would take many minutes.
         finally:
-            process.poll() is None and process.kill()
+            if process.poll() is None:
+                process.kill()
     assert process.returncode == 130 and b"Interrupted" in said and b"Traceback" not in said
     assert bool(children) == (backend == "stan")
     assert not any(child.is_running() for child in children) and not list(scratch.iterdir())
@@ -83,12 +88,12 @@ def test_a_signal_stops_a_long_fit_and_leaves_nothing(backend, sent, tmp_path):
 
 @pytest.mark.parametrize("room_for_the_fit", [False, True])
 def test_a_full_disk_leaves_the_earlier_result_whole(room_for_the_fit):
-    words = ["fit", *STARS, "--draws", "300", "--out", "out", "--seed"]
+    words = ["fit", *SLOPE, "--out", "out", "--seed"]
     main([*words, "1"])
     earlier = contents("out")
     room = len(earlier["fit.nc"]) + (10_000 if room_for_the_fit else -10_000)
     ran = run([*OGIVE, *words, "2"], {resource.RLIMIT_FSIZE: room})
-    assert ran.returncode == 2 and "File too large" in ran.stderr and "Bosch" in ran.stdout
+    assert ran.returncode == 2 and "File too large" in ran.stderr and "Converged" in ran.stdout
     assert contents("out") == earlier
     aside = list(Path("out").glob("unfinished-*"))
     assert len(aside) == room_for_the_fit
@@ -201,11 +206,8 @@ def test_a_hung_backend_does_not_stop_a_grid(tmp_path, monkeypatch):
 def test_the_draws_and_their_summary_are_the_same_on_one_core():
     survey(rows=20_000, raters=300).to_csv("survey.csv", index=False)
     words = ["fit", "survey.csv", "y ~ x + (1 | rater)", "--draws=150", "--seed=1", "--json"]
-    one = {min(os.sched_getaffinity(0))}
-    alone = subprocess.run(
-        [*OGIVE, *words], preexec_fn=lambda: os.sched_setaffinity(0, one), capture_output=True
-    )
-    assert b'"ess_bulk"' in alone.stdout and alone.stdout.decode() == run([*OGIVE, *words]).stdout
+    alone = run(after("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", [*OGIVE, *words]))
+    assert '"ess_bulk"' in alone.stdout and alone.stdout == run([*OGIVE, *words]).stdout
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,9 @@ def test_group_terms_are_refused():
 @pytest.mark.parametrize("shared", [0, 3])
 def test_the_inverse_diagonal_of_many_groups_is_that_of_the_dense_inverse(shared):
     rng = np.random.default_rng(0)
-    groups = sparse.block_diag([rng.normal(size=(6, rng.integers(1, 4))) for _ in range(200)])
+    groups = sparse.block_diag(
+        [sparse.coo_array(rng.normal(size=(6, rng.integers(1, 4)))) for _ in range(200)]
+    )
     x = np.hstack([groups.toarray(), rng.normal(size=(1200, shared))])
     x = x[:, rng.permutation(x.shape[1])]
     found = inverse_diagonal(sparse.csr_array(x.T @ x))
