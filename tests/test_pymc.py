@@ -77,6 +77,20 @@ def test_ctrl_c_stops_a_long_run(design):
     assert time.perf_counter() - began < 5
 
 
+@pytest.mark.parametrize("kept", [0, 20])
+def test_a_damaged_compile_cache_is_named(design, kept, tmp_path, monkeypatch):
+    from pytensor.link.numba import cache
+
+    backend.density(design)
+    folder = cache.NUMBA_CACHE_PATH
+    for index in folder.glob("*.nbi"):
+        (tmp_path / index.name).write_bytes(index.read_bytes()[:kept])
+    monkeypatch.setattr(cache, "NUMBA_CACHE_PATH", tmp_path)
+    with pytest.raises(ogive.BackendError, match="cache is damaged") as caught:
+        backend.sample(design.with_cells(design.cells), SHORT)
+    assert f"delete {folder} " in str(caught.value)
+
+
 def test_the_public_model_names_its_variables_and_has_the_likelihood():
     table = histograms((3, 4, 5, 6, 7), (5, 4, 3, 2, 1), (1, 0, 2, 0, 3))
     design = ogive.lower(movie_model(pooled=True), table)

@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pickle import UnpicklingError
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -47,6 +48,7 @@ def sample(design: Design, settings: Settings) -> Draws:
             cores=min(settings.chains, cores()),
             seed=settings.seed,
             target_accept=hints.target_acceptance(design),
+            # Its successor, `adaptation`, is in no nutpie that installs on Python 3.11.
             low_rank_modified_mass_matrix=design.size <= _LOW_RANK,
             save_warmup=settings.progress,
             progress_bar=False,  # In a notebook it would go to the cell's output.
@@ -81,7 +83,7 @@ def density(design: Design) -> Density:
 
 
 def _watch(sampler: Any, bar: Any) -> Any:
-    """The finished trace. nutpie has no progress hook, so count the draws in copies of it."""
+    """The finished trace. nutpie 0.16.8 has no progress hook, so count the draws in copies."""
     pause = 0.1
     while True:
         with suppress(TimeoutError):
@@ -98,6 +100,11 @@ def _contained() -> Iterator[None]:
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1, "blas"):
         try:
             yield
+        except (UnpicklingError, EOFError) as error:  # Numba never replaces a file it cannot read.
+            folder = pytensor.config.base_compiledir / "numba"
+            raise BackendError(
+                f"PyMC's compile cache is damaged ({error}); delete {folder} and run again."
+            ) from error
         except Exception as error:
             cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
             raise BackendError(f"PyMC failed ({cause}); try another backend.") from error
