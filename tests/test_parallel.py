@@ -129,6 +129,20 @@ def test_failures_are_named():
         run_tasks(lambda: {"y": lock.locked()}, [()], store=Store())
 
 
+def test_a_hang_with_many_tasks_waiting_is_the_only_error(capfd, caplog):
+    with pytest.raises(ogive.BackendError, match="No fit has finished"):
+        run_tasks(time.sleep, [(60,)] * 500, store=Store(), timeout=1)
+    assert not capfd.readouterr().err and not caplog.records
+
+
+def test_a_client_that_has_closed_is_explained():
+    layout = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**layout) as empty, empty.get_client() as client:
+        executor = client.get_executor()
+    with pytest.raises(ogive.BackendError, match="cut off"):
+        run_tasks(dict, [()], executor=executor, store=Store())
+
+
 def test_a_cluster_that_cannot_be_had_is_explained(monkeypatch):
     with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         deaf.bind(("127.0.0.1", 0))

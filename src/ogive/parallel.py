@@ -30,6 +30,7 @@ from ogive.progress import progress_bar
 from ogive.resuming import Result, Store
 
 _IN_FLIGHT = 512  # A scheduler holds a copy of each submitted task's data.
+_DASK_LOSSES = ("KilledWorker", "ClosedClientError")  # By name, as Dask is optional.
 
 
 def run_tasks(
@@ -76,10 +77,11 @@ def run_tasks(
     with progress_bar(progress, label, len(tasks), "fits") as bar:
         bar.update(len(results))
         if pending and executor is not None:
-            _gather(executor, function, pending, finish, timeout)
+            _gather(executor, function, pending, finish, timeout, cancel=True)
         elif pending:
             with _local_processes(len(pending)) as local:
-                _gather(local, function, pending, finish, timeout)
+                # loky's shutdown ends what is left, and trips over a future that is cancelled.
+                _gather(local, function, pending, finish, timeout, cancel=False)
     return [results[at] for at in range(len(tasks))]
 
 
@@ -115,6 +117,7 @@ def _gather(
     tasks: dict[int, tuple],
     finish: Callable[[int, Any], None],
     timeout: float,
+    cancel: bool,
 ) -> None:
     waiting = iter(tasks.items())
     running: dict[Future, int] = {}
@@ -139,15 +142,16 @@ def _gather(
         ) from error
     except Exception as error:
         lost = isinstance(error, BrokenExecutor | CancelledError)
-        if not (lost or type(error).__name__ == "KilledWorker"):  # Dask's, which is optional.
+        if not (lost or type(error).__name__ in _DASK_LOSSES):
             raise
         raise BackendError(
             "A worker crashed, ran out of memory or was cut off; run again with the same seed "
             "to resume from the finished fits."
         ) from error
     finally:
-        for future in running:
-            future.cancel()
+        if cancel:
+            for future in running:
+                future.cancel()
 
 
 @contextmanager
