@@ -181,6 +181,17 @@ stan.sample(design, base.Settings(chains=64, warmup=10**8))
     assert not any(scratch.iterdir())
 
 
+def test_an_interrupted_build_leaves_no_half_file_in_cmdstan(no_cmdstan, tmp_path, monkeypatch):
+    cmdstan = fake_cmdstan(tmp_path / "own", "2.39.0")
+    with (cmdstan / "makefile").open("a") as makefile:
+        makefile.write("%/program: header.gch ; touch $@\n")
+        makefile.write(f"header.gch: ; touch $@; sleep 0.5; kill -INT {os.getpid()}; sleep 60\n")
+    monkeypatch.setenv("CMDSTAN", str(cmdstan))
+    with pytest.raises(KeyboardInterrupt):
+        executable("")
+    assert not (cmdstan / "header.gch").exists()
+
+
 def name_of(process):
     """The name of a process, or nothing once it has ended."""
     try:

@@ -110,8 +110,10 @@ def _make(command: list[str], cmdstan: Path, environment: dict[str, str]) -> Non
         except BaseException:
             if os.name == "posix":
                 with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
+                    # Unlike SIGKILL, this lets make remove a half-written file from CmdStan.
+                    os.killpg(process.pid, signal.SIGTERM)
+            else:
+                process.kill()
             process.wait()
             raise
     if process.returncode:
