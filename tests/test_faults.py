@@ -18,6 +18,7 @@ import ogive
 from ogive import limits
 from ogive.cli import main
 from ogive.comparisons import runs
+from ogive.interrupts import heeding_interrupts
 from ogive.results.fit import Fit
 
 OGIVE = [sys.executable, "-m", "ogive"]
@@ -84,6 +85,21 @@ def test_a_signal_stops_a_long_fit_and_leaves_nothing(backend, sent, tmp_path):
     assert process.returncode == 130 and b"Interrupted" in said and b"Traceback" not in said
     assert bool(children) == (backend == "stan")
     assert not any(child.is_running() for child in children) and not list(scratch.iterdir())
+
+
+def test_ctrl_c_within_a_finaliser_is_not_lost():
+    class Unlucky:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), heeding_interrupts():
+            Unlucky()
+            for _ in range(1000):
+                time.sleep(0.01)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize("room_for_the_fit", [False, True])

@@ -8,6 +8,7 @@ from ogive import limits
 from ogive.backends import check_backend, load_backend
 from ogive.backends.base import Settings
 from ogive.errors import ModelError
+from ogive.interrupts import heeding_interrupts
 from ogive.machine import memory
 from ogive.models.design import Design
 from ogive.models.lowering import lower
@@ -46,9 +47,9 @@ def fit(
 def fit_design(model: Model, design: Design, backend: str, settings: Settings) -> Fit:
     """Sample a model that is already lowered."""
     check_room(design, settings)
-    return Fit(
-        model, design, load_backend(backend).sample(design, settings), backend, settings.seed
-    )
+    with heeding_interrupts():
+        draws = load_backend(backend).sample(design, settings)
+    return Fit(model, design, draws, backend, settings.seed)
 
 
 def check_room(design: Design, settings: Settings) -> None:

@@ -12,6 +12,7 @@ from importlib import import_module
 
 from ogive.cli.parser import build_parser
 from ogive.errors import ConvergenceWarning, OgiveError
+from ogive.interrupts import heeding_interrupts
 
 FINE, DISAGREE, BAD_INPUT, UNDECIDED, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -32,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         # Imported late, so that --help loads no numeric library.
         command = import_module(f"ogive.cli.{options.command.replace('-', '_')}")
-        with warnings.catch_warnings():
+        with heeding_interrupts(), warnings.catch_warnings():
             # Each command reports convergence itself, beside the numbers and in its exit code.
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.showwarning = lambda text, *_, **__: print(f"ogive: {text}", file=sys.stderr)
