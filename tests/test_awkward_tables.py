@@ -133,3 +133,25 @@ def test_mle_names_a_category_whose_rows_have_no_weight():
     data = pd.DataFrame({"y": [1, 2, 3], "n": [4, 5, 0]})
     with pytest.raises(DataError, match="Nobody chose '3'"):
         ogive.mle(Model("y ~ 1", weights="n"), data)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("formula", ["y ~ film", "y ~ film + year"])
+def test_a_rank_depends_on_no_baseline_and_no_origin(formula, order):
+    counts = {"lone": [0, 0, 0, 1, 0], "good": [5, 10, 30, 70, 85], "fair": [20, 40, 80, 40, 20]}
+    rows = [(film, y + 1) for film, own in counts.items() for y in np.repeat(range(5), own)]
+    table = pd.DataFrame(rows[::order], columns=["film", "y"])
+    table["year"] = np.random.default_rng(0).normal(2015, 1, len(table))
+    groups = ogive.fit(ogive.Model(formula), table, seed=1).groups("film")
+    assert groups["rank"].to_dict() == {"good": 1, "fair": 2, "lone": 3}
+    assert groups["mu_relative"] @ groups["n"] == pytest.approx(0, abs=1e-6)
+
+
+def test_codes_for_no_answer_are_not_taken_for_values():
+    table = pd.DataFrame({"y": [1, 2, 3, 4, 5, -1] * 3, "price": [*range(17), -99]})
+    with pytest.raises(ogive.DataError, match=r"'-1'.*`missing`"):
+        ogive.lower(ogive.Model("y ~ 1"), table)
+    with pytest.raises(ogive.DataError, match=r"'price' has '-99' in data row 18"):
+        ogive.lower(ogive.Model("y ~ price", missing=[-1, -99]), table)
+    model = ogive.Model("y ~ price", missing=[-1, 9], levels=range(1, 7))
+    assert "Nobody chose '6'." in ogive.fit(model, table[:-1], seed=1).notes

@@ -73,6 +73,15 @@ def test_the_command_writes_strict_json_and_spares_its_input(tmp_path, capsys):
     assert table.read_text() == (tmp_path / "survey.csv").read_text()
 
 
+def test_an_edited_program_is_not_replaced(tmp_path):
+    for _ in range(2):
+        program = ogive.export_stan(ogive.Model("y ~ x"), SURVEY, tmp_path)[0]
+    program.write_text("mine")
+    with pytest.raises(ogive.OgiveError, match="changed since"):
+        ogive.export_stan(ogive.Model("y ~ x"), SURVEY, tmp_path)
+    assert program.read_text() == "mine"
+
+
 def test_python_users_get_the_pymc_and_numpyro_models():
     import jax
     from numpyro import handlers

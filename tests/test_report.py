@@ -131,7 +131,7 @@ def test_validate_and_compare_open_with_their_findings(run, no_pictures):
     text = words("out/report.html")
     assert "Conclusion The model “y ~ x + (1 | rater)” predicts new answers best" in text
     assert "The first 15 of 20 rows. All are in groups.csv." in text and note in text
-    assert len(pd.read_csv("out/groups.csv")) == 20 and len(list(Path("out").glob("*.nc"))) == 2
+    assert len(pd.read_csv("out/groups.csv")) == 20 and len(list(Path("out").glob("fit-y*"))) == 2
 
 
 @pytest.mark.parametrize(
@@ -160,8 +160,23 @@ def test_a_rerun_removes_only_our_own_stale_files(run, no_pictures):
     Path("out/draws.csv").write_text("changed")
     assert run("fit", "survey.csv", "y ~ x", "--mle", "--out", "out")[0] == 0
     left = {path.name for path in Path("out").glob("[!.]*")}
-    assert left == {"report.html", "summary.csv", "notes.csv", "kept.csv", "draws.csv"}
+    assert left == {"report.html", "summary.csv", "notes.csv", "kept.csv", "draws.csv", "fit.nc"}
     assert "Maximum likelihood" in words("out/report.html")
+
+
+def test_another_command_never_leaves_the_old_page_beside_its_tables(run, no_pictures):
+    run(*FIT, "--out", "out")
+    assert run("predict", "out/fit.nc", "stars.csv", "--out", "out")[0] == 0
+    assert Path("out/report.html").exists()
+    run("histograms", *FIT[1:6], "--out", "out")
+    assert not Path("out/report.html").exists() and ogive.load("out/fit.nc").seed == 1
+
+
+def test_an_input_named_from_the_home_folder_is_spared(run, no_pictures, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    run("fit", "survey.csv", "y ~ x", "--out", "~/out")
+    assert run("fit", "~/out/draws.csv", "x ~ 1", "--family=gaussian", "--mle", "--out=out")[0] == 0
+    assert Path("out/draws.csv").exists() and not Path("~").exists()
 
 
 def test_a_failed_plot_or_page_loses_nothing(run, monkeypatch):

@@ -12,8 +12,8 @@ import pandas as pd
 from ogive import stan
 from ogive.arrays import chunks
 from ogive.backends import load_backend
-from ogive.errors import OgiveError
 from ogive.files import write_text
+from ogive.folder import Folder
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.outputs import output_name, parameter_names, to_user
@@ -33,23 +33,21 @@ def export_stan(
     Args:
         model: What to export.
         data: A DataFrame.
-        folder: Where to write. It is made if need be.
+        folder: Where to write. It is made if need be. An edited file is never replaced.
         keep: Files that must not be replaced, such as the table's.
     """
     design = lower(model, data)
     texts = {
-        Path(folder, "model.stan"): stan.program(design),
-        Path(folder, "data.json"): json.dumps(_strict(stan.data(design))),
-        Path(folder, "parameters.csv"): csv_text(stan_parameters(design)),
+        "model.stan": stan.program(design),
+        "data.json": json.dumps(_strict(stan.data(design))),
+        "parameters.csv": csv_text(stan_parameters(design)),
     }
-    for path in texts:
-        if path.exists() and any(path.samefile(source) for source in keep):
-            raise OgiveError(
-                f"{str(path)!r} is an input, so it was not replaced; choose another folder."
-            )
-    for path, text in texts.items():
-        write_text(path, text)
-    return list(texts)
+    place = Folder(folder, keep)
+    place.check(texts)
+    with place.replacing(beside=True) as draft:
+        for name, text in texts.items():
+            write_text(draft / name, text)
+    return [place.path / name for name in texts]
 
 
 def pymc_model(model: Model, data: Any) -> Any:

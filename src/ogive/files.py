@@ -12,7 +12,7 @@ from ogive.errors import OgiveError
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A temporary path to write, which takes the place of `path` only once it is whole."""
-    path = Path(path)
+    path = Path(path).expanduser()
     temporary = path.parent / f".{path.name}.{secrets.token_hex(4)}.part"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,7 @@ from concurrent.futures import (
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pickle import PicklingError
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -159,12 +160,18 @@ def _local_processes(tasks: int) -> Iterator[Executor]:
     # Fresh interpreters, as JAX does not survive a fork, which need no `__main__` guard.
     import loky
 
-    workers = min(tasks, loky.cpu_count())
-    pool = loky.ProcessPoolExecutor(workers, initializer=_serve, initargs=(os.getpid(),))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(kill_workers=True)
+    # Workers are killed in mid-task, so their temporary files go where they can be cleared away.
+    with TemporaryDirectory(prefix="ogive-", ignore_cleanup_errors=True) as scratch:
+        pool = loky.ProcessPoolExecutor(
+            min(tasks, loky.cpu_count()),
+            initializer=_serve,
+            initargs=(os.getpid(),),
+            env={"TMPDIR": scratch},
+        )
+        try:
+            yield pool
+        finally:
+            pool.shutdown(kill_workers=True)
 
 
 def _serve(parent: int) -> None:

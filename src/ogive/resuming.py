@@ -14,7 +14,7 @@ from ogive.errors import OgiveError
 from ogive.files import replacing
 from ogive.fingerprints import fingerprint, own_code
 
-Result = dict[str, np.ndarray]
+Result = dict[str, Any]  # Arrays, numbers or texts; all arrays once read from disk.
 _ABANDONED_SECONDS = 30 * 86_400
 
 

@@ -95,11 +95,11 @@ def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote. It needs neither the table nor the backend."""
     import xarray
 
-    shown = repr(str(path))
-    if not Path(path).is_file():
+    shown, path = repr(str(path)), Path(path).expanduser()
+    if not path.is_file():
         raise DataError(f"There is no file {shown}; give the path of a saved fit.")
     try:
-        with xarray.open_datatree(Path(path), engine=_ENGINE, decode_cf=False) as tree:
+        with xarray.open_datatree(path, engine=_ENGINE, decode_cf=False) as tree:
             found = tree.attrs.get("ogive_format")
             if found is None:
                 raise DataError(

@@ -28,8 +28,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     if threading.current_thread() is threading.main_thread():
-        # A plain `kill` then clears up as Ctrl-C does.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # A plain `kill` or a closed terminal then clears up as Ctrl-C does, except under nohup.
+        for ending in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
+            if signal.getsignal(ending) == signal.SIG_DFL:
+                signal.signal(ending, signal.default_int_handler)
     try:
         # Imported late, so that --help loads no numeric library.
         command = import_module(f"ogive.cli.{options.command.replace('-', '_')}")

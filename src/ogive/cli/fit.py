@@ -12,9 +12,9 @@ from ogive.fitting import checked_settings, fit_design
 from ogive.models import description
 from ogive.models.lowering import lower
 from ogive.results.fit import Fit
-from ogive.results.groups import chosen_factor
+from ogive.results.groups import chosen_factor, ranked_by
 
-_SHOWN = "^(n|average|mu.*|sigma|rank|prior.*)$"
+_SHOWN = "^(n|average|{}(_sd|_lower|_upper|_s1.*)?|sigma|rank|prior.*)$"
 
 
 def run(options: Namespace) -> int:
@@ -38,8 +38,10 @@ def run(options: Namespace) -> int:
         output.add("summary", fit.summary())
         if factor:
             groups = fit.groups(factor)
-            shown = groups.sort_values("rank").filter(regex=_SHOWN)
-            output.add("groups", groups, "Ranked by the lower end of mu's 95% interval:", shown)
+            by = ranked_by(groups)
+            shown = groups.sort_values("rank").filter(regex=_SHOWN.format(by))
+            heading = f"Ranked by the lower end of {by}'s 95% interval:"
+            output.add("groups", groups, heading, shown)
         add_answers(output, fit, asked, options.against)
         if options.predict:
             add_predictions(output, fit, new_rows)

@@ -13,8 +13,9 @@ import pandas as pd
 
 from ogive.cli import DISAGREE, FINE, UNDECIDED
 from ogive.errors import OgiveError
+from ogive.folder import PAGE, Folder
 from ogive.report.contents import describe, fits_of
-from ogive.report.folder import Folder
+from ogive.report.files import file_names, write_results
 from ogive.report.page import Report
 from ogive.report.sections import TABLES
 from ogive.results.fit import Fit
@@ -32,7 +33,7 @@ def check_out(
 ) -> None:
     """Refuse an --out that cannot take these results. Call this before sampling."""
     if options.out:
-        Folder(options.out, inputs).check([*TABLES, *tables], fits, figures)
+        Folder(options.out, inputs).check(file_names([*TABLES, *tables], fits, figures))
 
 
 @contextmanager
@@ -42,7 +43,7 @@ def keeping(options: Namespace, fits: Mapping[str, Fit]) -> Iterator[None]:
         yield
     except BaseException:
         if options.out:
-            place = Folder(options.out).set_aside(fits)
+            write_results(place := Folder(options.out).aside(), {}, fits)
             print(printable(f"ogive: The finished fit is in {place}"), file=sys.stderr)
         raise
 
@@ -85,8 +86,8 @@ class Output:
 
         self.fits, self.report = fits_of(result), described
 
-    def deliver(self, options: Namespace, inputs: Sequence[str] = ()) -> None:
-        """Print and then write. A failure of either does not cost the other."""
+    def deliver(self, options: Namespace, inputs: Sequence[str] = (), beside: bool = False) -> None:
+        """Print, and then write over the earlier result or `beside` it, even if printing fails."""
         try:
             if options.json:
                 tables = {k: records(x) for k, x in self.tables.items() if k not in self.data}
@@ -105,6 +106,7 @@ class Output:
         finally:
             if options.out:
                 folder = Folder(options.out, inputs)
-                page = folder.write(self.tables, self.fits, self.report, self.figures)
-                where = f"{options.out}; open {page}" if self.report else options.out
+                with folder.replacing(beside) as draft:
+                    write_results(draft, self.tables, self.fits, self.report, self.figures)
+                where = f"{options.out}; open {folder.path / PAGE}" if self.report else options.out
                 print(printable(f"Wrote the results to {where}"), file=sys.stderr)

@@ -8,6 +8,8 @@ import pandas as pd
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.inputs import reading
 from ogive.cli.output import Output
+from ogive.errors import listing
+from ogive.folder import Folder
 from ogive.models.design import Design
 from ogive.models.rebinding import read_rows, rebind
 from ogive.models.table import column
@@ -17,11 +19,13 @@ from ogive.storage import load
 
 
 def run(options: Namespace) -> int:
-    fit = load(options.fit)
+    fit, paths = load(options.fit), [options.fit, options.table]
+    if options.out:
+        Folder(options.out, paths).check(["predictions.csv"])
     output = Output(data={"converged": fit.converged, "levels": fit.design.levels.labels})
     add_predictions(output, fit, read_new_rows(fit.design, options.table, **reading(options)))
     mark_if_unconverged(output, fit)
-    output.deliver(options, [options.fit, options.table])
+    output.deliver(options, paths, beside=True)
     return FINE if fit.converged else UNDECIDED
 
 
@@ -47,6 +51,9 @@ def add_predictions(output: Output, fit: Fit, rows: pd.DataFrame) -> None:
     notes = list(rows.attrs.get("notes", ()))
     if gaps := int(found["expected"].isna().sum()):
         notes.append(f"No prediction for {gaps:,} rows with an empty predictor.")
+    for name, factor in read_rows(fit.design, rows)[1].items():
+        if new := factor.labels[len(fit.design.factors[name]) :]:
+            notes.append(f"Predicted as new levels of {name!r}, being unseen: {listing(new, 5)}.")
     output.text += notes
     output.data["prediction_notes"] = notes
 

@@ -22,7 +22,7 @@ def read_draws(design: Design, source: Any, name: str) -> Draws:
     """Read an ArviZ tree, a dict of arrays, a DataFrame, or a netCDF or CSV file."""
     try:
         if isinstance(source, str | PathLike):
-            source = _read_file(Path(source))
+            source = _read_file(Path(source).expanduser())
         columns = _columns(design, source)
         names = parameter_names(design)
         if missing := [one for one in names if one not in columns]:

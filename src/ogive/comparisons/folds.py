@@ -12,7 +12,7 @@ import pandas as pd
 from ogive import limits
 from ogive.arrays import Floats, Ints
 from ogive.backends.base import Settings
-from ogive.comparisons.refits import Result, held_out, own_settings, succeeded
+from ogive.comparisons.refits import held_out, own_settings, succeeded
 from ogive.comparisons.runs import Sampler, check_sampler
 from ogive.comparisons.scores import Score, Split, entry_levels
 from ogive.errors import BackendError, DataError, ModelError
@@ -22,7 +22,7 @@ from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.models.table import as_table
 from ogive.parallel import run_tasks
-from ogive.resuming import Store
+from ogive.resuming import Result, Store
 
 _EXACT_DEALING = 10**9  # NumPy's limit for drawing without replacement.
 

@@ -15,7 +15,7 @@ from ogive.backends.base import Settings
 from ogive.comparisons.folds import fold_score, fold_split, fold_tasks
 from ogive.comparisons.isolation import cause
 from ogive.comparisons.ranking import check_comparable, check_finite, rank
-from ogive.comparisons.refits import Result, held_out, loo_score, refit_tasks, succeeded
+from ogive.comparisons.refits import held_out, loo_score, refit_tasks, succeeded
 from ogive.comparisons.runs import Backends, Sampler, named_samplers, run_backend, stored_draws
 from ogive.comparisons.scores import Score, Split, entry_levels
 from ogive.errors import BackendError, ModelError
@@ -26,7 +26,7 @@ from ogive.models.spec import Model
 from ogive.models.table import as_table
 from ogive.parallel import run_tasks
 from ogive.results.fit import Fit
-from ogive.resuming import Store
+from ogive.resuming import Result, Store
 from ogive.text import notebook_html, printable, table_text
 
 Key = tuple[str, str]  # A model's name and a backend's.

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -18,8 +17,7 @@ from ogive.models.reference import log_probability
 from ogive.results.diagnostics import diagnose, judge
 from ogive.results.fit import Fit
 from ogive.results.loo import loo, monte_carlo_error
-
-Result = dict[str, Any]
+from ogive.resuming import Result
 
 _NEW_EFFECTS = 8  # For each draw. A large group multiplies the error of its one integral.
 

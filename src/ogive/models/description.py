@@ -1,5 +1,7 @@
 """A lowered model in words: its data, its equation and its priors."""
 
+import numpy as np
+
 from ogive.errors import listing
 from ogive.models.design import Design, Term
 from ogive.models.outputs import output_name
@@ -20,6 +22,10 @@ def data_notes(design: Design) -> list[str]:
     notes = [f"{design.cells.count.sum():,.0f} answers in {len(design.cells):,} cells."]
     if design.link != "gaussian":
         notes.append(f"Categories, lowest first: {listing(design.levels.labels, 25)}.")
+        sets, cells = design.thresholds, design.cells
+        chosen = sets.levels[sets.row_set[cells.row], cells.y]
+        if (unused := np.flatnonzero(np.bincount(chosen, minlength=len(design.levels)) == 0)).size:
+            notes.append(f"Nobody chose {listing(design.levels.labels[at] for at in unused)}.")
     for name, lost in design.source.dropped.items():
         wide = name == "items"
         what = "empty or missing answers" if wide else f"rows with an empty or missing {name!r}"

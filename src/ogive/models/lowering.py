@@ -108,6 +108,19 @@ def _predictor(values: pd.Series, uses: list[Variable]) -> tuple[Floats | Ints, 
     return tables.numbers(values, "correct it, or wrap the column in C() if it is a factor"), None
 
 
+def _check_for_codes(column: pd.Series, values: Floats, model: Model) -> None:
+    """`missing` is for the response, but a survey's -99 would wreck a slope just as well."""
+    if not model.missing:
+        return
+    coded = np.isin(values, [tables.as_number(code) for code in model.missing])
+    rest = values[~coded & ~np.isnan(values)]
+    if coded.any() and len(rest) and (span := np.ptp(rest)):
+        far = coded & ((values < rest.min() - span) | (values > rest.max() + span))
+        if far.any():
+            problem = "which is in `missing`, and far from its other values; empty those cells"
+            tables.refuse(column, far, f"{problem}, as `missing` is for the response alone")
+
+
 def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
     wide = model.response.form == "items"
     y, count = answers.y, answers.count
@@ -139,6 +152,8 @@ def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
         else:
             uses = [variable for variable in variables if variable.column == name]
             values, factor = _predictor(tables.column(table, name), uses)
+            if factor is None:
+                _check_for_codes(tables.column(table, name), values, model)
             values = np.repeat(values, repeats) if wide else values
         columns[name], empty[name] = values, np.isnan(values) if factor is None else values < 0
         if factor is not None:

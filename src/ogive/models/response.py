@@ -175,6 +175,7 @@ def _inferred(columns: list[pd.Series], seen: dict[str, str]) -> list[object]:
     step = 1.0 if whole and gaps.min() <= 2 else gaps.min()
     steps = np.round(gaps / step)
     wrong = (steps > 2) | (np.abs(gaps / step - steps) > 0.05)
+    wrong[0] |= values[:2] == [-1, 1] and values[-1] > 2  # -1 is a common code for no answer.
     if wrong.any():
         at = int(np.argmax(wrong))
         stray = values[at + 1] if 2 * (at + 1) >= len(values) else values[at]

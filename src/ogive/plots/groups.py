@@ -13,7 +13,7 @@ from ogive.plots import style
 from ogive.plots.labels import name_points
 from ogive.plots.style import BLUE, MOST_ROWS, ORANGE, PALE, finish, new_plot, new_rows, short
 from ogive.results.fit import Fit
-from ogive.results.groups import chosen_factor, groups_table
+from ogive.results.groups import chosen_factor, groups_table, ranked_by
 
 _MU = "Latent mean, mu"
 _CROWD = 60  # With more points than this, their intervals would hide them.
@@ -78,10 +78,11 @@ def ranking(fit: Fit, factor: str | None = None) -> Figure:
     table = whole.iloc[style.both_ends(len(whole))]
     figure, axes = new_rows(table.index.tolist(), str(table.index.name))
     rows, decided = np.arange(len(table)), table["prior_decides"].to_numpy()
-    axes.hlines(rows, table["mu_lower"], table["mu_upper"], color=BLUE)
-    axes.plot(table["mu"][~decided], rows[~decided], "o", color=BLUE, ms=4)
-    axes.plot(table["mu"][decided], rows[decided], "^", color=ORANGE)
-    axes.set_xlabel(_MU)
+    by = ranked_by(table)
+    axes.hlines(rows, table[f"{by}_lower"], table[f"{by}_upper"], color=BLUE)
+    axes.plot(table[by][~decided], rows[~decided], "o", color=BLUE, ms=4)
+    axes.plot(table[by][decided], rows[decided], "^", color=ORANGE)
+    axes.set_xlabel(_MU + ", less that of all answers" * (by != "mu"))
     notes = [
         "Lines are 95% intervals, and the order goes by their lower ends.",
         "Triangles are decided by the prior." * bool(decided.any()),

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from ogive.files import write_text
+from ogive.folder import PAGE, Folder
 from ogive.report.contents import describe, fits_of
-from ogive.report.folder import Folder
+from ogive.report.files import write_results
 from ogive.report.page import render
 
 
@@ -20,8 +21,10 @@ def write_report(result: Any, path: str | os.PathLike[str], *, factor: str | Non
             in .html, for the page alone.
         factor: The factor whose levels the report is mainly about.
     """
-    fits, path = fits_of(result), Path(path)
+    fits, path = fits_of(result), Path(path).expanduser()
     if path.suffix.lower() in (".html", ".htm"):
         write_text(path, render(describe(result, factor), {}))
         return path
-    return Folder(path).write({}, fits, lambda: describe(result, factor))
+    with Folder(path).replacing() as draft:
+        write_results(draft, {}, fits, lambda: describe(result, factor))
+    return path / PAGE

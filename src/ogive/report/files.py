@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ogive.files import replacing, write_text
+from ogive.folder import PAGE
 from ogive.report.page import Report, render
 from ogive.results.fit import Fit
 from ogive.text import csv_text
 
-PAGE = "report.html"
 MOST_CSV_NUMBERS = 5_000_000  # About 60 MB. Past this, only the netCDF file holds the draws.
 
 
@@ -21,8 +21,8 @@ def write_results(
     folder: Path,
     tables: Mapping[str, pd.DataFrame],
     fits: Mapping[str, Fit],
-    describe: Callable[[], Report] | None,
-    figures: Mapping[str, Callable[[], Any]],
+    describe: Callable[[], Report] | None = None,
+    figures: Mapping[str, Callable[[], Any]] | None = None,
 ) -> None:
     """The fits come first, since they cost the most to make again, and the page last."""
     written: dict[str, str] = {}  # What each file holds.
@@ -44,7 +44,7 @@ def write_results(
         else:
             write_draws(fit, folder / draws)
             written[draws] = "A row for each draw."
-    for name, draw in figures.items():
+    for name, draw in (figures or {}).items():
         with replacing(folder / f"{name}.png") as temporary:
             draw().savefig(temporary, format="png", dpi=120)
     if describe:
@@ -52,6 +52,12 @@ def write_results(
         write_tables(report.tables)
         report.add_remaining(tables)
         write_text(folder / PAGE, render(report, written))
+
+
+def file_names(tables: Iterable[str], fits: Iterable[str], figures: Iterable[str]) -> list[str]:
+    """What `write_results` may write."""
+    names = [PAGE, *(f"{name}.csv" for name in tables), *(f"{name}.png" for name in figures)]
+    return names + [name for pair in fit_files(fits) for name in pair]
 
 
 def fit_files(labels: Iterable[str]) -> list[tuple[str, str]]:

@@ -9,11 +9,10 @@ from ogive.report import conclusions
 from ogive.report.page import Block, Picture, Report
 from ogive.results.checks import predictive_check
 from ogive.results.fit import Fit
-from ogive.results.groups import chosen_factor
+from ogive.results.groups import chosen_factor, ranked_by
 
 # The tables that these sections can add.
 TABLES = ("summary", "groups", "groups-2", "groups-3", "misfit")
-_GROUP_COLUMNS = ["rank", "n", "average", "mu", "mu_lower", "mu_upper", "sigma", "prior_decides"]
 
 
 def picture(plot: str, alt: str, *arguments: Any, **keywords: Any) -> Picture:
@@ -64,8 +63,11 @@ def add_findings(
             if not brief:
                 alt = "Latent distributions, and the thresholds that cut them into answers."
                 blocks.append(picture("latent_curves", alt, fit, name))
-        caption = "Ranked by the lower end of mu's 95% interval, so that a few answers cannot win."
-        shown = groups.sort_values("rank", kind="stable")[_GROUP_COLUMNS]
+        by = ranked_by(groups)
+        caption = f"Ranked by the lower end of {by}'s 95% interval, so that few answers cannot win."
+        caption += " It is mu less the mean mu of all answers." * (by != "mu")
+        columns = ["rank", "n", "average", by, f"{by}_lower", f"{by}_upper", "sigma"]
+        shown = groups.sort_values("rank", kind="stable")[[*columns, "prior_decides"]]
         blocks.append(
             report.table(table_name, caption, groups, shown, most=15, converged=fit.converged)
         )

@@ -126,6 +126,7 @@ class Fit:
         `n` and `average` describe its answers, and `mu` and `sigma` its latent distribution.
         `rank` goes by `mu_lower`, so that a lone five-star rating does not top the list;
         `rank_average` goes by `average`; `rank_lower` and `rank_upper` bound its place by `mu`.
+        With free thresholds `rank` goes by `mu_relative`: `mu` less its mean over all answers.
         """
         factor = chosen_factor(self.design, factor)
         self.warn_if_unconverged()

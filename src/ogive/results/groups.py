@@ -1,5 +1,6 @@
 """The latent distribution of each level of a factor, and the levels' ranks."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -87,29 +88,38 @@ def groups_table(
             "average": np.bincount(level, cells.count * cell_scores(design), size) / n,
         }
 
-    def summarise(parameter: str, part: slice) -> Floats:
-        return moments(level_draws(design, values, factor, parameter, part), interval)
+    # Each part has a cost for each row of the design, so a large design gets large parts.
+    parts = list(chunks(size, len(values), max(500_000, 4 * design.rows)))
+    draws = partial(level_draws, design, values, factor)
+
+    def summarise(name: str, of: Callable[[slice], Floats]) -> None:
+        found = np.vstack(list(in_threads(lambda part: moments(of(part), interval), parts)))
+        names = (name + end for end in ("", "_sd", "_lower", "_upper"))
+        table.update(zip(names, found.T, strict=True))
 
     for parameter in design.parameters:
-        # Each part has a cost for each row of the design, so a large design gets large parts.
-        parts = chunks(size, len(values), max(500_000, 4 * design.rows))
-        found = np.vstack(list(in_threads(partial(summarise, parameter), parts)))
-        names = (SYMBOLS[parameter] + end for end in ("", "_sd", "_lower", "_upper"))
-        table |= dict(zip(names, found.T, strict=True))
+        summarise(SYMBOLS[parameter], partial(draws, parameter))
+    if design.thresholds.rule == "free":
+        # mu's origin is then arbitrary, and a baseline level would seem certain on one answer.
+        sums = in_threads(lambda part: np.einsum("dl,l", draws("location", part), n[part]), parts)
+        overall = sum(sums, np.zeros(len(values)))[:, None] / n.sum()
+        summarise("mu_relative", lambda part: draws("location", part) - overall)
     result = pd.DataFrame(table, design.factors[factor].index(factor))
-    for name, column in ("rank", "mu_lower"), ("rank_average", "average"):
-        result[name] = (
-            result[column].rank(method="min", ascending=False, na_option="bottom").astype(int)
-        )
+    result["rank"] = ranks(result[f"{ranked_by(result)}_lower"])
+    result["rank_average"] = ranks(result["average"])
     step = max(1, len(values) // _RANKED_DRAWS)
     ends = moments(_rank_draws(design, values[::step], factor), interval)[:, 2:]
     result["rank_lower"], result["rank_upper"] = np.round(ends.T).astype(int)
-    result["prior_decides"] = False
-    for term in design.terms:
-        if term.coding.factors == (factor,):
-            flagged = _levels(term)[decided[design.slices[term.name]]]
-            result.iloc[flagged, -1] = True
-    return result
+    return result.assign(prior_decides=flagged_levels(design, decided, factor))
+
+
+def ranked_by(groups: pd.DataFrame) -> str:
+    """The quantity of `groups_table` by the lower end of whose interval it ranks."""
+    return "mu_relative" if "mu_relative" in groups else "mu"
+
+
+def ranks(values: pd.Series) -> pd.Series:
+    return values.rank(method="min", ascending=False, na_option="bottom").astype(int)
 
 
 def cell_scores(design: Design) -> Floats:
@@ -126,8 +136,13 @@ def keyed_levels(design: Design) -> Ints:
     return np.where(order >= 0, np.sort(np.where(order >= 0, order, len(design.levels))), -1)
 
 
-def _levels(term: Term) -> Floats:
-    return term.coding.combinations[: term.size, 0]
+def flagged_levels(design: Design, decided: Bools, factor: str) -> Bools:
+    """The levels with a coefficient of their own that the prior decides."""
+    flagged = np.zeros(len(design.factors[factor]), bool)
+    for term in design.terms:
+        if term.coding.factors == (factor,):
+            flagged[term.coding.combinations[: term.size, 0]] |= decided[design.slices[term.name]]
+    return flagged
 
 
 def _rank_draws(design: Design, values: Floats, factor: str) -> Floats:
@@ -136,9 +151,9 @@ def _rank_draws(design: Design, values: Floats, factor: str) -> Floats:
 
     def work(part: slice) -> Floats:
         order = np.argsort(-level_draws(design, values[part], factor, "location"), axis=1)
-        ranks = np.empty(order.shape, np.int32)
-        np.put_along_axis(ranks, order, np.arange(1, size + 1), axis=1)
-        return ranks
+        places = np.empty(order.shape, np.int32)
+        np.put_along_axis(places, order, np.arange(1, size + 1), axis=1)
+        return places
 
     return np.vstack(
         list(in_threads(work, chunks(len(values), size, max(500_000, 4 * design.rows))))

@@ -10,7 +10,7 @@ from ogive.errors import ModelError
 from ogive.models.design import Design
 from ogive.models.items import person_factor
 from ogive.models.response import scores
-from ogive.results.groups import level_draws
+from ogive.results.groups import flagged_levels, level_draws, ranks
 from ogive.results.moments import moments
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def totals(design: Design, factor: str) -> pd.DataFrame:
     )
     table = pd.DataFrame({"n": n.round().astype(int), "total": total, "average": total / n})
     for name in "total", "average":
-        table[f"rank_{name}"] = _ranks(table[name])
+        table[f"rank_{name}"] = ranks(table[name])
     return table.set_axis(levels.index(factor))
 
 
@@ -54,9 +54,9 @@ def persons_table(fit: "Fit", interval: float) -> pd.DataFrame:
         columns=lambda name: name.replace("mu", "trait")
     )
     first = ["n", "total", "average", "trait", "trait_sd", "trait_lower", "trait_upper"]
-    ranks = ["rank", "rank_lower", "rank_upper", "rank_total"]
+    places = ["rank", "rank_lower", "rank_upper", "rank_total"]
     # Every trait has the same prior, so its mean needs no guard against a lone answer.
-    return table.assign(rank=_ranks(table["trait"]))[[*first, *ranks, "prior_decides"]]
+    return table.assign(rank=ranks(table["trait"]))[[*first, *places, "prior_decides"]]
 
 
 def items_table(fit: "Fit", interval: float) -> pd.DataFrame:
@@ -71,15 +71,12 @@ def items_table(fit: "Fit", interval: float) -> pd.DataFrame:
         "difficulty": np.add.reduceat(cuts, starts, axis=1) / widths,
     }.items():
         table[[name + end for end in ("", "_sd", "_lower", "_upper")]] = moments(draws, interval)
-        table[f"{name}_rank"] = _ranks(table[name])
+        table[f"{name}_rank"] = ranks(table[name])
         places = pd.DataFrame(draws[:: max(1, len(draws) // 4000)]).rank(axis=1, ascending=False)
         ends = np.round(moments(places.to_numpy(), interval)[:, 2:]).astype(int)
         table[[f"{name}_rank_lower", f"{name}_rank_upper"]] = ends
     flagged = np.logical_or.reduceat(fit.prior_decides[design.threshold_slice], starts)
-    for term in design.terms:
-        if term.coding.factors == (item,):
-            levels = term.coding.combinations[: term.size, 0]
-            flagged[levels] |= fit.prior_decides[design.slices[term.name]]
+    flagged |= flagged_levels(design, fit.prior_decides, item)
     steps = np.arange(widths.max() if widths.max() > 1 else 0)
     each = np.where(
         steps < widths[:, None],
@@ -88,7 +85,3 @@ def items_table(fit: "Fit", interval: float) -> pd.DataFrame:
     )
     each = pd.DataFrame(each, table.index, [f"difficulty_{step + 1}" for step in steps])
     return pd.concat([table, each], axis=1).assign(prior_decides=flagged)
-
-
-def _ranks(values: pd.Series) -> pd.Series:
-    return values.rank(method="min", ascending=False, na_option="bottom").astype(int)
