@@ -6,7 +6,7 @@ from importlib import import_module
 from workloads import workload
 
 import ogive
-from ogive.results.diagnostics import diagnose, judge
+from ogive.diagnostics import diagnose, judge
 
 LANGUAGES = ["pymc", "numpyro", "stan"]
 OURS = ["gibbs", *LANGUAGES]

@@ -36,8 +36,8 @@ from measuring import OGIVE, parser, ratings, run, write_csv
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import ogive
+from ogive.diagnostics import TAILS, diagnose
 from ogive.models.reference import log_probability
-from ogive.results.diagnostics import TAILS, diagnose
 
 NUMBERS = ["price", "age"]
 REGRESSION = "rating ~ price + age + item"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ogive.results.chains import effective_size, split
+from ogive.diagnostics.chains import effective_size, split
 
 
 def errors_of_mean(draws, expected):

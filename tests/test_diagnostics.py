@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from synthetic import chains
 
-from ogive.results.diagnostics import diagnose, judge
+from ogive.diagnostics import diagnose, judge
 
 
 def verdict(values, divergences=0):

@@ -1,4 +1,4 @@
-"""Numba's compilation: timing it, and keeping its result on disk."""
+"""Numba's compilation: its options, timing it, and keeping its result on disk."""
 
 import pickle
 import warnings
@@ -8,8 +8,22 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
+from numba import njit
 from numba.core import event
 from numba.core.serialize import dumps
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+_SUMS = {"reassoc", "contract"}  # Reordering a sum lets it vectorise.
+
+# These two are for kernels to call, and must lie in the caller's file for its cache to follow them.
+inner = njit(**_INNER)
+summing = njit(fastmath=_SUMS, **_INNER)
+
+
+def kernel(function: Any) -> Any:
+    """A loop for Python to call. Callers allocate, which compiles faster."""
+    return cached(njit(nogil=True, **_OPTIONS)(function))
 
 
 @contextmanager

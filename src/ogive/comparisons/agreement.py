@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
 
 from ogive.arrays import Bools, Floats, Ints, chunks
-from ogive.results.chains import effective_size, normal_scores, split
+from ogive.diagnostics.chains import effective_size, normal_scores, split
 from ogive.threads import in_threads
 
 FALSE_ALARMS = 0.01

@@ -20,6 +20,7 @@ from ogive.backends.base import Settings
 from ogive.comparisons.isolation import cause
 from ogive.comparisons.ranks import BINS, Calibration
 from ogive.comparisons.runs import Sampler, named_samplers, run_backend
+from ogive.diagnostics import diagnose, too_divergent
 from ogive.fitting import check_room, check_whole, checked_settings
 from ogive.models import reference
 from ogive.models.design import Design
@@ -28,7 +29,6 @@ from ogive.models.outputs import parameter_names, to_user
 from ogive.models.simulator import draw_cells, draw_prior
 from ogive.models.spec import Model
 from ogive.parallel import run_tasks
-from ogive.results.diagnostics import diagnose, too_divergent
 from ogive.resuming import Store
 
 # Two effective draws for each one that is ranked leave those all but independent.

@@ -11,10 +11,10 @@ from ogive.backends.base import Settings
 from ogive.comparisons.isolation import cause
 from ogive.comparisons.runs import Sampler, run_backend
 from ogive.comparisons.scores import Score, Split
+from ogive.diagnostics import diagnose, judge
 from ogive.models.design import Cells, Design, Term
 from ogive.models.outputs import parameter_names, to_user
 from ogive.models.reference import log_probability
-from ogive.results.diagnostics import diagnose, judge
 from ogive.results.fit import Fit
 from ogive.results.loo import loo, monte_carlo_error
 from ogive.resuming import Result

@@ -14,12 +14,12 @@ from ogive.backends.base import Backend, Draws, Settings
 from ogive.comparisons.agreement import Sample
 from ogive.comparisons.density_check import DensityCheck, check_density
 from ogive.comparisons.isolation import Worker, cause
+from ogive.diagnostics import LEAST_DRAWS, too_divergent
 from ogive.errors import BackendError, ModelError
 from ogive.machine import memory
 from ogive.models.design import Design
 from ogive.models.reference import log_density
 from ogive.models.spec import Model
-from ogive.results.diagnostics import LEAST_DRAWS, too_divergent
 from ogive.results.fit import Fit
 from ogive.resuming import Result, Store
 from ogive.threads import in_threads

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ogive.backends.base import Draws
+from ogive.diagnostics import Convergence, Diagnostics
 from ogive.errors import ModelError, listing
 from ogive.fitting import check_whole
 from ogive.models import table as columns
@@ -18,7 +19,6 @@ from ogive.models.items import votes
 from ogive.models.outputs import from_user
 from ogive.models.response import response_columns
 from ogive.models.spec import Model
-from ogive.results.diagnostics import Convergence, Diagnostics
 from ogive.results.fit import Fit
 from ogive.results.loo import Loo
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ogive.arrays import Bools, Floats, chunks
 from ogive.backends.base import Draws
+from ogive.diagnostics import Convergence, Diagnostics, diagnose, judge
 from ogive.errors import ConvergenceWarning
 from ogive.models import description
 from ogive.models.design import Design
@@ -19,7 +20,6 @@ from ogive.models.spec import Model
 from ogive.results import items, shapes
 from ogive.results.checks import Check, predictive_check
 from ogive.results.contrasts import contrasts_table
-from ogive.results.diagnostics import Convergence, Diagnostics, diagnose, judge
 from ogive.results.effects import effects_table
 from ogive.results.groups import chosen_factor, groups_table
 from ogive.results.loo import Loo, loo

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive.arrays import Floats, chunks
+from ogive.diagnostics.chains import effective_size, split
 from ogive.models.design import Design
 from ogive.models.reference import log_probability
-from ogive.results.chains import effective_size, split
 from ogive.results.probabilities import by_parameter, probability
 from ogive.results.psis import k_limit, psis, psis_of_weights
 from ogive.text import notebook_html

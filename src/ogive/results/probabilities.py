@@ -10,10 +10,10 @@ from functools import cache
 import numpy as np
 
 from ogive.arrays import Bools, Floats, Ints, chunks
+from ogive.compiling import inner, kernel
 from ogive.models import reference
 from ogive.models.design import Design
 from ogive.models.links import LINKS
-from ogive.results.compiled import inner, kernel
 
 _LEAST = 1e-15  # The table is trusted down to this probability.
 _PIECES, _TERMS = 4096, 6

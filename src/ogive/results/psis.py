@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.results.compiled import inner, kernel
+from ogive.compiling import inner, kernel
 
 
 def k_limit(draws: int) -> float:

@@ -4,7 +4,7 @@ native, loops, lanes, elementary                     how it is compiled
 layout, links, stable, segment, predictors,
 priors, posterior                                    the density
 blocks, scopes, metric, moves, sds, sweep            the updates
-target, plan, chains, warmup                         their tuning
+target, plan, chains, warmup, effort                 their tuning
 """
 
 import time
@@ -17,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 from ogive.arrays import Floats
 from ogive.backends.base import Density, Draws, Settings
 from ogive.backends.gibbs.chains import Chains
+from ogive.backends.gibbs.effort import go_on
 from ogive.backends.gibbs.posterior import FORCE, VALUE, U
 from ogive.backends.gibbs.sweep import sweep
 from ogive.backends.gibbs.target import Target
@@ -40,9 +41,12 @@ def sample(design: Design, settings: Settings) -> Draws:
     ):
         bar.set_postfix_str("warming up" if sweep.signatures else "compiling or loading the sweep")
         chains = Chains(design, settings, pool)
-        warm_up(chains, settings.warmup or 0)
+        easy = warm_up(chains, settings.warmup or 0)
         bar.set_postfix_str("")
         values = chains.sample(settings.draws, bar.update)
+        if not easy:
+            bar.set_postfix_str("checking, and going on if need be")
+            go_on(chains, values)
     return Draws(values, time.perf_counter() - started - compile_seconds(), compile_seconds())
 
 

@@ -138,9 +138,10 @@ def pack(target: Target, tunings: list[Tuning]) -> tuple[Scopes, Moves, list[tup
             flags = (pooled[blocks.own].any(), (sd >= 0).any())
             motion = tuning.metric[..., chosen].ravel(), np.sin(angle), np.tan(angle / 2)
             carry = tuning.carry.ravel(), tuning.information, tuning.base
-            moves.append(
-                ([steps, *flags, max(4, tuning.short // min(steps, 2))], sd, *motion, *carry)
-            )
+            # A group that needs this many steps has a funnel, which only short ones get into.
+            funnel = steps >= 32 and len(tuning.steps) > 1
+            short = 35 if funnel else max(4, tuning.short // min(steps, 2))
+            moves.append(([steps, *flags, short], sd, *motion, *carry))
             parts.append((tuning, chosen))
     packed = Moves(*map(padded, zip(*moves, strict=True), [np.int64] * 2 + [float] * 6))
     return stack_scopes(scopes), packed, parts

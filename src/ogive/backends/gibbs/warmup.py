@@ -11,22 +11,27 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.blocks import one_block
 from ogive.backends.gibbs.chains import Chains
+from ogive.backends.gibbs.effort import (
+    DEAR,
+    PATHS,
+    choose_effort,
+    set_steps,
+    slowness_of,
+    sweeps_each,
+)
 from ogive.backends.gibbs.moves import CLIMB, EXACT, SCATTER
-from ogive.backends.gibbs.plan import FULL_ANGLE, Tuning
+from ogive.backends.gibbs.plan import Tuning
 from ogive.backends.gibbs.posterior import PRECISION, U
 
-_PATHS = np.array([0, FULL_ANGLE, 2.1, 2.3])  # The whole angle of 1, 2 and more steps.
 _REJECTION = 0.06  # The rate to aim for, in a block of one parameter.
-_DEAR = 1e4  # The cost of a sweep past which warm-up is sparing with them.
-_MOST_STEPS = 64
-_MOST_THIN = 50
 
 
-def warm_up(chains: Chains, least: int) -> None:
-    """Tune, and run at least `least` sweeps besides."""
+def warm_up(chains: Chains, least: int) -> bool:
+    """Tune, and run at least `least` sweeps besides. Returns whether the posterior is easy."""
     informed = _start(chains)
     pooled = any(term.coding.grouped for term in chains.target.design.terms)
-    if pooled or not informed or not _tuned_at_once(chains):
+    easy = informed and not pooled and _tuned_at_once(chains)
+    if not easy:
         draws = _climb(chains)
         _add_sd_moves(chains)
         for batches in 4, 4:
@@ -34,9 +39,10 @@ def warm_up(chains: Chains, least: int) -> None:
             draws = _adapt(chains, batches, EXACT)
             _choose_steps(chains)
         _adapt(chains, 4, EXACT)
-        _choose_effort(chains)
+        choose_effort(chains)
     for done in range(0, least, 50):
         chains.explore(min(50, least - done))
+    return easy
 
 
 def _start(chains: Chains) -> bool:
@@ -73,32 +79,28 @@ def _rejection(chains: Chains, sweeps: int) -> Iterator[tuple[int, Tuning, Ints,
 
 def _tuned_at_once(chains: Chains) -> bool:
     """If the mode describes the posterior well, at most a second step is needed here and there."""
-    sweeps = _sweeps(chains, 20)
+    sweeps = sweeps_each(chains, 20)
     for attempt in range(2):
         for work in chains.works:
             work.rejection[:] = 0
-        slow = _slowness(chains.explore(sweeps)[0], 1)[chains.target.positions].max() > 0.4
+        draws, target = chains.explore(sweeps)[0], chains.target
+        slow = slowness_of(draws, target.size, 1)[target.positions].max() > 0.4
         found = [(tuning, excess) for _, tuning, _, excess in _rejection(chains, sweeps)]
         if all(excess.max() < (1.3 if attempt or len(excess) == 1 else 0.8) for _, excess in found):
             return not slow
         if attempt or any(excess.max() > 6 for _, excess in found):
             break
         for tuning, excess in found:
-            tuning.angle[excess > (1.3 if len(excess) == 1 else 0.6)] = _PATHS[2] / 2
+            tuning.angle[excess > (1.3 if len(excess) == 1 else 0.6)] = PATHS[2] / 2
         _choose_steps(chains)
         chains.pack()
     return False
 
 
-def _sweeps(chains: Chains, each_of_four: int) -> int:
-    """Fewer chains run for longer, to learn as much."""
-    return math.ceil(each_of_four * max(1, 4 / len(chains.streams)))
-
-
 def _adapt(chains: Chains, batches: int, rule: int) -> Floats:
     """Adapt the angles, and the one-block metrics. Returns the later draws."""
     # Where sweeps are cheap, a noisy acceptance rate is the greater cost.
-    sweeps, kept, pairs = _sweeps(chains, 8 if chains.cost > _DEAR else 30), [], []
+    sweeps, kept, pairs = sweeps_each(chains, 8 if chains.cost > DEAR else 30), [], []
     for batch in range(batches):
         chains.pack()
         draws, secants = chains.explore(sweeps, rule)
@@ -174,107 +176,12 @@ def _add_sd_moves(chains: Chains) -> None:
             chains.tunings.append(Tuning.untuned(one_block(design, np.array([sd]), effects)))
 
 
-def _room(chains: Chains) -> float:
-    """How many times dearer a draw may become. Past that, a hard fit ends and says it failed."""
-    return max(5e5, 16 * chains.least_cost) / chains.cost
-
-
 def _choose_steps(chains: Chains) -> None:
     """A block that needs short steps takes several."""
     for tuning in chains.tunings:
-        wanted = np.where(tuning.angle > 1.5, 1, np.ceil(_PATHS[2] / tuning.angle - 0.2))
-        _set_steps(chains, tuning, wanted)
-        tuning.limit = _PATHS[np.minimum(tuning.steps, 3)] / tuning.steps
+        wanted = np.where(tuning.angle > 1.5, 1, np.ceil(PATHS[2] / tuning.angle - 0.2))
+        set_steps(chains, tuning, wanted)
+        tuning.limit = PATHS[np.minimum(tuning.steps, 3)] / tuning.steps
         tuning.angle = np.minimum(tuning.angle, tuning.limit)
     if np.ptp(chains.tunings[0].steps):
         chains.sort_records()
-
-
-def _set_steps(chains: Chains, tuning: Tuning, wanted: Floats) -> None:
-    if tuning is chains.tunings[0] and len(wanted) > 1:
-        wanted = 2 ** np.ceil(np.log2(wanted))  # Each number of steps is a move, so have few.
-        for steps in np.unique(wanted)[:-1]:
-            # A move has a cost of its own, so a few records do better to join the next one.
-            rows, more = (
-                np.sum(wanted[tuning.blocks.row_block] == steps),
-                wanted[wanted > steps].min(),
-            )
-            if rows * (more - steps) < 40 * steps:
-                wanted[wanted == steps] = more
-    else:
-        wanted = np.full(len(wanted), np.ceil(np.quantile(wanted, 0.98)))
-    most = max(2, min(_MOST_STEPS, int(_room(chains) * tuning.steps.mean())))
-    tuning.steps = np.minimum(wanted, most).astype(int)
-
-
-def _choose_effort(chains: Chains) -> None:
-    """Lengthen the paths of slow blocks, then thin, until draws are only mildly correlated."""
-    slowness = _measure(chains)
-    for _ in range(2):
-        if not _lengthen_lagging(chains, slowness):
-            break
-        slowness = _measure(chains)
-    for tuning in chains.tunings:
-        if len(tuning.steps) == 1:
-            slowness = _lengthen_alone(chains, tuning, slowness)
-    most = max(1, min(_MOST_THIN, int(_room(chains))))
-    for _ in range(4):
-        thin = min(most, math.ceil(chains.thin * min(slowness.max(), 6) - 0.1))
-        if thin <= chains.thin:
-            return
-        chains.thin = thin
-        slowness = _measure(chains)
-
-
-def _measure(chains: Chains) -> Floats:
-    """The slowness of each estimated position, in its mean or in its spread."""
-    draws = chains.explore(_sweeps(chains, 50 if chains.cost * chains.thin > _DEAR else 200))[0]
-    slowness = np.maximum(_slowness(draws), _slowness(np.abs(draws - draws.mean(axis=(0, 1)))))
-    return slowness * np.isin(np.arange(len(slowness)), chains.target.positions)
-
-
-def _lengthen_lagging(chains: Chains, slowness: Floats) -> bool:
-    """Double the steps of those few of the many small blocks that hold the others back."""
-    first = chains.tunings[0]
-    others = np.delete(slowness, first.blocks.own.ravel()).max(initial=1)
-    lagging = slowness[first.blocks.own].max(axis=0) > others
-    if len(lagging) == 1 or not 0 < lagging.mean() < 0.5 + (len(lagging) < 50):
-        return False
-    first.limit[lagging] = np.minimum(first.limit[lagging], 1.0)
-    first.angle = np.minimum(first.angle, first.limit)
-    _set_steps(chains, first, first.steps * (1 + lagging))
-    chains.sort_records()
-    chains.pack()
-    return True
-
-
-def _lengthen_alone(chains: Chains, tuning: Tuning, slowness: Floats) -> Floats:
-    """Where a block only diffuses, a path twice as long is worth four moves. Try, while it pays."""
-    while (
-        slowness[tuning.blocks.own].max() == slowness.max() > 2
-        and 2 < tuning.steps[0] <= 2 * _MOST_STEPS
-        and _room(chains) > 2
-    ):
-        before = slowness.max() * chains.cost
-        tuning.steps = tuning.steps * 2
-        chains.pack()
-        after = _measure(chains)
-        if after.max() * chains.cost > before and slowness.max() < 20:  # Past 20 it is a guess.
-            tuning.steps = tuning.steps // 2
-            chains.pack()
-            break
-        slowness = after
-    return slowness
-
-
-def _slowness(draws: Floats, lags: int = 2) -> Floats:
-    """For each parameter, the thinning that would leave an ESS of about a third of the draws."""
-    variance = draws.var(axis=(0, 1)) + 1e-300
-    # The largest of many estimates is partly noise.
-    noise = math.sqrt(math.log(draws.shape[2]) / (draws.shape[0] * draws.shape[1]))
-    needs = []
-    for lag, allowed in [(1, 0.5), (5, 0.15)][:lags]:
-        rho = 1 - np.mean((draws[:, lag:] - draws[:, :-lag]) ** 2, axis=(0, 1)) / (2 * variance)
-        rho = np.clip(rho - noise * (1 - rho * rho) * (1 if lag == 1 else 2), 1e-9, 1 - 1e-9)
-        needs.append(math.log(allowed) / np.log(rho))
-    return np.max(needs, axis=0)

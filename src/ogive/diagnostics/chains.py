@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.results.compiled import kernel, summing
-from ogive.results.ranks import normal_scores
+from ogive.compiling import kernel, summing
+from ogive.diagnostics.ranks import normal_scores
 
 __all__ = ["effective_size", "normal_scores", "r_hat", "split"]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive.arrays import Bools, Floats, chunks
+from ogive.diagnostics.chains import effective_size, normal_scores, r_hat, split
 from ogive.errors import listing
-from ogive.results.chains import effective_size, normal_scores, r_hat, split
 from ogive.threads import in_threads
 
 TAILS = (0.05, 0.95)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ogive.arrays import Bools, Floats, Ints
-from ogive.results.compiled import inner, kernel
+from ogive.compiling import inner, kernel
 
 _BITS = 11  # In each of the radix sort's two digits.
 _DIGITS = 1 << _BITS
