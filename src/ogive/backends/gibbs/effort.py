@@ -149,8 +149,10 @@ def set_steps(chains: Chains, tuning: Tuning, wanted: Floats) -> None:
                 wanted[wanted == steps] = more
     else:
         wanted = np.full(len(wanted), np.ceil(np.quantile(wanted, 0.98)))
-    most = max(2, min(_MOST_STEPS, int(_room(chains) * tuning.steps.mean())))
-    tuning.steps = np.minimum(wanted, most).astype(int)
+    wanted, affordable = np.minimum(wanted, _MOST_STEPS), _room(chains) * tuning.steps.mean()
+    if wanted.mean() > affordable:
+        wanted = np.minimum(wanted, max(2, int(affordable)))
+    tuning.steps = wanted.astype(int)
 
 
 def _room(chains: Chains) -> float:
