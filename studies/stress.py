@@ -52,7 +52,7 @@ def outcome(model, table, references, seconds, believed=None):
             print(result)
             return "WRONG"
         if backend in result.fits and result.fits[backend].converged:
-            return "matches"
+            return "agrees" if result.verdict == "agree" else "no difference shown"
     return "no NUTS converged"
 
 
