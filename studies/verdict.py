@@ -4,7 +4,6 @@ import sys
 import time
 import zlib
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -26,7 +25,6 @@ def films(counts):
     return table.assign(film=[f"f{at}" for at in range(len(table))])
 
 
-@cache
 def problem(name):
     """A model and its table."""
     rng, at = np.random.default_rng(0), np.arange(120)

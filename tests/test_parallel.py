@@ -120,11 +120,17 @@ def test_a_fingerprint_follows_code_closures_globals_and_data():
 
 
 def test_failures_are_named():
+    class Unloadable:
+        def __reduce__(self):
+            return int, ("no number",)
+
     lock = threading.Lock()
     with pytest.raises(ZeroDivisionError):
         in_a_thread(lambda x: {"y": 1 / x}, [(1,), (0,)])
     with pytest.raises(ogive.BackendError, match="worker crashed"):
         run_tasks(lambda: os._exit(1), [()], store=Store())
+    with pytest.raises(ogive.BackendError, match="cannot load the work"):
+        run_tasks(dict, [(Unloadable(),)], store=Store())
     with pytest.raises(ogive.BackendError, match="cannot be sent"):
         run_tasks(lambda: {"y": lock.locked()}, [()], store=Store())
 

@@ -142,6 +142,11 @@ def _gather(
             "function, or pass executor=ThreadPoolExecutor(1)."
         ) from error
     except Exception as error:
+        if isinstance(error, BrokenExecutor) and "un-serialize" in str(error):  # loky's word.
+            raise BackendError(
+                "Another process cannot load the work; move any function that has a decorator "
+                "such as @cache into a module, or pass executor=ThreadPoolExecutor(1)."
+            ) from error
         lost = isinstance(error, BrokenExecutor | CancelledError)
         if not (lost or type(error).__name__ in _DASK_LOSSES):
             raise
