@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 
 import ogive
+from ogive.stan import program
+from ogive.stan.build import executable
 
 
 def random_case(seed):
@@ -43,6 +45,8 @@ def outcome(model, table, references, seconds, believed=None):
         return "refused"
     if not fit.converged:
         return "says unconverged"
+    if "stan" in references:  # Its first compilation must not run into the time limit.
+        executable(program(fit.design))
     for backend in references:
         limits = {"budget": seconds / 2, "timeout": seconds, "seed": 2}
         result = ogive.validate(

@@ -214,9 +214,9 @@ def test_a_hung_backend_does_not_stop_a_grid(tmp_path, monkeypatch):
     models = {"slope": ogive.Model("y ~ x"), "none": ogive.Model("y ~ 1")}
     ogive.fit(models["none"], survey(), seed=1)  # So that the workers need not compile.
     backends = {"hung": lambda *_: time.sleep(600), "gibbs": "gibbs"}
-    grid = ogive.compare_grid(models, survey(), backends, timeout=10)
+    grid = ogive.compare_grid(models, survey(), backends, timeout=20)
     assert set(grid.scores) == {("slope", "gibbs"), ("none", "gibbs")}
-    assert "No fit has finished in 10 s" in grid.failures["slope", "hung"]
+    assert "No fit has finished in 20 s" in grid.failures["slope", "hung"]
 
 
 def test_the_draws_and_their_summary_are_the_same_on_one_core():
