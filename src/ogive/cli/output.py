@@ -110,3 +110,10 @@ class Output:
                     write_results(draft, self.tables, self.fits, self.report, self.figures)
                 where = f"{options.out}; open {folder.path / PAGE}" if self.report else options.out
                 print(printable(f"Wrote the results to {where}"), file=sys.stderr)
+
+
+def noted(result: Any, fits: Mapping[str, Fit]) -> Output:
+    """A result as text and as data, with how its fits' table was understood."""
+    notes = [note for fit in list(fits.values())[:1] for note in fit.notes]
+    text = [str(result), "\n".join(map(printable, notes))]
+    return Output(text, result.to_dict() | {"notes": notes})

@@ -3,9 +3,8 @@
 from argparse import Namespace
 
 from ogive.cli.inputs import backends, read_inputs, validating
-from ogive.cli.output import VERDICT_CODES, Output, check_out
+from ogive.cli.output import VERDICT_CODES, check_out, noted
 from ogive.comparisons.validation import validate
-from ogive.text import printable
 
 
 def run(options: Namespace) -> int:
@@ -16,10 +15,7 @@ def run(options: Namespace) -> int:
     paths = inputs.paths + list(external)
     check_out(options, paths, ["backends", "differences"], [*names, *external])
     result = validate(inputs.model, inputs.table, names, external=external, **validating(options))
-    notes = [note for fit in list(result.fits.values())[:1] for note in fit.notes]
-    output = Output(
-        [str(result), "\n".join(map(printable, notes))], result.to_dict() | {"notes": notes}
-    )
+    output = noted(result, result.fits)
     output.add("backends", result.backends)
     output.add("differences", result.differences.set_index("parameter"))
     output.report_on(result)
