@@ -1,4 +1,4 @@
-"""The posterior in unconstrained coordinates, as Python sees it: density, information and mode."""
+"""The posterior in unconstrained coordinates, as Python sees it: density and information."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -8,14 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from ogive.arrays import Floats, Ints
-from ogive.backends import hints
 from ogive.backends.gibbs import layout as columns
 from ogive.backends.gibbs.layout import canonical_positions, lay_out
 from ogive.backends.gibbs.posterior import FORCE, PRECISION, RATE, VALUE, State, U, new_state
-from ogive.backends.gibbs.priors import tabulate, unconstrained
+from ogive.backends.gibbs.priors import tabulate
 from ogive.backends.gibbs.scopes import scope_row, stack_scopes
 from ogive.backends.gibbs.sweep import add_information, refresh
-from ogive.errors import BackendError
 from ogive.models.design import Design
 from ogive.models.matrices import solver
 
@@ -156,64 +154,6 @@ class Target:
         every = np.arange(self.size)
         values, row, column = map(np.concatenate, zip((rate, every, every), *entries, strict=True))
         return curvature, self._matrix(values, row, column)
-
-    def mode(self) -> tuple[State, Matrix]:
-        """A point near the posterior's centre, by Fisher scoring, and the information there."""
-        design = self.design
-        state = self.state(unconstrained(design, self.priors, hints.start(design)))
-        u, logp = state.vectors[U], self.refresh(state)
-        if not np.isfinite(logp):
-            raise BackendError("The data is impossible at the start; check the constant priors.")
-        free, reach = self._searched()
-        for iteration in range(200):
-            information = self.information([state])
-            if 0 < iteration < 12 and design.sd_positions:
-                self._estimate_sds(state, information.diagonal())
-                logp = self.refresh(state)
-            force = state.vectors[FORCE, free]
-            # Damping by the force keeps each step within reach, and fades out near the mode.
-            total = information + self.diagonal(
-                state.vectors[PRECISION] + np.abs(state.vectors[FORCE]) / reach
-            )
-            step = self.solver(total[free][:, free])(force[:, None])[:, 0]
-            if step @ force < 0.5 + 0.002 * len(free) and iteration > 4 * bool(design.sd_positions):
-                break
-            start, before = u[free], logp
-            for _ in range(30):
-                u[free], step = start + step, step / 2
-                if (logp := self.refresh(state)) >= before:
-                    break
-            else:
-                u[free] = start
-                self.refresh(state)
-                break
-        return state, information
-
-    def _searched(self) -> tuple[Ints, Floats]:
-        """The parameters that the mode search moves, and how far each may go in a step."""
-        design = self.design
-        reach, held = np.full(self.size, 2.0), list(design.sd_positions.values())
-        # With few answers a group, the joint mode fits them exactly and sends sigma to 0.
-        grouped = [term for term in design.terms if term.coding.grouped]
-        thin = any(term.size * 8 > design.row_counts.sum() for term in grouped)
-        for term in design.terms:
-            own = design.slices[term.name]
-            if (term.parameter == "location" and term.prior.lower == -np.inf) or term.pooled:
-                reach[own] = 6 * (design.unit if term.parameter == "location" else 0.3)
-            if thin and term.parameter == "scale" and not term.coding.grouped:
-                held += range(own.start, own.stop)
-        return np.setdiff1d(self.positions, held), reach
-
-    def _estimate_sds(self, state: State, information: Floats) -> None:
-        """MacKay's (1992) update, kept away from 0 and from large jumps."""
-        value, precision = state.vectors[VALUE], state.vectors[PRECISION]
-        for term in self.design.terms:
-            if term.pooled:
-                own, j = self.design.slices[term.name], self.design.sd_positions[term.name]
-                reliability = np.sum(information[own] / (information[own] + precision[own]))
-                wanted = (np.sum(value[own] ** 2) + value[j] ** 2) / (reliability + 1)
-                if term.prior.support == (0, np.inf):
-                    state.vectors[U, j] = np.clip(wanted**0.5, 0.7 * value[j], 5 * value[j])
 
     def solver(self, matrix: Matrix) -> Callable[[Floats], Floats]:
         """Multiplies columns by a positive definite matrix's inverse, perhaps approximately."""

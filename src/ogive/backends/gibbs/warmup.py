@@ -22,6 +22,7 @@ from ogive.backends.gibbs.effort import (
 from ogive.backends.gibbs.moves import CLIMB, EXACT, SCATTER
 from ogive.backends.gibbs.plan import Tuning
 from ogive.backends.gibbs.posterior import PRECISION, U
+from ogive.backends.gibbs.search import find_mode
 
 _REJECTION = 0.06  # The rate to aim for, in a block of one parameter.
 
@@ -48,7 +49,7 @@ def warm_up(chains: Chains, least: int) -> bool:
 def _start(chains: Chains) -> bool:
     """Scatter the chains about the mode. Returns whether the data pin down every parameter."""
     target = chains.target
-    mode, information = target.mode()
+    mode, information = find_mode(target)
     for tuning in chains.tunings:
         tuning.fit(target, information, mode.vectors, mode.vectors[U][None])
     chains.states = [target.state(mode.vectors[U]) for _ in chains.streams]
