@@ -14,10 +14,9 @@ from tables import survey
 
 import ogive
 from ogive.backends.base import Settings
-from ogive.backends.gibbs.chains import Chains
+from ogive.backends.gibbs import tuned_chains
 from ogive.backends.gibbs.posterior import U
 from ogive.backends.gibbs.priors import unconstrained
-from ogive.backends.gibbs.warmup import warm_up
 from ogive.models.simulator import draw_cells, draw_prior
 
 # Priors about as strong as the data keep the joint chain moving.
@@ -40,8 +39,7 @@ def worst_error(model, believed):
     rng, table = np.random.default_rng(1), survey(rows=48, raters=18, items=4)
     design, swept = ogive.lower(model, table), ogive.lower(believed, table)
     with ThreadPoolExecutor(1) as pool:
-        chains = Chains(swept, Settings(chains=1, seed=1), pool)
-        warm_up(chains, 0)
+        chains = tuned_chains(swept, Settings(chains=1, seed=1), pool)[0]
         chains.thin, draws = 2, [chains.sample(1, lambda _: None)[0, 0]]
         for _ in range(3000):
             new = chains.target.design = swept.with_cells(draw_cells(design, draws[-1], rng))

@@ -23,6 +23,7 @@ class Draws:
     seconds: float  # From the Design to the draws, with warm-up and without compilation.
     compile_seconds: float = 0.0
     divergences: int = 0
+    problem: str = ""  # Why the sampler itself does not trust them, with the remedy.
 
 
 @dataclass(frozen=True)

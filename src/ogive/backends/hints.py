@@ -86,10 +86,10 @@ def start(design: Design) -> Floats:
     for term in design.terms:
         if term.pooled:
             guess = 0.3 * (design.unit if term.parameter == "location" else 1.0)
-            values[design.sd_positions[term.name]] = _inside(term.prior, guess)
+            values[design.sd_positions[term.name]] = inside(term.prior, guess)
         else:
             guess = baseline[term.parameter] if term.coding.baseline else 0.0
-            values[design.slices[term.name]] = _inside(term.prior, guess)
+            values[design.slices[term.name]] = inside(term.prior, guess)
     return values
 
 
@@ -111,9 +111,22 @@ def _overall(design: Design) -> tuple[float, float, Floats]:
     return known[0] - sigma * z[0], sigma, cuts
 
 
-def _inside(prior: Prior, guess: float) -> float:
+def latent_scores(design: Design) -> tuple[Floats, float]:
+    """A rough latent score for each cell, and the sigma of `start`, which goes with them."""
+    cells, thresholds = design.cells, design.thresholds
+    _, sigma, cuts = _overall(design)
+    if design.link == "gaussian":
+        return cells.y, sigma
+    cuts = thresholds.complete(cuts[thresholds.estimated])
+    first, last = thresholds.offsets[:-1], thresholds.offsets[1:]
+    lower = np.insert(cuts, first, cuts[first] - 1.5 * sigma)
+    upper = np.insert(cuts, last, cuts[last - 1] + 1.5 * sigma)
+    sets = thresholds.row_set[cells.row]
+    return ((lower + upper) / 2)[first[sets] + sets + cells.y], sigma
+
+
+def inside(prior: Prior, guess: Floats | float) -> Floats:
+    """The guesses, each moved to just within the prior's support if it lies outside."""
     lower, upper = prior.support
-    if lower < guess < upper:
-        return guess
     margin = 0.1 * min(upper - lower, 1.0 if prior.family == "uniform" else prior.scale)
-    return lower + margin if guess <= lower else upper - margin
+    return np.where(guess <= lower, lower + margin, np.where(guess >= upper, upper - margin, guess))

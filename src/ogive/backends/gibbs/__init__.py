@@ -5,10 +5,12 @@ layout, links, stable, segment, predictors,
 priors, posterior                                    the density
 blocks, scopes, metric, moves, sds, sweep            the updates
 target, plan, chains, warmup, effort                 their tuning
+search, modes, jumps, weighing                       several modes
 """
 
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -18,15 +20,19 @@ from ogive.arrays import Floats
 from ogive.backends.base import Density, Draws, Settings
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.effort import go_on
+from ogive.backends.gibbs.modes import find_modes
 from ogive.backends.gibbs.posterior import FORCE, VALUE, U
 from ogive.backends.gibbs.sweep import sweep
 from ogive.backends.gibbs.target import Target
 from ogive.backends.gibbs.warmup import warm_up
+from ogive.backends.gibbs.weighing import weigh
 from ogive.compiling import timed_compilation
 from ogive.machine import cores
 from ogive.models.design import Design
 from ogive.progress import progress_bar
 
+_WARMUP_BATCH = 50  # Sweeps, whose draws are held at once.
+_THREADED_SEARCH = 5000  # Cells.
 _blas = cache(ThreadpoolController)
 
 
@@ -40,14 +46,41 @@ def sample(design: Design, settings: Settings) -> Draws:
         progress_bar(settings.progress, "gibbs", settings.chains * settings.draws) as bar,
     ):
         bar.set_postfix_str("warming up" if sweep.signatures else "compiling or loading the sweep")
-        chains = Chains(design, settings, pool)
-        easy = warm_up(chains, settings.warmup or 0)
+        chains, easy, doubt = tuned_chains(design, settings, pool)
         bar.set_postfix_str("")
         values = chains.sample(settings.draws, bar.update)
         if not easy:
             bar.set_postfix_str("checking, and going on if need be")
             go_on(chains, values)
-    return Draws(values, time.perf_counter() - started - compile_seconds(), compile_seconds())
+    seconds = time.perf_counter() - started - compile_seconds()
+    return Draws(values, seconds, compile_seconds(), problem=doubt(values))
+
+
+def tuned_chains(
+    design: Design, settings: Settings, pool: Executor
+) -> tuple[Chains, bool, Callable[[Floats], str]]:
+    """Chains after warm-up, whether the posterior is easy, and a check of their draws' modes."""
+    seeds = np.random.SeedSequence(settings.seed)
+    chains = Chains(design, seeds.spawn(settings.chains), pool)
+    factors = [tuning.blocks for tuning in chains.tunings if len(tuning.steps) > 1]
+    # Only in the main thread can Ctrl-C interrupt the first call, which compiles.
+    threaded = sweep.signatures and len(design.cells) > _THREADED_SEARCH
+    modes, jumps = find_modes(chains.target, factors, pool.map if threaded else map)
+
+    def new_chains() -> Chains:
+        more = Chains(design, seeds.spawn(settings.chains), pool)
+        more.add_moves(jumps)
+        return more
+
+    if len(modes) > 1:
+        easy, (chains, doubt) = False, weigh(modes, new_chains)
+    else:
+        chains.add_moves(jumps)
+        easy, doubt = warm_up(chains, modes[0]), lambda _: ""
+    least = settings.warmup or 0
+    for done in range(0, least, _WARMUP_BATCH):
+        chains.explore(min(_WARMUP_BATCH, least - done))
+    return chains, easy, doubt
 
 
 def density(design: Design) -> Density:

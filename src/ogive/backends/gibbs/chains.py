@@ -1,15 +1,16 @@
 """The chains of one fit: they share their tuning, and each runs on a thread with its own stream."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from typing import Any
 
 import numpy as np
 
-from ogive.arrays import Floats
-from ogive.backends.base import Settings
+from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.blocks import partition
 from ogive.backends.gibbs.layout import EDGES, LENGTH
-from ogive.backends.gibbs.moves import EXACT, STEPS, new_work
+from ogive.backends.gibbs.moves import EXACT, STEPS, Work, new_work
 from ogive.backends.gibbs.plan import Tuning, pack
 from ogive.backends.gibbs.posterior import VALUE, State, U
 from ogive.backends.gibbs.priors import FOLDED
@@ -21,18 +22,51 @@ from ogive.models.design import Design
 # Work is counted in CDFs, and never in seconds, so that a seed gives the same draws anywhere.
 _BATCH = 2e7  # For one call of compiled code, which Ctrl-C cannot interrupt.
 _THREADED = 3e4  # With less than this, handing it to a thread takes longer than doing it.
+_PYTHON_MOVE = 10_000  # What a move in Python costs, whatever the size of the data.
+_THREADED_PYTHON = 5e4  # Threads with less than this to a sweep would wait on each other.
+_SWEEPS_A_ROUND = 3  # At most, between the moves in Python.
+
+Move = Callable[[Floats, np.random.Generator], bool]  # Says whether it changed the point u.
 
 
 class Chains:
-    def __init__(self, design: Design, settings: Settings, pool: Executor) -> None:
+    def __init__(self, design: Design, seeds: list[np.random.SeedSequence], pool: Executor) -> None:
         blocks, self._padding = partition(design)
         self.tunings = [Tuning.untuned(own) for own in blocks]
         self.target = Target(design, self._padding, np.zeros(design.rows, int), blocks[0].row_block)
-        seeds = np.random.SeedSequence(settings.seed).spawn(settings.chains)
         self.streams = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
         self.states: list[State] = []
         self.thin = 1
+        self.extra_moves: list[Move] = []
+        self.region: Callable[[Floats], bool] | None = None  # Holds warm-up within one mode.
+        self.in_turn = False  # The extra moves share their working memory.
+        self.cost = self._extra_cost = 0
         self._pool = pool
+
+    @property
+    def rounds(self) -> int:
+        """How often the extra moves are made for each draw."""
+        return math.ceil(self.thin / _SWEEPS_A_ROUND)
+
+    def add_moves(self, moves: Sequence[Move], cost: int = 0) -> None:
+        """Follow the sweep with moves between modes, which cost so much besides their calls."""
+        cost += len(moves) * _PYTHON_MOVE
+        self.extra_moves += moves
+        self._extra_cost += cost
+        self.cost += cost
+
+    def as_move(self) -> Move:
+        """These chains' sweep, as a move for other chains to make."""
+
+        def move(u: Floats, rng: np.random.Generator) -> bool:
+            state.vectors[U] = u
+            self.target.refresh(state)
+            self._sweep(state, self.works[0], rng, EXACT, 1, U, every, u[None], none)
+            return True
+
+        state, none = self.target.state(np.zeros(self.target.size)), np.empty((0, 0))
+        every = np.arange(self.target.size, dtype=np.uint32)
+        return move
 
     def sort_records(self) -> None:
         """Put the records of blocks with the same number of steps together."""
@@ -51,6 +85,7 @@ class Chains:
         size, width, _, first, last, _, _ = self.scopes.sizes.T[:7]
         each = total[last] - total[first] + size * (1 + width // 8) + 50
         self.cost, self.least_cost = int(each @ self.moves.table[:, STEPS]), int(each.sum())
+        self.cost += self._extra_cost
 
     def explore(self, draws: int, rule: int = EXACT) -> tuple[Floats, Floats]:
         """Warm-up draws of u [chain, draw, position], and the one-block moves' secants."""
@@ -92,6 +127,8 @@ class Chains:
         report: Callable[[int], object],
     ) -> None:
         target, stopped = self.target, False
+        in_python = bool(self.extra_moves or self.region)
+        advance = self._sweep_and_jump if in_python else self._sweep
         batch = max(1, int(_BATCH / (self.cost * self.thin)))
 
         def run(chain: int) -> None:
@@ -104,26 +141,41 @@ class Chains:
                     out[chain, start : start + batch],
                     secants[chain, start : start + batch],
                 )
-                sweep(
-                    target.layout,
-                    target.priors,
-                    state,
-                    self.scopes,
-                    self.moves,
-                    work,
-                    stream,
-                    rule,
-                    self.thin,
-                    vector,
-                    positions,
-                    draws,
-                    pairs,
-                )
+                advance(state, work, stream, rule, self.thin, vector, positions, draws, pairs)
                 report(len(draws))
 
         # Only in the main thread can Ctrl-C interrupt the first call, which compiles.
         threaded = sweep.signatures and self.cost * self.thin * out.shape[1] > _THREADED
+        if in_python and (self.in_turn or self.cost < _THREADED_PYTHON):
+            threaded = False
         try:
             list((self._pool.map if threaded else map)(run, range(len(out))))
         finally:
             stopped = True
+
+    def _sweep(self, state: State, work: Work, *rest: Any) -> None:
+        sweep(self.target.layout, self.target.priors, state, self.scopes, self.moves, work, *rest)
+
+    def _sweep_and_jump(
+        self,
+        state: State,
+        work: Work,
+        rng: np.random.Generator,
+        rule: int,
+        thin: int,
+        vector: int,
+        positions: Ints,
+        draws: Floats,
+        secants: Floats,
+    ) -> None:
+        """As the compiled sweep, with the extra moves before each round of sweeps."""
+        sweeps = math.ceil(thin / self.rounds)
+        for at in range(len(draws)):
+            out, before = (draws[at : at + 1], secants[at : at + 1]), state.vectors[U].copy()
+            for _ in range(self.rounds):
+                if [move for move in self.extra_moves if move(state.vectors[U], rng)]:
+                    self.target.refresh(state)
+                self._sweep(state, work, rng, rule, sweeps, vector, positions, *out)
+            if self.region and not self.region(state.vectors[U]):
+                draws[at] = state.vectors[U] = before
+                self.target.refresh(state)

@@ -1,27 +1,50 @@
-"""The search for a mode, from which the chains start."""
+"""The climb from one starting point to the mode above it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.backends import hints
 from ogive.backends.gibbs.posterior import FORCE, PRECISION, VALUE, State, U
-from ogive.backends.gibbs.priors import unconstrained
 from ogive.backends.gibbs.target import Matrix, Target
-from ogive.errors import BackendError
+
+_MOST_ITERATIONS = 200
+_SD_UPDATES = 4, 11  # The fewest and the most.
+_SETTLED_SD = 0.1  # The change in its log.
 
 
-def find_mode(target: Target) -> tuple[State, Matrix]:
-    """A point near the posterior's centre, by Fisher scoring, and the information there."""
-    design = target.design
-    state = target.state(unconstrained(design, target.priors, hints.start(design)))
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A local maximum of the posterior, with the group effects integrated out for each SD."""
+
+    vectors: Floats  # As in State.
+    information: Matrix  # Without the normal priors.
+    logp: float
+
+    @property
+    def u(self) -> Floats:
+        return self.vectors[U]
+
+    @cached_property
+    def curvature(self) -> Floats:
+        """The precision of each parameter, given the others."""
+        return self.information.diagonal() + self.vectors[PRECISION] + 1e-300
+
+
+def climb(target: Target, start: Floats) -> Mode | None:
+    """Fisher scoring from a point u. None if the data are impossible there."""
+    state = target.state(start)
     u, logp = state.vectors[U], target.refresh(state)
     if not np.isfinite(logp):
-        raise BackendError("The data is impossible at the start; check the constant priors.")
+        return None
     free, reach = _searched(target)
-    for iteration in range(200):
-        information = target.information([state])
-        if 0 < iteration < 12 and design.sd_positions:
-            _estimate_sds(target, state, information.diagonal())
+    fewest, most = _SD_UPDATES if target.design.sd_positions else (0, 0)
+    for iteration in range(_MOST_ITERATIONS):
+        information, change = target.information([state]), 0.0
+        if 0 < iteration <= most:
+            change = _estimate_sds(target, state, information.diagonal())
             logp = target.refresh(state)
         force = state.vectors[FORCE, free]
         # Damping by the force keeps each step within reach, and fades out near the mode.
@@ -29,7 +52,7 @@ def find_mode(target: Target) -> tuple[State, Matrix]:
             state.vectors[PRECISION] + np.abs(state.vectors[FORCE]) / reach
         )
         step = target.solver(total[free][:, free])(force[:, None])[:, 0]
-        if step @ force < 0.5 + 0.002 * len(free) and iteration > 4 * bool(design.sd_positions):
+        if step @ force < 0.5 + 0.002 * len(free) and iteration > fewest and change < _SETTLED_SD:
             break
         start, before = u[free], logp
         for _ in range(30):
@@ -38,9 +61,9 @@ def find_mode(target: Target) -> tuple[State, Matrix]:
                 break
         else:
             u[free] = start
-            target.refresh(state)
+            logp = target.refresh(state)
             break
-    return state, information
+    return Mode(state.vectors, information, logp)
 
 
 def _searched(target: Target) -> tuple[Ints, Floats]:
@@ -59,9 +82,9 @@ def _searched(target: Target) -> tuple[Ints, Floats]:
     return np.setdiff1d(target.positions, held), reach
 
 
-def _estimate_sds(target: Target, state: State, information: Floats) -> None:
-    """MacKay's (1992) update, kept away from 0 and from large jumps."""
-    value, precision = state.vectors[VALUE], state.vectors[PRECISION]
+def _estimate_sds(target: Target, state: State, information: Floats) -> float:
+    """MacKay's (1992) update, kept from 0 and from large jumps. Returns the largest log ratio."""
+    value, precision, change = state.vectors[VALUE], state.vectors[PRECISION], 0.0
     for term in target.design.terms:
         if term.pooled:
             own, j = target.design.slices[term.name], target.design.sd_positions[term.name]
@@ -69,3 +92,5 @@ def _estimate_sds(target: Target, state: State, information: Floats) -> None:
             wanted = (np.sum(value[own] ** 2) + value[j] ** 2) / (reliability + 1)
             if term.prior.support == (0, np.inf):
                 state.vectors[U, j] = np.clip(wanted**0.5, 0.7 * value[j], 5 * value[j])
+                change = max(change, abs(math.log(state.vectors[U, j] / value[j])))
+    return change

@@ -22,37 +22,43 @@ from ogive.backends.gibbs.effort import (
 from ogive.backends.gibbs.moves import CLIMB, EXACT, SCATTER
 from ogive.backends.gibbs.plan import Tuning
 from ogive.backends.gibbs.posterior import PRECISION, U
-from ogive.backends.gibbs.search import find_mode
+from ogive.backends.gibbs.search import Mode
 
 _REJECTION = 0.06  # The rate to aim for, in a block of one parameter.
 
 
-def warm_up(chains: Chains, least: int) -> bool:
-    """Tune, and run at least `least` sweeps besides. Returns whether the posterior is easy."""
-    informed = _start(chains)
+def warm_up(chains: Chains, mode: Mode) -> bool:
+    """Tune for a posterior with one mode. Returns whether it is easy."""
     pooled = any(term.coding.grouped for term in chains.target.design.terms)
-    easy = informed and not pooled and _tuned_at_once(chains)
-    if not easy:
-        draws = _climb(chains)
-        _add_sd_moves(chains)
-        for batches in 4, 4:
-            _refit(chains, draws)
-            draws = _adapt(chains, batches, EXACT)
-            _choose_steps(chains)
-        _adapt(chains, 4, EXACT)
-        choose_effort(chains)
-    for done in range(0, least, 50):
-        chains.explore(min(50, least - done))
-    return easy
+    if _scatter(chains, mode) and not (pooled or chains.extra_moves) and _tuned_at_once(chains):
+        return True
+    _tune_blocks(chains)
+    choose_effort(chains)
+    return False
 
 
-def _start(chains: Chains) -> bool:
+def tune(chains: Chains, mode: Mode) -> None:
+    """Fit the metrics and the steps to one mode of several."""
+    _scatter(chains, mode)
+    _tune_blocks(chains)
+
+
+def _tune_blocks(chains: Chains) -> None:
+    draws = _climb(chains)
+    _add_sd_moves(chains)
+    for batches in 4, 4:
+        _refit(chains, draws)
+        draws = _adapt(chains, batches, EXACT)
+        _choose_steps(chains)
+    _adapt(chains, 4, EXACT)
+
+
+def _scatter(chains: Chains, mode: Mode) -> bool:
     """Scatter the chains about the mode. Returns whether the data pin down every parameter."""
-    target = chains.target
-    mode, information = find_mode(target)
+    target, information = chains.target, mode.information
     for tuning in chains.tunings:
-        tuning.fit(target, information, mode.vectors, mode.vectors[U][None])
-    chains.states = [target.state(mode.vectors[U]) for _ in chains.streams]
+        tuning.fit(target, information, mode.vectors, mode.u[None])
+    chains.states = [target.state(mode.u) for _ in chains.streams]
     chains.pack()
     chains.explore(2, SCATTER)
     precision, design = information.diagonal().copy(), target.design
