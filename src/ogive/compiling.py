@@ -1,6 +1,8 @@
 """Numba's compilation: its options, timing it, and keeping its result on disk."""
 
 import pickle
+import threading
+import time
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,6 +13,8 @@ from typing import Any
 from numba import njit
 from numba.core import event
 from numba.core.serialize import dumps
+
+from ogive.process_state import SharedChange
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
@@ -26,12 +30,50 @@ def kernel(function: Any) -> Any:
     return cached(njit(nogil=True, **_OPTIONS)(function))
 
 
+class _CompilerClock(event.Listener):
+    """Runs while any thread is in Numba's compiler. Its own TimingListener expects one thread."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside: list[int] = []  # A thread for each entry to the compiler, which nest.
+        self._since = self._total = 0.0
+
+    def seconds(self) -> float:
+        with self._lock:
+            return self._total + (time.perf_counter() - self._since if self._inside else 0.0)
+
+    def on_start(self, _: object) -> None:
+        with self._lock:
+            if not self._inside:
+                self._since = time.perf_counter()
+            self._inside.append(threading.get_ident())
+
+    def on_end(self, _: object) -> None:
+        with self._lock:
+            if threading.get_ident() in self._inside:  # Or it began before anyone listened.
+                self._inside.remove(threading.get_ident())
+                if not self._inside:
+                    self._total += time.perf_counter() - self._since
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        with self._lock:
+            self._inside.clear()
+        with event.install_listener("numba:compiler_lock", self):
+            yield
+
+
+_clock = _CompilerClock()
+_listening = SharedChange(_clock.listening)
+
+
 @contextmanager
 def timed_compilation() -> Iterator[Callable[[], float]]:
     """Gives a function for the seconds that Numba spent compiling, or loading from its cache."""
-    listener = event.TimingListener()
-    with event.install_listener("numba:compiler_lock", listener):
-        yield lambda: listener.duration if listener.done else 0.0
+    with _listening:
+        start, end = _clock.seconds(), None
+        yield lambda: (_clock.seconds() if end is None else end) - start
+        end = _clock.seconds()
 
 
 def cached(compiled: Any) -> Any:

@@ -2,10 +2,9 @@
 
 import io
 import textwrap
-import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from itertools import takewhile
 from typing import Any
 
@@ -16,6 +15,7 @@ from matplotlib.figure import Figure, FigureBase
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from ogive.process_state import ignoring_warnings
 from ogive.text import printable
 
 # Okabe and Ito's colours. Where colour carries meaning, so does the marker or the line.
@@ -27,12 +27,9 @@ WIDTH, FONT = 7.0, 9  # Inches, and points.
 MOST_ROWS = 40
 
 
-@contextmanager
-def quiet_glyphs() -> Iterator[None]:
+def quiet_glyphs() -> AbstractContextManager[None]:
     """Matplotlib warns of each character that the font lacks, each time that it is measured."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
-        yield
+    return ignoring_warnings(r"Glyph \d+|Matplotlib currently does not support")
 
 
 class Plot(Figure):

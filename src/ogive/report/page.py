@@ -4,17 +4,21 @@ import base64
 import io
 import platform
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
 
+from ogive.process_state import SharedChange
 from ogive.text import printable, table_html
 
 _MOST_ROWS = 40
 _LIBRARIES = {"pymc": ("pymc", "nutpie"), "numpyro": ("numpyro", "jax"), "stan": ("cmdstanpy",)}
+# Text is left to the browser, which has fonts for every script.
+_SVG: dict[Any, str] = {"svg.fonttype": "none", "svg.hashsalt": "ogive"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,13 +96,24 @@ def render(report: Report, files: Mapping[str, str]) -> str:
     )
 
 
+@SharedChange
+@contextmanager
+def _svg_settings() -> Iterator[None]:
+    """Unlike `rc_context`, this keeps the other settings that another thread makes meanwhile."""
+    from matplotlib import rcParams
+
+    before = {key: rcParams[key] for key in _SVG}
+    rcParams.update(_SVG)
+    try:
+        yield
+    finally:
+        rcParams.update(before)
+
+
 def _picture(picture: Picture) -> dict[str, str]:
     """A picture's address, which holds the picture itself; or why it could not be drawn."""
-    import matplotlib
-
     try:
-        # Text is left to the browser, which has fonts for every script.
-        with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ogive"}):
+        with _svg_settings:
             picture.draw().savefig(image := io.BytesIO(), format="svg", metadata={"Date": None})
     except Exception as error:  # One picture must not cost the page.
         print(f"ogive: A plot was left out of the report ({error!r}).", file=sys.stderr)

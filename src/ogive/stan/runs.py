@@ -5,10 +5,9 @@ import os
 import re
 import subprocess
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,35 +18,25 @@ import psutil
 
 from ogive.arrays import Floats
 from ogive.errors import BackendError
+from ogive.process_state import SharedChange
 
 _DIGITS = 17  # Seventeen lose nothing, so close thresholds stay in order.
 _THREADS = "STAN_NUM_THREADS"
 
 
-class _Quiet:
-    """Silences cmdstanpy's logger, and undoes its change to os.environ once no run needs it."""
-
-    def __init__(self) -> None:
-        self.lock, self.users, self.undo = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.users:
-                self.undo.enter_context(cmdstanpy.disable_logging())
-                if _THREADS in os.environ:
-                    self.undo.callback(os.environ.update, {_THREADS: os.environ[_THREADS]})
-                else:
-                    self.undo.callback(os.environ.pop, _THREADS, None)
-            self.users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                self.undo.close()
-
-
-_quiet = _Quiet()
+@SharedChange
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Silences cmdstanpy's logger, and undoes its change to os.environ."""
+    threads = os.environ.get(_THREADS)
+    try:
+        with cmdstanpy.disable_logging():
+            yield
+    finally:
+        if threads is None:
+            os.environ.pop(_THREADS, None)
+        else:
+            os.environ[_THREADS] = threads
 
 
 @dataclass(frozen=True)

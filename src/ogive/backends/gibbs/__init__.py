@@ -9,10 +9,8 @@ target, plan, chains, warmup, effort                 their tuning
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ogive.arrays import Floats
 from ogive.backends.base import Density, Draws, Settings
@@ -25,16 +23,14 @@ from ogive.backends.gibbs.warmup import warm_up
 from ogive.compiling import timed_compilation
 from ogive.machine import cores
 from ogive.models.design import Design
+from ogive.process_state import one_blas_thread
 from ogive.progress import progress_bar
-
-_blas = cache(ThreadpoolController)
 
 
 def sample(design: Design, settings: Settings) -> Draws:
-    one_thread = _blas().limit(limits=1)  # More would change rounding, and so the draws.
     started = time.perf_counter()
     with (
-        one_thread,
+        one_blas_thread(),
         timed_compilation() as compile_seconds,
         ThreadPoolExecutor(min(cores(), settings.chains)) as pool,
         progress_bar(settings.progress, "gibbs", settings.chains * settings.draws) as bar,

@@ -15,7 +15,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpyro.infer import hmc_util
-from threadpoolctl import threadpool_limits
 
 from ogive.arrays import Floats
 from ogive.backends import hints
@@ -24,6 +23,7 @@ from ogive.backends.numpyro.model import Bound, bind, log_density, to_canonical
 from ogive.errors import BackendError
 from ogive.machine import cores
 from ogive.models.design import Design
+from ogive.process_state import one_blas_thread
 from ogive.progress import progress_bar
 
 _DENSE = 160  # The most coordinates in the metric's dense block.
@@ -235,7 +235,7 @@ def run(design: Design, settings: Settings) -> Draws:
     total = settings.chains * (warmup + settings.draws)
     with (
         jax.enable_x64(True),
-        threadpool_limits(1, "blas"),  # Threaded sums would round by the number of cores.
+        one_blas_thread(),
         progress_bar(settings.progress, "numpyro", total) as bar,
         ThreadPoolExecutor(min(settings.chains, cores())) as pool,
     ):

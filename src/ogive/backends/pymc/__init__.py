@@ -1,15 +1,15 @@
 """The PyMC backend: a PyMC model compiled by Numba and sampled by nutpie, a thread a chain."""
 
+import threading
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pickle import UnpicklingError
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ogive.arrays import Floats
 from ogive.backends import hints
@@ -17,9 +17,10 @@ from ogive.backends.base import Density, Draws, Settings
 from ogive.errors import BackendError
 from ogive.machine import cores
 from ogive.models.design import Design
+from ogive.process_state import dropping_new_filters, ignoring_warnings, one_blas_thread
 from ogive.progress import progress_bar
 
-with warnings.catch_warnings(action="ignore"):  # ArviZ 0.x announces its next version on import.
+with dropping_new_filters(), ignoring_warnings():  # ArviZ 0.x announces its next version on import.
     import nutpie
     import pymc as pm
     import pytensor
@@ -27,10 +28,17 @@ with warnings.catch_warnings(action="ignore"):  # ArviZ 0.x announces its next v
     from ogive.backends.pymc.model import build_model, sampled_model
     from ogive.backends.pymc.stable import stable_cdf
 
+    # PyTensor would import these as it compiles, and they add filters too.
+    for late in "pytensor.link.numba.dispatch", "pytensor.link.c.exceptions":
+        with suppress(ImportError):
+            import_module(late)
+
 __all__ = ["build_model", "density", "sample", "stable_cdf"]
 
 _LOW_RANK = 200  # Past this many parameters, a low-rank mass matrix costs more than it saves.
 _compiled: WeakKeyDictionary[Design, Any] = WeakKeyDictionary()
+# PyTensor saves and restores its own flags and the warning filters, which threads cannot share.
+_compiling = threading.Lock()
 
 
 def sample(design: Design, settings: Settings) -> Draws:
@@ -97,7 +105,7 @@ def _watch(sampler: Any, bar: Any) -> Any:
 @contextmanager
 def _contained() -> Iterator[None]:
     """No warnings about the libraries' insides, one BLAS thread a chain, and our own error."""
-    with warnings.catch_warnings(action="ignore"), threadpool_limits(1, "blas"):
+    with ignoring_warnings(), one_blas_thread():
         try:
             yield
         except (UnpicklingError, EOFError) as error:  # Numba never replaces a file it cannot read.
@@ -113,7 +121,7 @@ def _contained() -> Iterator[None]:
 def _compile(design: Design) -> Any:
     if design not in _compiled:
         # Numba compiles all that is sampled, so the C++ compiler would only add delay.
-        with pytensor.config.change_flags(cxx="", floatX="float64"):
+        with _compiling, pytensor.config.change_flags(cxx="", floatX="float64"):
             model, canonical = sampled_model(design)
             pm.Deterministic("canonical", canonical, model=model)
             _compiled[design] = nutpie.compile_pymc_model(model, var_names=["canonical"])
