@@ -142,7 +142,8 @@ class _LevelChoices:
     def log_weights(self, u: Floats) -> Floats:
         """[choice, level], given the rest of u."""
         u, state, logp = u.copy(), self.density.new_state(), []
-        for u[self.own] in self.centres:
+        for centres in self.centres:
+            u[self.own] = centres
             logp.append(self.density(u, state))
         return np.nan_to_num(logp, nan=-np.inf) - np.linalg.slogdet(self.roots)[1]
 
