@@ -1,5 +1,7 @@
 """Each backend's density against the reference: on random specs, and far in the tails."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,7 @@ import ogive
 from ogive.backends import DEFAULT_BACKENDS, load_backend
 from ogive.backends.albert_chib import truncated_normal
 from ogive.backends.base import Settings
-from ogive.comparisons.density_check import check_density
+from ogive.comparisons.density_check import check_density, small_design
 from ogive.models import reference
 from ogive.models.design import Cells
 from ogive.models.links import log_interval
@@ -68,6 +70,32 @@ def test_random_spec_has_the_reference_density(backend, seed):
     model = random_model(seed)
     found = check_density(ogive.lower(model, survey(categories=5)), backend)
     assert found.status == "passed", (model, found)
+
+
+@pytest.mark.parametrize(
+    ("backend", "seed"),
+    [("gibbs", seed) for seed in range(42) if seed % 7 < 6 and seed % 3 < 2]
+    + [(name, seed) for name in ("numpyro", "pymc", "stan") for seed in (1, 12)],
+)
+def test_random_spec_with_many_categories(backend, seed):
+    model = random_model(seed)
+    priors = {key: prior for key, prior in model.priors.items() if key != "thresholds"}
+    design = ogive.lower(replace(model, priors=priors), survey(categories=8))
+    assert design.thresholds.prior.family == "logistic_normal"
+    found = check_density(design, backend)
+    assert found.status == "passed", (model, found)
+
+
+@pytest.mark.parametrize("backend", DEFAULT_BACKENDS)
+def test_logistic_normal_sets_of_every_size(backend):
+    """Sets of 1, 2, 3 and 6 thresholds, each with its own sigma, and a group term to shift them."""
+    table = survey(rows=400, raters=6, items=4, categories=7).sort_values("item")
+    table["y"] = np.minimum(table["y"], table["item"].map({"i0": 3, "i1": 2, "i2": 7, "i3": 4}))
+    priors = {"thresholds": "logistic_normal(1.2, 0.5, 2)"}
+    model = ogive.item_response("y", person="rater", item="item", priors=priors)
+    design = ogive.lower(model, table)
+    assert small_design(design).thresholds.categories.tolist() == [3, 2, 7, 4]
+    assert check_density(design, backend).status == "passed"
 
 
 @pytest.mark.parametrize(

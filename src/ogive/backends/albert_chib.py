@@ -39,7 +39,9 @@ def sample(design: Design, settings: Settings) -> Draws:
     spread = (
         (scale.prior.shape, scale.prior.rate) if gamma else (scale.prior.loc, scale.prior.scale)
     )
-    priors = np.array([location.prior.loc, location.prior.scale, *spread, gamma])
+    on_gaps = design.thresholds.prior
+    gap_sd = on_gaps.shape if on_gaps.family == "logistic_normal" else 0.0  # 0 stands for uniform.
+    priors = np.array([location.prior.loc, location.prior.scale, *spread, gamma, gap_sd])
     warmup = settings.warmup or min(settings.draws, 500)
     values = np.empty((settings.chains, warmup + settings.draws, design.size))
     batch, stopped = max(1, int(_BATCH / (cells.count.sum() + design.size))), False
@@ -74,7 +76,7 @@ def _group_terms(design: Design) -> tuple[Term, Term]:
     fits = (
         design.link == "probit"
         and thresholds.rule in ("pinned", "fixed")
-        and thresholds.prior.family == "uniform"
+        and thresholds.prior.family in ("uniform", "logistic_normal")
         and [term.parameter for term in terms + design.constants] == ["location", "scale"]
         and not design.constants
         and all(term.coding.baseline and term.prior.support == (-np.inf, np.inf) for term in terms)
@@ -85,7 +87,8 @@ def _group_terms(design: Design) -> tuple[Term, Term]:
     if not fits:
         raise BackendError(
             "albert-chib fits only the unpooled probit group models, with a normal prior on mu, a "
-            "normal or precision_gamma one on the scale and uniform thresholds; use 'gibbs'."
+            "normal or precision_gamma one on the scale, and uniform or logistic_normal "
+            "thresholds; use 'gibbs'."
         )
     if design.cells.count.sum() > _MOST_RATINGS:
         raise BackendError(f"albert-chib takes at most {_MOST_RATINGS:,} ratings; use 'gibbs'.")
@@ -116,6 +119,15 @@ def truncated_normal(lower: float, upper: float, rng: np.random.Generator) -> fl
 
 
 @cached
+@njit(error_model="numpy")
+def _gap_prior(cuts: Floats, k: int, at: float, others: float, sd: float) -> float:
+    """The logistic-normal log prior with threshold k `at`. `others` sums the other log gaps."""
+    below, above = math.log(at - cuts[k - 1]), math.log(cuts[k + 1] - at)
+    squares = below**2 + above**2 - (others + below + above) ** 2 / (len(cuts) - 3)
+    return -squares / (2 * sd**2) - below - above
+
+
+@cached
 @njit(nogil=True, error_model="numpy")
 def _sweeps(
     cells: Ints,
@@ -126,7 +138,7 @@ def _sweeps(
     rng: np.random.Generator,
     out: Floats,
 ) -> None:
-    mean, sd, first, second, is_gamma = priors
+    mean, sd, first, second, is_gamma, gap_sd = priors
     sums, squares = np.zeros(len(cells)), np.zeros(len(cells))  # Of z less the mu it was drawn at.
     for draw in out:
         # 1. Each latent score, within its category. Only sums and extremes are needed later.
@@ -164,9 +176,18 @@ def _sweeps(
                 if loss / (2 * second**2) < rng.standard_exponential():
                     sigma[s] = proposal
         # 4. Each free threshold, between the scores on its two sides and between its neighbours.
+        # That is its conditional under a uniform prior, and a Metropolis proposal under the other.
+        log_gaps = np.log(cuts[2:-1] - cuts[1:-2]).sum()
         for k in range(2, 2 + len(draw) - len(mu) - len(sigma)):
             low = max(highest[k - 1], cuts[k - 1])
-            cuts[k] = low + (min(lowest[k], cuts[k + 1]) - low) * rng.random()
+            cut = low + (min(lowest[k], cuts[k + 1]) - low) * rng.random()
+            if gap_sd:
+                others = log_gaps - math.log((cuts[k] - cuts[k - 1]) * (cuts[k + 1] - cuts[k]))
+                before = _gap_prior(cuts, k, cuts[k], others, gap_sd)
+                loss = before - _gap_prior(cuts, k, cut, others, gap_sd)
+                cut = cut if loss < rng.standard_exponential() else cuts[k]
+                log_gaps = others + math.log((cut - cuts[k - 1]) * (cuts[k + 1] - cut))
+            cuts[k] = cut
             draw[len(mu) + len(sigma) + k - 2] = cuts[k]
         for g in range(len(mu)):
             draw[g] = mu[g]

@@ -10,6 +10,10 @@ from ogive.models.prior import Prior, parse_prior
 from ogive.models.spec import Model
 
 SHAPE_RANGES = {"alpha": (0.7, 2.0), "beta": (-1.0, 1.0)}
+_FEW_CATEGORIES = 5  # Up to here, a prior on each threshold weighs little in all.
+# A Dirichlet(1) on the 3 gaps of 5 categories gives each log gap a variance of 3 * 0.55.
+_VARIANCE_PER_GAP = 0.55
+_WIDEST_LOG_GAP = 3.0  # An SD. With more, an empty category's thresholds come close to a tie.
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,8 @@ def with_prior(term: Term, given: Prior | None, latent: LatentScale) -> Term:
     """The term with its prior resolved to numbers, on the scale of its standardised `x`."""
     if given is None:
         return replace(term, prior=_default(term, latent))
-    if given.family == "dirichlet" or (given.family == "uniform" and given.upper == math.inf):
+    flat = given.family == "uniform" and given.upper == math.inf
+    if flat or given.family in ("dirichlet", "logistic_normal"):
         raise ModelError(
             f"The prior {given} suits thresholds only; give {term.name!r} a proper one, "
             "such as normal(0, 2) or uniform(0, 10)."
@@ -99,16 +104,41 @@ def _default(term: Term, latent: LatentScale) -> Prior:
     return Prior("normal", 0.0, (2.5 if term.coding.parts else 5.0) * unit)
 
 
-def threshold_prior(model: Model, latent: LatentScale) -> Prior:
+def threshold_prior(model: Model, latent: LatentScale, categories: int) -> Prior:
+    """The prior of every set of thresholds, of which the largest has `categories`."""
     free = model.thresholds == "free"
     if "thresholds" not in model.priors:
-        return Prior("normal", 0.0, 5.0 * latent.unit) if free else Prior("uniform")
+        return _default_thresholds(model.thresholds, latent, categories)
     prior = parse_prior(model.priors["thresholds"])
-    allowed = ["normal", "student_t"]
+    allowed = ["normal", "student_t", "logistic_normal"]
     allowed += ["dirichlet"] * (free and model.link != "stable") + ["uniform"] * (not free)
     if prior.family not in allowed or prior.lower > -math.inf:
         raise ModelError(
             f"With the {model.link} link, {model.thresholds} thresholds cannot have the prior "
             f"{prior}; choose from {', '.join(allowed)} or cauchy, without bounds."
         )
+    if prior.family == "logistic_normal" and free and prior.scale == math.inf:
+        return replace(prior, scale=_threshold_scale(latent))
+    if prior.family == "logistic_normal" and not free and prior.scale < math.inf:
+        raise ModelError(
+            f"The outer two of pinned thresholds are known, so {prior} cannot give them a mean "
+            f"and an SD; write logistic_normal({prior.shape:g})."
+        )
     return prior
+
+
+def _threshold_scale(latent: LatentScale) -> float:
+    return 5.0 * latent.unit
+
+
+def _default_thresholds(rule: str, latent: LatentScale, categories: int) -> Prior:
+    """A prior on each threshold acts as an answer in each category, which stretches the scale.
+
+    So with many categories only the outer two have one, and the rest share out that range.
+    """
+    scale = _threshold_scale(latent) if rule == "free" else math.inf
+    if categories <= _FEW_CATEGORIES or rule == "fixed":
+        return Prior("normal", scale=scale) if rule == "free" else Prior("uniform")
+    spread = min(math.sqrt(_VARIANCE_PER_GAP * (categories - 2)), _WIDEST_LOG_GAP)
+    # Rounded, so that the printed prior is exactly the one in use.
+    return Prior("logistic_normal", scale=scale, shape=round(spread, 1))

@@ -63,7 +63,8 @@ def priors(design: Design) -> dict[str, str]:
     found = {}
     if design.thresholds.estimated.any():
         prior = design.thresholds.prior
-        found["thresholds"] = str(prior) + (", in order" if prior.family != "dirichlet" else "")
+        is_sorted = prior.family not in ("dirichlet", "logistic_normal")
+        found["thresholds"] = str(prior) + ", in order" * is_sorted
     for term in design.terms + design.constants:
         found[f"sd({term.name})" if term.coding.grouped else term.name] = _prior(design, term)
     return found

@@ -47,6 +47,7 @@ class Thresholds:
     row_set: Ints  # The set that each row uses.
     # normal or student_t: a sorted sample. uniform: flat and ordered (pinned only).
     # dirichlet: on the category probabilities at mu = 0 and sigma = 1 (free only).
+    # logistic_normal: on the gaps' shares of a set's range, whose ends if free are a sorted pair.
     prior: Prior
     by: str | None  # The factor whose levels are the sets.
     levels: Ints  # [set, category]: the position in `Design.levels`, or -1 past the set's end.

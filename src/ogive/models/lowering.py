@@ -257,7 +257,7 @@ def _thresholds(
         known = (at[1:] + at[:-1]) / 2
         if model.thresholds == "pinned":
             known[1:-1] = np.nan
-    prior = threshold_prior(model, latent)
+    prior = threshold_prior(model, latent, int(np.diff(offsets).max()) + 1)
     return Thresholds(model.thresholds, offsets, known, row_set, prior, by, order), y
 
 

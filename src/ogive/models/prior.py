@@ -16,6 +16,7 @@ _ARGUMENTS = {
     "uniform": ("lower", "upper"),
     "precision_gamma": ("shape", "rate"),
     "dirichlet": ("shape",),
+    "logistic_normal": ("shape", "loc", "scale"),
     "constant": ("loc",),
 }
 _POSITIVE = ("scale", "df", "shape", "rate")
@@ -28,6 +29,8 @@ class Prior:
 
     normal: loc, scale. student_t: df, loc, scale. uniform: the bounds. dirichlet: shape.
     precision_gamma: 1 / value^2 ~ Gamma(shape, rate). constant: loc.
+    logistic_normal: shape is the SD of the log gaps between thresholds; loc and scale are those of
+    the outer two thresholds, and the scale is infinite where none is stated.
     """
 
     family: str
@@ -64,6 +67,8 @@ class Prior:
         if f"half_{name}" in _ARGUMENTS and (self.loc, self.lower, self.upper) == (0, 0, math.inf):
             name = f"half_{name}"
         values = [getattr(self, field) for field in _ARGUMENTS[name]]
+        if name == "logistic_normal" and self.scale == math.inf:
+            values = [self.shape]
         if math.inf in values:
             return name
         text = f"{name}({', '.join(f'{value:.4g}' for value in values)})"
@@ -82,9 +87,12 @@ def parse_prior(text: str) -> Prior:
         raise ModelError(f"Unknown prior {name!r}; {suggestion(name, _ARGUMENTS)}")
     if name == "uniform" and not call[2]:
         return Prior("uniform")
-    usage = f"{name}({', '.join(_ARGUMENTS[name])})"
+    fields, numbers = _ARGUMENTS[name], (call[2] or "").split(",")
+    if name == "logistic_normal" and len(numbers) == 1:
+        fields = ("shape",)
+    usage = f"{name}({', '.join(fields)})"
     try:
-        values = dict(zip(_ARGUMENTS[name], map(float, (call[2] or "").split(",")), strict=True))
+        values = dict(zip(fields, map(float, numbers), strict=True))
     except ValueError:
         raise ModelError(f"The prior {text!r} needs numbers in the form {usage}.") from None
     for field, value in values.items():
@@ -95,5 +103,7 @@ def parse_prior(text: str) -> Prior:
         raise ModelError(f"In the prior {text!r}, put the lower bound below the upper one.")
     if name.startswith("half_") or name == "precision_gamma":
         values["lower"] = 0.0
+    if name == "logistic_normal":
+        values.setdefault("scale", math.inf)
     family = name.removeprefix("half_").replace("cauchy", "student_t")
     return Prior(family, of_sigma=False, **values)

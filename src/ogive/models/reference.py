@@ -4,6 +4,8 @@
 value for each row or cell take a selection, so that callers can work in chunks.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ogive.arrays import Floats, Ints, chunks
@@ -133,6 +135,21 @@ def _threshold_prior(design: Design, cuts: Floats) -> Floats:
         total = LINKS[design.link].log_pdf(cuts).sum(axis=-1)
         if prior.shape != 1:
             total += (prior.shape - 1) * log_interval(design.link, lower, upper).sum(axis=-1)
+    elif prior.family == "logistic_normal":
+        total = sum(_logistic_normal(prior, own) for own in np.split(cuts, offsets[1:-1], axis=-1))
     else:
         total = log_kernel(prior, cuts[..., design.thresholds.estimated]).sum(axis=-1)
     return np.where((lower <= upper).all(axis=-1), total, -np.inf)
+
+
+def _logistic_normal(prior: Prior, cuts: Floats) -> Floats:
+    """One set: a normal density for each end, and a logistic-normal one for the gaps' shares."""
+    ends = log_kernel(replace(prior, family="normal"), cuts[..., [0, -1]])
+    if cuts.shape[-1] == 1:
+        return ends[..., 0]
+    # Thresholds that were rounded to one number had a gap too small to show, not one of zero.
+    gaps = np.maximum(np.diff(cuts), np.spacing(np.abs(cuts[..., 1:])))
+    logs = np.log(gaps)
+    squares = logs.var(axis=-1) * logs.shape[-1]
+    jacobian = np.log(gaps.sum(axis=-1)) - logs.sum(axis=-1)
+    return ends.sum(axis=-1) - squares / (2 * prior.shape**2) + jacobian

@@ -22,7 +22,10 @@ def draw_prior(design: Design, draws: int, rng: np.random.Generator) -> Floats:
             coefficients = _draw(term.prior, (draws, term.size), rng)
         values[:, design.slices[term.name]] = coefficients
     thresholds, prior = design.thresholds, design.thresholds.prior
-    if thresholds.rule == "pinned":
+    if thresholds.rule == "pinned" and prior.family == "logistic_normal":
+        cuts = _share_out(prior, thresholds.known[None, [0, -1]], len(thresholds.known), draws, rng)
+        values[:, design.threshold_slice] = cuts[:, 1:-1]
+    elif thresholds.rule == "pinned":
         bounds = thresholds.known[0], thresholds.known[-1]
         inner = _draw(prior, (draws, len(thresholds.known) - 2), rng, bounds)
         values[:, design.threshold_slice] = np.sort(inner)
@@ -32,10 +35,23 @@ def draw_prior(design: Design, draws: int, rng: np.random.Generator) -> Floats:
             if prior.family == "dirichlet":
                 shares = rng.dirichlet(np.full(size, prior.shape), draws)
                 sets.append(LINKS[design.link].quantile(shares.cumsum(axis=1)[:, :-1]))
+            elif prior.family == "logistic_normal":
+                ends = np.sort(rng.normal(prior.loc, prior.scale, (draws, min(size - 1, 2))))
+                sets.append(_share_out(prior, ends, size - 1, draws, rng) if size > 3 else ends)
             else:
                 sets.append(np.sort(_draw(prior, (draws, size - 1), rng)))
         values[:, design.threshold_slice] = np.hstack(sets)
     return values
+
+
+def _share_out(
+    prior: Prior, ends: Floats, count: int, draws: int, rng: np.random.Generator
+) -> Floats:
+    """`count` thresholds from one end to the other, whose gaps have logistic-normal shares."""
+    logs = prior.shape * rng.standard_normal((draws, count - 1))
+    ladder = np.exp(logs - logs.max(axis=1, keepdims=True)).cumsum(axis=1)
+    shares = np.insert(ladder / ladder[:, -1:], 0, 0.0, axis=1)
+    return ends[:, :1] + np.diff(ends) * shares
 
 
 def distribution(prior: Prior) -> Any:

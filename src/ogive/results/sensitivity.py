@@ -34,8 +34,10 @@ def prior_decides(design: Design, values: Floats) -> Bools:
     thresholds = design.thresholds
     if thresholds.estimated.any():
         prior = thresholds.prior
-        if prior.family == "uniform":
+        if thresholds.rule == "pinned" and prior.family in ("uniform", "logistic_normal"):
             prior = Prior("uniform", lower=thresholds.known[0], upper=thresholds.known[-1])
+        elif prior.family == "logistic_normal":  # Each lies between two ends that have this prior.
+            prior = Prior("normal", prior.loc, prior.scale)
         elif prior.family == "dirichlet":
             prior = Prior("normal", scale=2.5)
         flags[design.threshold_slice] = _decided(prior, values[:, design.threshold_slice])

@@ -73,7 +73,10 @@ def _group(design: Design, term: Term) -> tuple[int, int, Floats]:
     if name == "thresholds":
         prior = design.thresholds.prior
         each = 0.5 * prior.shape if prior.family == "dirichlet" else prior.scale**-2
-        code, precision = -1, len(design.thresholds.known) * each
+        sizes = design.thresholds.categories - 1
+        if prior.family == "logistic_normal":  # Only the ends of each set resist a shift.
+            sizes = np.minimum(sizes, 2)
+        code, precision = -1, sizes.sum() * each
     else:
         prior = next(other.prior for other in design.terms if other.name == name)
         code, precision = design.slices[name].start + 1, 1.0 if prior.of_sigma else prior.scale**-2

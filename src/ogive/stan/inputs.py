@@ -11,7 +11,14 @@ from ogive.models.design import Design
 from ogive.stan.coordinates import coordinates
 from ogive.stan.source import PREDICTORS
 
-_FAMILIES = {"normal": 1, "student_t": 2, "uniform": 3, "precision_gamma": 4, "dirichlet": 5}
+_FAMILIES = {
+    "normal": 1,
+    "student_t": 2,
+    "uniform": 3,
+    "precision_gamma": 4,
+    "dirichlet": 5,
+    "logistic_normal": 6,
+}
 _RULES = {"free": 1, "pinned": 2, "fixed": 3}
 _DENSE_FILL = 0.25  # A column fuller than this is quicker to multiply as a dense one.
 _STABLE_NODES = 32

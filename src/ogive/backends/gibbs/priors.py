@@ -9,12 +9,12 @@ from ogive.arrays import Floats, Ints
 from ogive.backends import hints
 from ogive.backends.gibbs.layout import canonical_positions, spare_slot
 from ogive.backends.gibbs.links import log_interval, log_pdf
-from ogive.backends.gibbs.native import Pointer, routine
+from ogive.backends.gibbs.native import Pointer, inline, routine
 from ogive.models.design import Design, Term
 from ogive.models.prior import Prior
 
-_FAMILIES = ("normal", "student_t", "precision_gamma", "dirichlet", "uniform")
-_NORMAL, _STUDENT, _GAMMA, _DIRICHLET = range(4)
+_FAMILIES = ("normal", "student_t", "precision_gamma", "dirichlet", "logistic_normal", "uniform")
+_NORMAL, _STUDENT, _GAMMA, _DIRICHLET, _LOGISTIC_NORMAL = range(5)
 _FAMILY, LOC, SCALE, _DF, _SHAPE, _RATE, _LOWER, _UPPER, _OF_SIGMA, FOLDED, _REACH = range(11)
 # Priors.kind is a row of Priors.table, or one of these. The first estimated threshold of set s
 # has the kind LEADER - s, and stands for its whole set; the others are PASSIVE.
@@ -72,7 +72,8 @@ def _partner(design: Design, term: Term) -> int:
     everywhere = term.pooled and term.index is not None and np.all(term.index < term.size)
     name = hints.partner(design, term) if everywhere else None
     if name == "thresholds":
-        return THRESHOLDS if design.thresholds.prior.family == "normal" else ALONE
+        family = design.thresholds.prior.family
+        return THRESHOLDS if family in ("normal", "logistic_normal") else ALONE
     normal = (t for t in design.terms if t.prior.family == "normal" and not t.pooled)
     return next((design.slices[name].start for other in normal if other.name == name), ALONE)
 
@@ -119,7 +120,7 @@ def unconstrained(design: Design, priors: Priors, canonical: Floats) -> Floats:
 def _kernel(prior: Pointer, x: float) -> tuple[float, float, float]:
     """The log density, its slope, and a positive stand-in for its curvature."""
     distance = x - prior[LOC]
-    if prior[_FAMILY] == _NORMAL:
+    if prior[_FAMILY] == _NORMAL or prior[_FAMILY] == _LOGISTIC_NORMAL:
         precision = 1 / (prior[SCALE] * prior[SCALE])
         return -precision * distance * distance / 2, -precision * distance, precision
     if prior[_FAMILY] == _STUDENT:
@@ -183,6 +184,12 @@ def place_thresholds(bounds: Pointer, u: Pointer, value: Pointer) -> None:
 
 
 @routine
+def normal_stride(prior: Pointer, bounds: Pointer) -> int:
+    """The step between those thresholds of a set that have a normal prior: all, or the ends."""
+    return max(bounds[1] - bounds[0] - 1, 1) if prior[_FAMILY] == _LOGISTIC_NORMAL else 1
+
+
+@routine
 def threshold_prior(
     link: int,
     prior: Pointer,
@@ -195,6 +202,8 @@ def threshold_prior(
     """One set's log prior in u. Turns the likelihood's `slope` into the whole `force` on u."""
     start, stop, anchor = bounds[0], bounds[1], bounds[2]
     pinned = anchor < 0
+    if prior[_FAMILY] == _LOGISTIC_NORMAL:
+        return _logistic_normal(prior, bounds, u, value, slope, force)
     logp = 0.0
     for j in range(start + pinned, stop - pinned):
         kernel, pull, _ = _kernel(prior, value[j])
@@ -215,23 +224,70 @@ def threshold_prior(
                 force[j - 1] += (prior[_SHAPE] - 1) * by_lower
             if j < stop:
                 force[j] += (prior[_SHAPE] - 1) * by_upper
+    _carry_to_gaps(bounds, value, force)
+    if not pinned:
+        for j in range(start, stop):
+            force[j] += j != anchor
+        return logp
+    span, gaps, total = value[stop - 1] - value[start], stop - start - 1, 1.0
+    for j in range(start + 1, stop - 1):
+        total += math.exp(u[j])
+        force[j] += 1 - gaps * (value[j] - value[j - 1]) / span
+    return logp - gaps * math.log(total)
+
+
+@inline
+def _carry_to_gaps(bounds: Pointer, value: Pointer, force: Pointer) -> None:
+    """The chain rule, in place: from derivatives in a set's thresholds to those in its u."""
+    start, stop, anchor = bounds[0], bounds[1], bounds[2]
     outer = 0.0
-    if pinned:
-        span, gaps, total, mean = value[stop - 1] - value[start], stop - start - 1, 1.0, 0.0
+    if anchor < 0:
+        span, mean = value[stop - 1] - value[start], 0.0
         for j in range(start + 1, stop - 1):
-            total += math.exp(u[j])
-            mean += force[j] * (value[j] - value[start])
+            mean += force[j] * (value[j] - value[start]) / span
         for j in range(stop - 2, start, -1):
             outer += force[j]
-            force[j] = 1 + (value[j] - value[j - 1]) / span * (span * outer - mean - gaps)
-        return logp - gaps * math.log(total)
+            force[j] = (value[j] - value[j - 1]) * (outer - mean)
+        return
     for j in range(stop - 1, anchor, -1):
         outer += force[j]
-        force[j] = 1 + (value[j] - value[j - 1]) * outer
+        force[j] = (value[j] - value[j - 1]) * outer
     force[anchor] += outer
     outer = 0.0
     for j in range(start, anchor):
         outer += force[j]
-        force[j] = 1 - (value[j + 1] - value[j]) * outer
+        force[j] = -(value[j + 1] - value[j]) * outer
     force[anchor] += outer
-    return logp
+
+
+@routine
+def _logistic_normal(
+    prior: Pointer, bounds: Pointer, u: Pointer, value: Pointer, slope: Pointer, force: Pointer
+) -> float:
+    """As `threshold_prior`. In u, the shares' density is normal, and cancels the Jacobian."""
+    start, stop, anchor = bounds[0], bounds[1], bounds[2]
+    pinned, gaps = anchor < 0, stop - start - 1
+    span, logp = value[stop - 1] - value[start], 0.0
+    for j in range(start + pinned, stop - pinned):
+        force[j] = slope[j]
+    if not pinned:
+        for j in range(start, stop, normal_stride(prior, bounds)):
+            kernel, pull, _ = _kernel(prior, value[j])
+            logp += kernel
+            force[j] += pull
+        if gaps == 0:
+            return logp
+        logp += math.log(span)  # All that is left of the Jacobian.
+        force[start] -= 1 / span
+        force[stop - 1] += 1 / span
+    _carry_to_gaps(bounds, value, force)
+
+    # If pinned, the last gap has no coordinate: its u is 0.
+    mean, squares, precision = 0.0, 0.0, 1 / (prior[_SHAPE] * prior[_SHAPE])
+    for j in range(start + pinned, stop - pinned):
+        mean += u[j] / gaps if j != anchor else 0.0
+    for j in range(start + pinned, stop - pinned):
+        if j != anchor:
+            squares += (u[j] - mean) ** 2
+            force[j] -= precision * (u[j] - mean)
+    return logp - precision * (squares + pinned * mean * mean) / 2

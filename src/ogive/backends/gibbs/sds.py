@@ -12,7 +12,16 @@ import numpy as np
 from ogive.backends.gibbs.layout import STRIDE, Layout
 from ogive.backends.gibbs.native import Pointer, at, inline, routine, row
 from ogive.backends.gibbs.posterior import PRECISION, RATE, VALUE, State, U, set_precision, table_of
-from ogive.backends.gibbs.priors import ALONE, FOLDED, LOC, SCALE, THRESHOLDS, Priors, coordinate
+from ogive.backends.gibbs.priors import (
+    ALONE,
+    FOLDED,
+    LOC,
+    SCALE,
+    THRESHOLDS,
+    Priors,
+    coordinate,
+    normal_stride,
+)
 
 
 @inline
@@ -31,10 +40,14 @@ def sd_move(
     # The partner's prior, as a normal density for the effects' mean.
     centre, variance = mean, 0.0
     if partner == THRESHOLDS:
-        start, stop = priors.sets[0, 0], priors.sets[-1, 1]
-        for k in range(start, stop):
-            centre -= (value[k] - priors.table[0, LOC]) / (stop - start)
-        variance = priors.table[0, SCALE] ** 2 / (stop - start)
+        cuts_prior, total, count = row(priors.table, 0, 0), 0.0, 0
+        for s in range(len(priors.sets)):
+            bounds = row(priors.sets, s, 0)
+            for k in range(bounds[0], bounds[1], normal_stride(cuts_prior, bounds)):
+                total += value[k] - cuts_prior[LOC]
+                count += 1
+        centre -= total / count
+        variance = cuts_prior[SCALE] ** 2 / count
     elif partner != ALONE:
         centre += value[partner] - priors.mean[partner]
         variance = 1 / vectors[PRECISION, partner]

@@ -19,6 +19,7 @@ from ogive.models.matrices import solver
 
 Matrix = Any  # A NumPy array for small models, and a SciPy sparse array for large ones.
 _DENSE = 160  # Parameters.
+_GAP_CURVATURE = 0.3
 
 
 class Target:
@@ -148,8 +149,12 @@ class Target:
                 block = outward * np.insert(gaps, anchor - start, 0) * np.sign(own - anchor)
                 block[:, anchor - start] = 1
             rate[start:stop] = 0
-            curvature[0, own] = {"uniform": 0, "dirichlet": 0.5}.get(prior.family, prior.scale**-2)
-            curvature[1, own] = own != anchor
+            if prior.family == "logistic_normal":
+                curvature[0, [start, stop - 1]] = prior.scale**-2
+                curvature[1, own] = (own != anchor) * (prior.shape**-2 + _GAP_CURVATURE)
+            else:
+                each = {"uniform": 0, "dirichlet": 0.5}.get(prior.family, prior.scale**-2)
+                curvature[0, own], curvature[1, own] = each, own != anchor
             entries.append((block.ravel(), np.repeat(own, len(own)), np.tile(own, len(own))))
         every = np.arange(self.size)
         values, row, column = map(np.concatenate, zip((rate, every, every), *entries, strict=True))

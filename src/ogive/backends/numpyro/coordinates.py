@@ -118,23 +118,25 @@ class Cuts:
     sigmas: Ints  # [term, threshold]: the scalars that add up to the log sigma of its set.
     log_unit: Floats  # Their sum at the start.
 
-    def constrain(self, raw: Array, scalars: Array) -> tuple[Array, Array]:
-        """All thresholds and their log Jacobian."""
+    def constrain(self, raw: Array, scalars: Array) -> tuple[Array, Array, Array]:
+        """All thresholds, their log Jacobian, and the logs of their gaps."""
         v = raw * self.step + self.centre
         if self.rule == "pinned":
             log_gaps = jax.nn.log_softmax(jnp.append(v, 0.0))
             low, high = self.known[:1], self.known[-1:]
             inner = jnp.minimum(low + (high - low) * jnp.cumsum(jnp.exp(log_gaps[:-1])), high)
-            return jnp.concatenate([low, inner, high]), log_gaps.sum()
+            return jnp.concatenate([low, inner, high]), log_gaps.sum(), log_gaps
         is_gap = self.first != np.arange(len(v))
         log_gaps = jnp.where(is_gap, v, 0.0)
         ladder = jnp.cumsum(is_gap * jnp.exp(log_gaps))
         # The data fix threshold / sigma, which is a curved ridge unless it is a coordinate.
         stretch = scalars[self.sigmas].sum(axis=0) - self.log_unit
         cuts = (v[self.first] + (ladder - ladder[self.anchor])) * jnp.exp(stretch)
-        return cuts, jnp.sum(log_gaps + stretch)
+        return cuts, jnp.sum(log_gaps + stretch), is_gap * (log_gaps + stretch)
 
-    def log_prior(self, cuts: Array) -> Array:
+    def log_prior(self, cuts: Array, log_gaps: Array) -> Array:
+        if self.priors.family == "logistic_normal":
+            return self._logistic_normal(cuts, log_gaps)
         if self.priors.family != "dirichlet":
             return self.priors.log_density(cuts[1:-1] if self.rule == "pinned" else cuts)
         # The category below each threshold, and the one above the last of each set.
@@ -144,6 +146,21 @@ class Cuts:
         counts = (self.priors.numbers[3] - 1) * jnp.append(jnp.ones(len(cuts)), jnp.roll(opens, -1))
         shares = likelihood.log_cells(self.link, lower, upper, counts)
         return shares + likelihood.LINKS[self.link].log_pdf(cuts).sum()
+
+    def _logistic_normal(self, cuts: Array, log_gaps: Array) -> Array:
+        """From the log gaps themselves: a difference of `cuts` would lose a narrow one."""
+        loc, scale, _, sd, _ = self.priors.numbers[:, 0]
+        if self.rule == "pinned":
+            return -jnp.sum(((log_gaps - log_gaps.mean()) / sd) ** 2 / 2 + log_gaps)
+        is_gap = jnp.asarray(self.first != np.arange(len(cuts)))
+        closes = ~jnp.roll(is_gap, -1)
+        sums, counts = (
+            jax.ops.segment_sum(x, self.first, len(cuts)) for x in (log_gaps, is_gap * 1.0)
+        )
+        squares = jnp.sum(log_gaps**2 - sums**2 / jnp.maximum(counts, 1))
+        ends = jnp.sum((closes | ~is_gap) * ((cuts - loc) / scale) ** 2)
+        spans = jnp.where(closes & is_gap, cuts - cuts[self.first], 1.0)
+        return jnp.sum(jnp.log(spans) - log_gaps) - (ends + squares / sd**2) / 2
 
 
 class Coordinates(NamedTuple):
@@ -175,9 +192,9 @@ class Coordinates(NamedTuple):
             total += block.priors.log_density(scalars[at : (at := at + len(block.centre))])
         cuts = jnp.asarray(self.cuts.known)
         if len(self.cuts.centre):
-            cuts, jacobian = self.cuts.constrain(raw["raw(thresholds)"], scalars)
+            cuts, jacobian, log_gaps = self.cuts.constrain(raw["raw(thresholds)"], scalars)
             cuts += means[-1]
-            total += jacobian + self.cuts.log_prior(cuts)
+            total += jacobian + self.cuts.log_prior(cuts, log_gaps)
         return jnp.concatenate([scalars[:-1], *effects]), cuts, total
 
 
@@ -244,8 +261,10 @@ def _effects(design: Design, terms: list[Term], place: Ints, scalars: int) -> Ef
         if name is None or levels == 1:
             continue
         if name == "thresholds":
-            precision = len(design.thresholds.known) / design.thresholds.prior.scale**2
-            precision /= 4 if design.thresholds.prior.family == "dirichlet" else 1
+            prior, sizes = design.thresholds.prior, design.thresholds.categories - 1
+            if prior.family == "logistic_normal":  # Only the ends of each set resist a shift.
+                sizes = np.minimum(sizes, 2)
+            precision = sizes.sum() / prior.scale**2 / (4 if prior.family == "dirichlet" else 1)
         else:
             precision, partner[i] = _width(priors[name]) ** -2, place[design.slices[name].start]
         # The mean takes a typical level's place; each other contrast is close to its own level.

@@ -163,6 +163,8 @@ def _effects(
     levels, cuts = batch[0].size, design.thresholds
     precisions = {term.name: _precision(term.prior) for term in design.terms}
     precisions["thresholds"] = len(cuts.known) * (_precision(cuts.prior) or 0.25)
+    if cuts.prior.family == "logistic_normal":  # Only the ends of each set resist a shift.
+        precisions["thresholds"] = np.minimum(cuts.categories - 1, 2).sum() / cuts.prior.scale**2
     information = np.array([hints.information(design, term) for term in batch])
     mirror = np.zeros_like(information)
     for own, normal, partner in zip(information, mirror, partners, strict=True):
@@ -221,7 +223,10 @@ def _thresholds(
         v = np.log(gaps[:-1] / gaps[-1]) + raw / np.sqrt(counts[0][1:-2] + 4)
         whole = 1 + pt.exp(v).sum()
         inner = first[0] + (first[-1] - first[0]) * pt.cumsum(pt.exp(v)) / whole
-        logs += [v.sum() - len(gaps) * pt.log(whole), _log_kernel([prior], inner)]
+        if prior.family == "logistic_normal":  # Normal in the log ratios, so with no Jacobian.
+            logs.append((v.sum() ** 2 / len(gaps) - pt.sum(v**2)) / (2 * prior.shape**2))
+        else:
+            logs += [v.sum() - len(gaps) * pt.log(whole), _log_kernel([prior], inner)]
         return pt.concatenate([first[:1], inner, first[-1:]]), [inner]
     # A set's first coordinate places its anchor, and the others are log gaps.
     heads, sizes = thresholds.offsets[:-1], thresholds.categories - 1
@@ -237,10 +242,34 @@ def _thresholds(
     # The data fix threshold / sigma, which is a curved ridge unless it is a coordinate.
     cuts = cuts * pt.exp(stretch) + lift
     logs.append(stretch.sum())
-    logs.append(
-        _dirichlet(design, cuts) if prior.family == "dirichlet" else _log_kernel([prior], cuts)
-    )
+    if prior.family == "logistic_normal":
+        log_gaps = np.log(np.where(gaps > 0, gaps, 1.0)) + step * raw + stretch
+        logs.append(_logistic_normal(design, cuts, log_gaps))
+    elif prior.family == "dirichlet":
+        logs.append(_dirichlet(design, cuts))
+    else:
+        logs.append(_log_kernel([prior], cuts))
     return cuts, [cuts]
+
+
+def _logistic_normal(
+    design: Design, cuts: TensorVariable, log_gaps: TensorVariable
+) -> TensorVariable:
+    """The prior on free sets' ends and their gaps' shares, as a density of thresholds.
+
+    `log_gaps` has the gap below each threshold: a difference of `cuts` would lose a narrow one.
+    """
+    prior, offsets = design.thresholds.prior, design.thresholds.offsets
+    heads, tails = offsets[:-1], offsets[1:] - 1
+    total = _log_kernel([Prior("normal", prior.loc, prior.scale)], cuts[np.union1d(heads, tails)])
+    heads, tails = heads[tails > heads], tails[tails > heads]
+    if not len(heads):
+        return total
+    own = log_gaps[np.setdiff1d(np.arange(offsets[-1]), offsets)]
+    sums = pt.inc_subtensor(pt.zeros(len(heads))[np.repeat(range(len(heads)), tails - heads)], own)
+    squares = pt.sum(own**2) - pt.sum(sums**2 / (tails - heads))
+    jacobian = pt.log(cuts[tails] - cuts[heads]).sum() - own.sum()
+    return total - squares / (2 * prior.shape**2) + jacobian
 
 
 def _dirichlet(design: Design, cuts: TensorVariable) -> TensorVariable:
