@@ -1,5 +1,6 @@
 """`mle`: maximum likelihood with standard errors, to check against R's polr and clm."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
@@ -10,10 +11,11 @@ from scipy import sparse
 
 from ogive.arrays import Floats, Ints, chunks
 from ogive.backends import hints
+from ogive.backends.starts import starts
 from ogive.errors import DataError, ModelError, listing
 from ogive.models import description, reference
 from ogive.models.defaults import SHAPE_RANGES
-from ogive.models.design import Design
+from ogive.models.design import Design, Term
 from ogive.models.lowering import lower
 from ogive.models.matrices import inverse_diagonal, solver, term_matrix
 from ogive.models.outputs import parameter_names, to_user
@@ -21,6 +23,7 @@ from ogive.models.spec import Model
 from ogive.text import notebook_html, printable, table_text
 
 _STEP = 2e-4  # Of finite differences: errors of truncation and of rounding are both near 1e-8.
+_SAME_MAXIMUM = 0.5  # In latent units: a coefficient that differs by less is not worth a search.
 _UNBOUNDED = 300  # A standard error of this many latent units means that there is no maximum.
 
 
@@ -61,7 +64,7 @@ def mle(model: Model, data: Any) -> Mle:
     names = pd.Index(parameter_names(design), name="parameter")
     _check_estimable(model, design, data)
     surface = _Surface(design)
-    values, free = surface.maximum()
+    values, free = _highest_maximum(surface)
     information = surface.derivatives(values, observed=True)[1]
     information = _of_free(information, free, 1e-12 / surface.units**2)
     variance = inverse_diagonal(information)
@@ -126,6 +129,50 @@ def _user_rates(design: Design, values: Floats, units: Floats) -> sparse.csr_arr
         steps = every[part, None] == np.arange(design.size)
         rates += sparse.csr_array(change(steps).T / units[every[part]]) @ sparse.csr_array(steps)
     return rates
+
+
+def _highest_maximum(surface: "_Surface") -> tuple[Floats, Floats]:
+    """The best of the maxima from starts that differ in kind, and from crossing those."""
+    design, found = surface.design, []
+
+    def height(maximum: tuple[Floats, Floats]) -> float:
+        return float(reference.log_likelihood(design, maximum[0]))
+
+    def climb(start: Floats) -> None:
+        with suppress(_UnsettledError):  # A poor start may lead nowhere.
+            found.append(surface.maximum(start))
+            found.sort(key=height, reverse=True)
+
+    for start in starts(design):
+        climb(start)
+    if not found:
+        raise DataError("The search for the maximum did not settle; use ogive.fit instead.")
+    for other, _ in found[1:]:
+        for term in design.terms:
+            if (start := _crossed(design, term, found[0][0], other)) is not None:
+                climb(start)
+    return found[0]
+
+
+def _crossed(design: Design, term: Term, best: Floats, other: Floats) -> Floats | None:
+    """The best maximum with a slope from another, or with those of its levels that fit better."""
+    own, cells = design.slices[term.name], design.cells
+    taken = np.abs(other[own] - best[own]) > _SAME_MAXIMUM * design.unit
+    start = best.copy()
+    start[own] = other[own]
+    if term.index is not None and taken.any():
+        with np.errstate(all="ignore"):
+            new, old = (
+                reference.log_probability(design, x, cells.row, cells.y) for x in (start, best)
+            )
+        gain = np.bincount(term.index[cells.row], cells.count * (new - old), term.size + 1)
+        taken &= gain[: term.size] > 0
+    start[own] = np.where(taken, other[own], best[own])
+    return start if taken.any() else None
+
+
+class _UnsettledError(Exception):
+    pass
 
 
 class _Surface:
@@ -194,9 +241,9 @@ class _Surface:
             information = information - half - half.T
         return gradient, information
 
-    def maximum(self) -> tuple[Floats, Floats]:
+    def maximum(self, start: Floats) -> tuple[Floats, Floats]:
         """Damped Newton steps. Also returns the parameters that are used and off their bounds."""
-        values, observed = hints.start(self.design), False
+        values, observed = start, False
         loglik = reference.log_likelihood(self.design, values)
         for _ in range(500):
             with np.errstate(all="ignore"):
@@ -221,4 +268,4 @@ class _Surface:
                 if observed and abs(gain) < 1e-4:  # Rounding hides any further gain.
                     return values, free
             observed = (halving < 3) if observed else (gain < len(free) or halving > 0)
-        raise DataError("The search for the maximum did not settle; use ogive.fit instead.")
+        raise _UnsettledError

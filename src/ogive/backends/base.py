@@ -15,6 +15,7 @@ class Settings:
     seed: int = 0  # From 0 to 2**31 - 1. It alone decides the draws, on any number of cores.
     warmup: int | None = None  # None: the backend's own choice.
     progress: bool = False  # Show progress on stderr. Nothing ever goes to stdout.
+    starts: tuple[Floats, ...] = ()  # For NUTS: canonical points near which the chains begin.
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Stan's NUTS, through cmdstanpy. The program and its data come from `ogive.stan`."""
 
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from cmdstanpy import CmdStanMCMC
 from ogive.arrays import Floats
 from ogive.backends import hints
 from ogive.backends.base import Density, Draws, Settings
+from ogive.backends.starts import raw_starts
 from ogive.machine import cores
 from ogive.models.design import Design
 from ogive.progress import progress_bar
 from ogive.stan import data, program
 from ogive.stan.build import executable
+from ogive.stan.coordinates import to_raw
 from ogive.stan.runs import runner
 
 _OUTPUTS = ("divergent__", "coefficient", "sd", "threshold")
@@ -35,13 +38,14 @@ def sample(design: Design, settings: Settings) -> Draws:
         values[chain] = _canonical(design, table.to_numpy())
 
     options = _options(design, settings)
+    starts = raw_starts(design, settings, partial(to_raw, design))
     total = settings.chains * (options["iter_warmup"] + options["iter_sampling"])
     with (
         runner(compiled, data(design)) as stan,
         progress_bar(settings.progress, "stan", total) as bar,
     ):
         watch = (lambda done: bar.update(max(done - bar.n, 0))) if settings.progress else None
-        stan.sample(settings.chains, cores(), keep, watch, **options)
+        stan.sample(settings.chains, cores(), keep, watch, starts, **options)
     return Draws(values, time.perf_counter() - ready, ready - began, int(divergences.sum()))
 
 

@@ -5,7 +5,7 @@ disowned. Chains that all begin with one explanation agree with each other, righ
 points come from least squares on rough scores, and owe nothing to any backend.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import sparse
 
 from ogive.arrays import Bools, Floats
 from ogive.backends import hints
+from ogive.backends.base import Settings
 from ogive.models.design import Design, Term
 from ogive.models.matrices import term_matrix
 
@@ -33,6 +34,20 @@ def starts(design: Design) -> list[Floats]:
     rough = _RoughFit(design)
     pooled = list(_poolings(rough))
     return (pooled or [rough.plain]) + list(_robust_fits(rough)) + list(_prior_conflicts(rough))
+
+
+def raw_starts(
+    design: Design, settings: Settings, to_raw: Callable[[Floats], Floats]
+) -> Floats | None:
+    """A point [chain, coordinate] for each NUTS chain, or None if its usual start will do.
+
+    `to_raw` takes canonical parameters to coordinates whose posterior SDs are about 1.
+    """
+    points = list(settings.starts) or starts(design)
+    if len(points) == 1 and not settings.starts:
+        return None
+    raw = np.array([to_raw(points[chain % len(points)]) for chain in range(settings.chains)])
+    return raw + np.random.default_rng(settings.seed).uniform(-1, 1, raw.shape)
 
 
 class _RoughFit:

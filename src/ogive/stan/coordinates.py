@@ -38,6 +38,32 @@ def coordinates(design: Design) -> dict[str, Any]:
     return chosen | {"centre": centre, "spread": spread, "information": information}
 
 
+def to_raw(design: Design, canonical: Floats) -> Floats:
+    """The program's `raw` at canonical parameters."""
+    chosen, x, at = coordinates(design), canonical.copy(), design.threshold_slice
+    groups = zip(chosen["group_term"], chosen["group_partner"], chosen["group_pivot"], strict=True)
+    for number, partner, pivot in groups:
+        term = design.terms[number - 1]
+        own, sd = design.slices[term.name], design.sd_positions.get(term.name)
+        effects = x[own]
+        if partner:
+            x[at if partner < 0 else partner - 1] += np.sign(partner) * effects.mean()
+            root = np.sqrt(term.size)
+            along = (effects[pivot - 1] * root - effects.sum()) / (root - 1)
+            effects += along / root
+            effects[pivot - 1] -= along
+        effects *= np.sqrt(chosen["information"][own] + (x[sd] if sd else term.prior.scale) ** -2)
+    for term in design.terms:
+        if term.pooled or not term.coding.grouped:
+            where = design.sd_positions.get(term.name, design.slices[term.name])
+            x[where] = _unbounded(term.prior, x[where], np.ones(()))[0]
+    if design.link != "gaussian":
+        scales = _set_scales(design)
+        units = np.exp(np.where(scales >= 0, canonical[scales], 0.0))
+        x[at] = _thresholds(design, x[at], units, scales >= 0)[1]
+    return (x - chosen["centre"]) / chosen["spread"]
+
+
 def _unit(design: Design, term: Term) -> float:
     return design.unit if term.parameter == "location" else 1.0
 

@@ -56,6 +56,7 @@ class Runner:
         workers: int,
         keep: Callable[[int, cmdstanpy.CmdStanMCMC], None],
         watch: Callable[[int], object] | None = None,
+        starts: Floats | None = None,
         **options: Any,
     ) -> None:
         """Hand each finished chain to `keep`, and the iterations done so far to `watch`.
@@ -65,8 +66,13 @@ class Runner:
 
         def chain(number: int) -> None:
             # Stan derives each chain's stream from the seed and the id, wherever the chain runs.
+            inits = None
+            if starts is not None:
+                inits = self.folder / f"start-{number}.json"
+                inits.write_text(json.dumps({"raw": starts[number].tolist()}))
             fit = self.model.sample(
                 self.data,
+                inits=inits and str(inits),
                 chains=1,
                 chain_ids=[number + 1],
                 output_dir=self.folder / str(number),

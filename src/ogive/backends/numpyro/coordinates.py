@@ -74,6 +74,12 @@ class Scalars:
             return jnp.exp(v) + self.lower if self.bounded[0] else -jnp.exp(v) + self.upper, v.sum()
         return v, jnp.zeros(())
 
+    def unconstrain(self, value: Floats) -> Floats:
+        below, above = value - self.lower, self.upper - value
+        if any(self.bounded):
+            value = np.log(below / above if all(self.bounded) else np.minimum(below, above))
+        return (value - self.centre) / self.step
+
 
 @register_dataclass
 @dataclass(frozen=True)
@@ -100,6 +106,11 @@ class Effects:
         z = raw * jax.lax.rsqrt(ratio)
         effects = sd * (z - self.mirror * jnp.sum(self.mirror * z, axis=1, keepdims=True))
         return effects, -jnp.sum(z**2 + jnp.log(ratio)) / 2
+
+    def unconstrain(self, effects: Floats, scalars: Floats) -> Floats:
+        sd = (scalars[self.sd] if self.pooled else self.sd)[:, None]
+        z = effects - self.mirror * np.sum(self.mirror * effects, axis=1, keepdims=True)
+        return z * np.sqrt(sd**-2 + self.information)
 
 
 @register_dataclass
@@ -133,6 +144,16 @@ class Cuts:
         stretch = scalars[self.sigmas].sum(axis=0) - self.log_unit
         cuts = (v[self.first] + (ladder - ladder[self.anchor])) * jnp.exp(stretch)
         return cuts, jnp.sum(log_gaps + stretch), is_gap * (log_gaps + stretch)
+
+    def unconstrain(self, cuts: Floats, scalars: Floats) -> Floats:
+        """From the estimated thresholds."""
+        if self.rule == "pinned":
+            log_gaps = np.log(np.diff(cuts, prepend=self.known[0], append=self.known[-1]))
+            return (log_gaps[:-1] - log_gaps[-1] - self.centre) / self.step
+        cuts = cuts * np.exp(self.log_unit - scalars[self.sigmas].sum(axis=0))
+        is_gap = self.first != np.arange(len(cuts))
+        v = np.log(np.diff(cuts, prepend=0.0), out=cuts[self.anchor], where=is_gap)
+        return (v - self.centre) / self.step
 
     def log_prior(self, cuts: Array, log_gaps: Array) -> Array:
         if self.priors.family == "logistic_normal":
@@ -196,6 +217,23 @@ class Coordinates(NamedTuple):
             cuts += means[-1]
             total += jacobian + self.cuts.log_prior(cuts, log_gaps)
         return jnp.concatenate([scalars[:-1], *effects]), cuts, total
+
+    def unconstrain(self, values: Floats, cuts: Floats) -> dict[str, Floats]:
+        """The inverse of `constrain`, but from the estimated thresholds alone."""
+        sizes = [len(block.centre) for block in self.scalars]
+        scalars, at = np.append(values[: sum(sizes)], 0.0), sum(sizes)
+        raw, means = {}, np.zeros(len(scalars))
+        for group in self.effects:
+            effects = values[at : (at := at + group.mirror.size)].reshape(group.mirror.shape)
+            raw[group.site] = group.unconstrain(effects, scalars)
+            np.add.at(means, group.partner, group.paired * effects.mean(axis=1))
+        if len(self.cuts.centre):
+            raw["raw(thresholds)"] = self.cuts.unconstrain(cuts - means[-1], scalars)
+        for block, own in zip(
+            self.scalars, np.split(scalars + means, np.cumsum(sizes)), strict=False
+        ):
+            raw[block.site] = block.unconstrain(own)
+        return raw
 
 
 class _Entry(NamedTuple):

@@ -126,6 +126,13 @@ def to_canonical(u: Array, bound: Bound) -> Array:
     return jnp.concatenate([values[bound.place], estimated])
 
 
+def to_raw(bound: Bound, canonical: Floats) -> Floats:
+    """The inverse of `to_canonical`."""
+    values, cuts = np.split(canonical, [len(bound.place)])
+    raw = bound.coordinates.unconstrain(values[np.argsort(bound.place)], cuts)
+    return np.concatenate([raw[site].ravel() for site in bound.coordinates.shapes()])
+
+
 def bind(design: Design) -> Bound:
     coordinates, place = choose(design)
     rows, data = _scores(design) if design.link == "gaussian" else _answers(design)

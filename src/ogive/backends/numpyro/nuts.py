@@ -19,7 +19,8 @@ from numpyro.infer import hmc_util
 from ogive.arrays import Floats
 from ogive.backends import hints
 from ogive.backends.base import Draws, Settings
-from ogive.backends.numpyro.model import Bound, bind, log_density, to_canonical
+from ogive.backends.numpyro.model import Bound, bind, log_density, to_canonical, to_raw
+from ogive.backends.starts import raw_starts
 from ogive.errors import BackendError
 from ogive.machine import cores
 from ogive.models.design import Design
@@ -239,14 +240,17 @@ def run(design: Design, settings: Settings) -> Draws:
         progress_bar(settings.progress, "numpyro", total) as bar,
         ThreadPoolExecutor(min(settings.chains, cores())) as pool,
     ):
-        bound = jax.device_put(bind(design))
+        bound = bind(design)
+        given = raw_starts(design, settings, partial(to_raw, bound))
+        bound = jax.device_put(bound)
         m = _leading(bound)
         metric = Metric(np.eye(m), np.zeros((m, design.size - m)), np.ones(design.size - m))
         phase = Phase(metric, target, 6, True)
         rng = np.random.default_rng(settings.seed)
+        usual = rng.uniform(-2, 2, (settings.chains, design.size))
         chains = [
             _restart(rng.integers(2**32, size=2, dtype=np.uint32), u, -1.0)  # type: ignore[arg-type]
-            for u in rng.uniform(-2, 2, (settings.chains, design.size))
+            for u in (usual if given is None else given)
         ]
         compiling = time.perf_counter()
         jax.block_until_ready(_advance(chains[0], 0, phase, bound))

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from importlib import import_module
 from pickle import UnpicklingError
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.backends import hints
 from ogive.backends.base import Density, Draws, Settings
+from ogive.backends.starts import raw_starts
 from ogive.errors import BackendError
 from ogive.machine import cores
 from ogive.models.design import Design
@@ -44,40 +46,49 @@ _compiling = threading.Lock()
 def sample(design: Design, settings: Settings) -> Draws:
     began = time.perf_counter()
     with _contained():
-        compiled = _compile(design)
+        compiled, to_raw = _compile(design)
         compile_seconds = time.perf_counter() - began
         warmup, stride = settings.warmup or hints.warmup(design), hints.thinning(design)
-        # Blocking, nutpie would answer Ctrl-C by returning the draws so far as if they were all.
-        sampler = nutpie.sample(
-            compiled,
-            draws=settings.draws * stride,
-            tune=warmup,
-            chains=settings.chains,
-            cores=min(settings.chains, cores()),
-            seed=settings.seed,
-            target_accept=hints.target_acceptance(design),
-            # Its successor, `adaptation`, is in no nutpie that installs on Python 3.11.
-            low_rank_modified_mass_matrix=design.size <= _LOW_RANK,
-            save_warmup=settings.progress,
-            progress_bar=False,  # In a notebook it would go to the cell's output.
-            blocking=False,
-        )
+        runs = [(compiled, settings.chains)]
+        if (starts := raw_starts(design, settings, to_raw)) is not None:
+            # nutpie does not say which chain it wants a start for, so each is a run of its own.
+            runs = [(replace(compiled, initial_point_func=lambda _, u=u: u), 1) for u in starts]
+        samplers: list[Any] = []
         try:
+            for model, chains in runs:
+                # Blocking, nutpie would answer Ctrl-C by returning the draws so far as if all.
+                sampler = nutpie.sample(
+                    model,
+                    draws=settings.draws * stride,
+                    tune=warmup,
+                    chains=chains,
+                    cores=min(chains, cores()),
+                    seed=settings.seed + 2**31 * len(samplers),
+                    target_accept=hints.target_acceptance(design),
+                    # Its successor, `adaptation`, is in no nutpie that installs on Python 3.11.
+                    low_rank_modified_mass_matrix=design.size <= _LOW_RANK,
+                    save_warmup=settings.progress,
+                    progress_bar=False,  # In a notebook it would go to the cell's output.
+                    blocking=False,
+                )
+                samplers.append(sampler)
             total = settings.chains * (warmup + settings.draws * stride)
             with progress_bar(settings.progress, "pymc", total) as bar:
-                trace = _watch(sampler, bar) if settings.progress else sampler.wait()
+                traces = [_watch(one, bar) if settings.progress else one.wait() for one in samplers]
         except BaseException:
-            sampler.cancel()
+            for sampler in samplers:
+                with suppress(ValueError):  # It has finished.
+                    sampler.cancel()
             raise
-    values = np.ascontiguousarray(trace.posterior["canonical"].values[:, ::stride])
-    divergences = int(trace.sample_stats["diverging"].values[:, ::stride].sum())
+    values = np.concatenate([trace.posterior["canonical"].values[:, ::stride] for trace in traces])
+    divergences = sum(int(t.sample_stats["diverging"].values[:, ::stride].sum()) for t in traces)
     seconds = time.perf_counter() - began - compile_seconds
     return Draws(values, seconds, compile_seconds, divergences)
 
 
 def density(design: Design) -> Density:
     with _contained():
-        compiled = _compile(design)
+        compiled = _compile(design)[0]
 
     def each(function: Any, which: int, points: Floats) -> Floats:
         with _contained():
@@ -92,13 +103,13 @@ def density(design: Design) -> Density:
 
 def _watch(sampler: Any, bar: Any) -> Any:
     """The finished trace. nutpie 0.16.8 has no progress hook, so count the draws in copies."""
-    pause = 0.1
+    pause, before = 0.1, bar.n
     while True:
         with suppress(TimeoutError):
             return sampler.wait(timeout=pause)
         began, trace = time.perf_counter(), sampler.inspect()
         parts = (trace[group] for group in trace if group.endswith("sample_stats"))
-        bar.update(sum(int(part["logp"].count()) for part in parts) - bar.n)
+        bar.update(sum(int(part["logp"].count()) for part in parts) + before - bar.n)
         pause = max(1.0, 30 * (time.perf_counter() - began))  # A large copy must stay rare.
 
 
@@ -118,11 +129,13 @@ def _contained() -> Iterator[None]:
             raise BackendError(f"PyMC failed ({cause}); try another backend.") from error
 
 
-def _compile(design: Design) -> Any:
+def _compile(design: Design) -> tuple[Any, Callable[[Floats], Floats]]:
+    """The compiled model, and the map from canonical parameters to its coordinates."""
     if design not in _compiled:
         # Numba compiles all that is sampled, so the C++ compiler would only add delay.
         with _compiling, pytensor.config.change_flags(cxx="", floatX="float64"):
-            model, canonical = sampled_model(design)
-            pm.Deterministic("canonical", canonical, model=model)
-            _compiled[design] = nutpie.compile_pymc_model(model, var_names=["canonical"])
+            model, parameters = sampled_model(design)
+            pm.Deterministic("canonical", parameters.canonical, model=model)
+            compiled = nutpie.compile_pymc_model(model, var_names=["canonical"])
+            _compiled[design] = compiled, parameters.to_raw
     return _compiled[design]

@@ -5,6 +5,9 @@ same form share a vector, because PyTensor's time to compile and to run grows wi
 """
 
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +36,15 @@ class Parameters(NamedTuple):
     cuts: TensorVariable  # All thresholds.
     canonical: TensorVariable
     log_prior: TensorVariable  # Of the raw variables.
+    to_raw: Callable[[Floats], Floats]  # From canonical parameters; close enough for a start.
+
+
+@dataclass
+class _Declared:
+    """What the raw variables bring with them, in the order in which they are declared."""
+
+    logs: list[TensorVariable] = field(default_factory=list)  # Priors and Jacobians.
+    inverses: list[Callable[[Floats], Floats]] = field(default_factory=list)
 
 
 class _Scalars(NamedTuple):
@@ -52,13 +64,13 @@ def declare(design: Design) -> Parameters:
     order += [every[design.slices[term.name]] for batch in batches for term in batch]
     place = np.argsort(np.concatenate([every[:0], *order]))
 
-    logs: list[TensorVariable] = []
-    blocks = [_scalars(form, start, logs) for form in forms]
+    declared = _Declared()
+    blocks = [_scalars(form, start, declared) for form in forms]
     scalars, effects, lift = _joined(blocks), [], pt.constant(0.0, dtype="float64")
     moved = scalars
     for batch in batches:
         partners = [hints.partner(design, term) if term.size > 1 else None for term in batch]
-        values = _effects(design, batch, partners, scalars, place, logs)
+        values = _effects(design, batch, partners, scalars, place, declared)
         effects.append(values.ravel())
         means = values.sum(axis=1) / batch[0].size
         paired = [(i, name) for i, name in enumerate(partners) if name and name != "thresholds"]
@@ -71,12 +83,38 @@ def declare(design: Design) -> Parameters:
     for form, block in zip(forms, blocks, strict=True):
         priors = [entry.prior for entry in form for _ in entry.positions]
         own = block if moved is scalars else moved[at : at + len(priors)]
-        logs.append(_log_kernel(priors, own))
+        declared.logs.append(_log_kernel(priors, own))
         at += len(priors)
     values = _joined([moved] * bool(blocks) + effects)
-    cuts, estimated = _thresholds(design, start, _stretch(design, start, moved, place), lift, logs)
+    cuts, estimated = _thresholds(
+        design, start, _stretch(design, start, moved, place), lift, declared
+    )
     canonical = _joined([values[place]] * bool(len(place)) + estimated)
-    return Parameters(values, place, cuts, canonical, pt.add(*logs))
+    to_raw = partial(_to_raw, _trades(design), declared.inverses)
+    return Parameters(values, place, cuts, canonical, pt.add(*declared.logs), to_raw)
+
+
+def _trades(design: Design) -> list[tuple[slice, slice, int]]:
+    """Each term's effects, the partner that is sampled together with their mean, and its sign."""
+    found = []
+    for term in design.terms:
+        if term.coding.grouped and term.size > 1 and (name := hints.partner(design, term)):
+            partner = (
+                (design.threshold_slice, -1) if name == "thresholds" else (design.slices[name], 1)
+            )
+            found.append((design.slices[term.name], *partner))
+    return found
+
+
+def _to_raw(
+    trades: list[tuple[slice, slice, int]],
+    inverses: list[Callable[[Floats], Floats]],
+    canonical: Floats,
+) -> Floats:
+    point = canonical.copy()
+    for effects, partner, sign in trades:
+        point[partner] += sign * point[effects].mean()
+    return np.concatenate([inverse(point).ravel() for inverse in inverses])
 
 
 def _raw(names: list[str], shape: tuple[int, ...]) -> TensorVariable:
@@ -112,20 +150,28 @@ def _precision(prior: Prior) -> float:
     return prior.scale**-2 if prior.family in ("normal", "student_t") and not prior.of_sigma else 0
 
 
-def _scalars(form: list[_Scalars], start: Floats, logs: list[TensorVariable]) -> TensorVariable:
-    first = start[np.concatenate([entry.positions for entry in form])]
-    step = np.concatenate([entry.step for entry in form])
+def _scalars(form: list[_Scalars], start: Floats, declared: _Declared) -> TensorVariable:
+    positions = np.concatenate([entry.positions for entry in form])
+    first, step = start[positions], np.concatenate([entry.step for entry in form])
     lower, upper = np.array([e.prior.support for e in form for _ in e.positions], float).T
     raw = _raw([entry.name for entry in form], first.shape)
     if np.isinf(lower[0]) and np.isinf(upper[0]):
+        declared.inverses.append(lambda point: (point[positions] - first) / step)
         return first + step * raw
-    v = raw * np.minimum(step / (first - lower) + step / (upper - first), 1.0)
+    step = np.minimum(step / (first - lower) + step / (upper - first), 1.0)
+    v = raw * step
     if np.isinf(lower[0]) or np.isinf(upper[0]):
         bound = upper if np.isinf(lower[0]) else lower
-        logs.append(v.sum())
+        declared.inverses.append(lambda x: np.log((x[positions] - bound) / (first - bound)) / step)
+        declared.logs.append(v.sum())
         return bound + (first - bound) * pt.exp(v)
-    v += np.log((first - lower) / (upper - first))
-    logs.append(pt.sum(v - 2 * pt.softplus(v)))
+
+    def logit(value: Floats) -> Floats:
+        return np.log((value - lower) / (upper - value))
+
+    v += logit(first)
+    declared.inverses.append(lambda point: (logit(point[positions]) - logit(first)) / step)
+    declared.logs.append(pt.sum(v - 2 * pt.softplus(v)))
     return pt.minimum(lower + (upper - lower) * pt.sigmoid(v), upper)
 
 
@@ -152,7 +198,7 @@ def _effects(
     partners: list[str | None],
     scalars: TensorVariable,
     place: Ints,
-    logs: list[TensorVariable],
+    declared: _Declared,
 ) -> TensorVariable:
     """Group effects [term, level].
 
@@ -181,7 +227,16 @@ def _effects(
     raw = _raw([term.name for term in batch], mirror.shape)
     ratio = 1 + sd**2 * information
     z = raw / pt.sqrt(ratio)
-    logs.append(-pt.sum(z**2 + pt.log(ratio)) / 2)
+    declared.logs.append(-pt.sum(z**2 + pt.log(ratio)) / 2)
+    spans = [(design.slices[t.name], design.sd_positions.get(t.name), t.prior.scale) for t in batch]
+
+    def inverse(point: Floats) -> Floats:
+        effects = np.array([point[own] for own, _, _ in spans])
+        sds = np.array([[known if at is None else point[at]] for _, at, known in spans])
+        turned = effects - mirror * np.sum(mirror * effects, axis=1, keepdims=True)
+        return turned * np.sqrt(sds**-2 + information)
+
+    declared.inverses.append(inverse)
     return sd * (z - mirror * pt.sum(mirror * z, axis=1, keepdims=True))
 
 
@@ -206,7 +261,7 @@ def _thresholds(
     start: Floats,
     stretch: TensorVariable,
     lift: TensorVariable,
-    logs: list[TensorVariable],
+    declared: _Declared,
 ) -> tuple[TensorVariable, list[TensorVariable]]:
     """All thresholds, and the estimated ones if there are any."""
     thresholds, prior = design.thresholds, design.thresholds.prior
@@ -217,10 +272,17 @@ def _thresholds(
         hints.category_counts(design),
     )
     raw = pm.Flat("raw(thresholds)", shape=int(thresholds.estimated.sum()))
+    logs, own = declared.logs, design.threshold_slice
     if thresholds.rule == "pinned":
         # Log ratios of the gaps to the last one.
-        gaps = np.diff(first)
-        v = np.log(gaps[:-1] / gaps[-1]) + raw / np.sqrt(counts[0][1:-2] + 4)
+        gaps, roots = np.diff(first), np.sqrt(counts[0][1:-2] + 4)
+        v = np.log(gaps[:-1] / gaps[-1]) + raw / roots
+
+        def pinned_inverse(point: Floats) -> Floats:
+            ratios = np.log(np.diff(thresholds.complete(point[own])) / gaps)
+            return (ratios[:-1] - ratios[-1]) * roots
+
+        declared.inverses.append(pinned_inverse)
         whole = 1 + pt.exp(v).sum()
         inner = first[0] + (first[-1] - first[0]) * pt.cumsum(pt.exp(v)) / whole
         if prior.family == "logistic_normal":  # Normal in the log ratios, so with no Jacobian.
@@ -235,6 +297,13 @@ def _thresholds(
     gaps[heads] = step[heads] = 0.0
     reach = np.repeat([2 * design.unit / np.sqrt(n.sum() + 4) for n in counts], sizes)
     cuts = first[anchors] + reach * raw[np.repeat(heads, sizes)]
+
+    def inverse(point: Floats) -> Floats:
+        found, inner = (point[own] - first)[anchors] / reach, gaps > 0
+        found[inner] = np.log(np.diff(point[own], prepend=0.0)[inner] / gaps[inner]) / step[inner]
+        return found
+
+    declared.inverses.append(inverse)
     if sizes.max() > 1:
         ladder = pt.cumsum(gaps * pt.exp(step * raw))
         cuts += ladder - ladder[anchors]

@@ -20,7 +20,8 @@ def build_model(design: Design) -> pm.Model:
     The free variables are "raw(...)", all zero at a good start. Each term, each "sd(term)" and
     "thresholds" is a Deterministic, on the scale of the centred and scaled predictors.
     """
-    model, canonical = sampled_model(design)
+    model, parameters = sampled_model(design)
+    canonical = parameters.canonical
     with model:
         for name, span in design.slices.items():
             pm.Deterministic(name, canonical[span])
@@ -33,14 +34,14 @@ def build_model(design: Design) -> pm.Model:
     return model
 
 
-def sampled_model(design: Design) -> tuple[pm.Model, TensorVariable]:
-    """The model with no Deterministic, and its canonical parameters."""
+def sampled_model(design: Design) -> tuple[pm.Model, Parameters]:
+    """The model with no Deterministic, and its parameters."""
     with pm.Model(model=None) as model:
         parameters = declare(design)
         pm.Potential("log p(raw)", parameters.log_prior)
         if len(design.cells):
             pm.Potential("log p(data)", _log_likelihood(design, parameters))
-    return model, parameters.canonical
+    return model, parameters
 
 
 def _predictor(design: Design, parameters: Parameters, name: str) -> TensorVariable:
