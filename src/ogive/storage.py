@@ -54,8 +54,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     import xarray
 
     design, values = fit.design, fit.draws.values
-    attrs: dict[str, Any] = {"backend": fit.backend, "seed": fit.seed}
-    tree = posterior_tree(design, fit.values, attrs | {"converged": int(fit.converged)})
+    tree = posterior_tree(fit)
     # A change of units cannot be undone to the last bit, so the parameters that it alters are
     # kept in both units. The rest, which as a rule include the group effects, are kept once.
     altered = np.flatnonzero((fit.values != values).any(axis=(0, 1)))
@@ -120,6 +119,11 @@ def load(path: str | os.PathLike[str]) -> Fit:
         raise DataError(
             f"{shown} is cut short, damaged or not a netCDF file; copy it or save the fit again."
         ) from error
+
+
+def recorded_divergences(stored: Any) -> int:
+    """From the `ogive` group of a saved fit, whoever opened the file."""
+    return int(json.loads(stored["record"].item())["table"]["divergences"])
 
 
 def _fit(tree: Any) -> Fit:

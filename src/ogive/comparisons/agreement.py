@@ -7,12 +7,13 @@ error comes from that very function's ESS in each run.
 
 import math
 from dataclasses import dataclass, fields
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
 
 from ogive.arrays import Bools, Floats, Ints, chunks
+from ogive.comparisons.dependence import contrasts_with_the_rest, correlated_pairs
+from ogive.comparisons.quantities import LOG_DENSITY, THE_REST, Sample
 from ogive.diagnostics.chains import effective_size, normal_scores, split
 from ogive.threads import in_threads
 
@@ -23,63 +24,22 @@ MARGINS = {
     "spread": math.log(1.2),
     "lower tail": 0.6,
     "upper tail": 0.6,
+    "joint centre": 0.25,
     "joint spread": math.log(1.3),
 }
-CENTRE, JOINT = 0, 4
-LOG_DENSITY = -1  # Stands for the log density where a parameter's position is expected.
+CENTRE, JOINT = 0, 4  # The joint statistics start at JOINT.
 # Agreement needs every statistic to pass, so this 99% bound needs no correction for their number.
 SURE = float(ndtri(0.99))
 # An estimated ESS runs high when chains have yet to meet their rare, slow excursions, above all
 # in a tail, so each statistic's error is widened.
-_WIDER = (1.1, 1.1, 1.25, 1.25, 1.1)
+_WIDER = (1.1, 1.1, 1.25, 1.25, 1.1, 1.1)
 # It is also noisy, being a sum of autocorrelations over several times their range.
 _DRAWS_PER_DEGREE = 10
 # A run that only just counts as converged may not have met a heavy tail at all.
 _DOUBTFUL_ESS = 800
 _TAIL = float(ndtri(0.95))
 _SHARES = np.array([0.5, ndtr(-1), ndtr(1), 0.025, 0.975])
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    values: Floats  # [chain, draw, parameter]
-    log_density: Floats | None = None  # [chain, draw], perhaps thinned.
-
-    @property
-    def held_out(self) -> int:
-        """The first draws choose the contrasts, and so take no part in testing them."""
-        return self.values.shape[1] // 5
-
-    @cached_property
-    def contrasts(self) -> tuple[Ints, Floats]:
-        """Pairs [pair, 2] of each parameter and its closest partner, and weights that cancel them.
-
-        A weighted sum is narrow only because of the correlation, so its spread tests that.
-        """
-        chains, _, size = self.values.shape
-        x = self.values[:, : self.held_out : max(1, chains * self.held_out // 400)]
-        x = x.reshape(-1, size)
-        if len(x) < 20:
-            return np.empty((0, 2), int), np.empty((0, 2))
-        with np.errstate(all="ignore"):
-            centre, spread = _summary(x.T)[:2]
-            z = np.clip((x - centre) / spread, -3, 3).astype(np.float32)
-            z = np.nan_to_num(z / np.linalg.norm(z, axis=0))
-        # All pairs up to 10,000 parameters. Beyond that, an even choice and the last hundred,
-        # where the SDs and thresholds are.
-        every = np.arange(size)
-        candidates = np.union1d(every[:: math.ceil(size**2 / 1e8)], every[-100:])
-        partner, correlation, others = np.empty(size, int), np.empty(size), z[:, candidates]
-        for part in chunks(size, len(candidates), 4_000_000):
-            table = z[:, part].T @ others
-            table[every[part, None] == candidates] = 0
-            best = np.abs(table).argmax(axis=1)
-            partner[part], correlation[part] = candidates[best], table[np.arange(len(best)), best]
-        strong = np.abs(correlation) >= 0.3
-        pairs = np.sort(np.column_stack([every, partner])[strong])
-        weights = 1 / spread[pairs]
-        weights[:, 1] *= -np.sign(correlation[strong])
-        return pairs, weights
+_CHUNK = 128_000  # Numbers: few enough to stay in the cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +47,25 @@ class Differences:
     """One entry for each statistic of each quantity. Arrays [entry, 2] have a column a run."""
 
     statistic: Ints  # A position in MARGINS.
-    parameters: Ints  # [entry, 2]: a contrast's two parameters, or the same one twice.
-    values: Floats  # [entry, 2]: the median, the spread, or the 2.5% or 97.5% point.
-    spread: Floats  # [entry, 2]: half the central 68% interval, which for a normal is the SD.
+    # [entry, 2]: a contrast's two quantities, as `Layout` numbers them, or the same one twice.
+    parameters: Ints
+    quantiles: Floats  # [entry, 2, share]: the median, the 16% and 84%, the 2.5% and 97.5% points.
     gap: Floats  # The first run's statistic less the second's, on the scale of its margin.
     variance: Floats  # [entry, 2]: what each run adds to the Monte Carlo variance of the gap.
     chance: Floats  # Of so large a gap between correct runs.
+
+    @property
+    def spread(self) -> Floats:
+        """[entry, 2]: half the central 68% interval, which for a normal is the SD."""
+        with np.errstate(invalid="ignore"):
+            return (self.quantiles[..., 2] - self.quantiles[..., 1]) / 2
+
+    @property
+    def values(self) -> Floats:
+        """[entry, 2]: the median, the spread, or the 2.5% or 97.5% point."""
+        median, _, _, lowest, highest = self.quantiles.transpose(2, 0, 1)
+        shown = median, self.spread, lowest, highest, median, self.spread
+        return np.choose(self.statistic[:, None], shown)
 
     @property
     def margin(self) -> Floats:
@@ -118,27 +91,37 @@ class Differences:
 
 
 def differences(a: Sample, b: Sample) -> Differences:
-    """Compare every parameter, the log density, and the contrasts that either run suggests."""
-    size, draws = a.values.shape[2], sum(run.values[..., 0].size for run in (a, b))
-    alone = np.repeat(np.arange(size), 2).reshape(size, 2)
-    pairs, first = np.unique(np.vstack([a.contrasts[0], b.contrasts[0]]), True, axis=0)
-    weights = np.vstack([a.contrasts[1], b.contrasts[1]])[first]
+    """Compare every parameter and gap, the log density, the blocks' summaries, and contrasts."""
+    draws = sum(run.values[..., 0].size for run in (a, b))
+    marginal, joint = range(JOINT), range(JOINT, len(MARGINS))
+    pairs, weights = correlated_pairs(a, b)
 
-    def margins(part: slice) -> Differences:
-        return _compare(a.values[..., part], b.values[..., part], alone[part], range(JOINT))
+    def alone(quantities: Ints, statistics: range = marginal) -> Differences:
+        twice = np.column_stack([quantities, quantities])
+        return _compare(a.take(quantities), b.take(quantities), twice, statistics)
 
-    def joint(part: slice) -> Differences:
-        sums = (
-            np.einsum("cdpk,pk->cdp", run.values[:, run.held_out :, pairs[part]], weights[part])
+    def paired(part: slice) -> Differences:
+        first, second = (
+            run.take(pairs[part, 0], run.testing) * weights[part, 0]
+            + run.take(pairs[part, 1], run.testing) * weights[part, 1]
             for run in (a, b)
         )
-        return _compare(next(sums), next(sums), pairs[part], range(JOINT, JOINT + 1))
+        return _compare(first, second, pairs[part], joint)
 
-    found = list(in_threads(margins, chunks(size, draws, 128_000)))
-    found += in_threads(joint, chunks(len(pairs), draws, 128_000))
+    single = np.arange(a.size + len(a.gaps))
+    found = list(in_threads(alone, (single[part] for part in chunks(len(single), draws, _CHUNK))))
+    if len(a.summaries):
+        found.append(alone(a.summaries, joint))
+    found += in_threads(paired, chunks(len(pairs), draws, _CHUNK))
+    targets, first, second = contrasts_with_the_rest(a, b)
+    against = np.column_stack([targets, np.full(len(targets), THE_REST)])
+    found += in_threads(
+        lambda part: _compare(first[..., part], second[..., part], against[part], joint),
+        chunks(len(targets), draws, _CHUNK),
+    )
     if a.log_density is not None and b.log_density is not None:
         densities = a.log_density[..., None], b.log_density[..., None]
-        found.append(_compare(*densities, np.full((1, 2), LOG_DENSITY), range(JOINT)))
+        found.append(_compare(*densities, np.full((1, 2), LOG_DENSITY), marginal))
     return _joined(found)
 
 
@@ -147,17 +130,13 @@ def _joined(parts: list[Differences]) -> Differences:
     return Differences(*(np.concatenate([getattr(part, n) for part in parts]) for n in names))
 
 
-def _summary(rows: Floats) -> Floats:
-    """The value that stands for each statistic: [statistic, row]."""
-    at = np.round(_SHARES * (rows.shape[1] - 1)).astype(int)
-    median, low, high, lowest, highest = np.sort(rows)[:, at].T
-    with np.errstate(invalid="ignore"):
-        return np.array([median, (high - low) / 2, lowest, highest, (high - low) / 2])
+def _quantiles(rows: Floats) -> Floats:
+    return np.sort(rows)[:, np.round(_SHARES * (rows.shape[1] - 1)).astype(int)]
 
 
 def _feature(statistic: int, scores: Floats) -> Floats:
     name = list(MARGINS)[statistic]
-    if name == "centre":
+    if name.endswith("centre"):
         return scores
     if name.endswith("spread"):
         return np.abs(scores) * math.sqrt(math.pi / 2)  # Its mean is 1, so a gap is a log ratio.
@@ -171,7 +150,7 @@ def _compare(a: Floats, b: Floats, parameters: Ints, statistics: range) -> Diffe
     blocks = split(a), split(b)
     rows = [block.reshape(len(block), -1) for block in blocks]
     lengths = np.array([row.shape[1] for row in rows])
-    summary = np.stack([_summary(row) for row in rows], axis=-1)
+    quantiles = np.stack([_quantiles(row) for row in rows], axis=1)
     scores, found = normal_scores(np.hstack(rows))[1], []
     for statistic in statistics:
         feature = _feature(statistic, scores)
@@ -186,9 +165,7 @@ def _compare(a: Floats, b: Floats, parameters: Ints, statistics: range) -> Diffe
         degrees = total**2 / (variance**2 * _DRAWS_PER_DEGREE / ess).sum(axis=1)
         chance = 2 * stdtr(degrees, -np.abs(gap) / np.sqrt(total))
         kind = np.full(len(gap), statistic)
-        found.append(
-            Differences(kind, parameters, summary[statistic], summary[1], gap, variance, chance)
-        )
+        found.append(Differences(kind, parameters, quantiles, gap, variance, chance))
     return _joined(found)
 
 

@@ -5,22 +5,23 @@ is worked out here by differences, so a backend that forgot its own cannot hide 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats
 from ogive.backends import load_backend
 from ogive.backends.base import Backend, Density
+from ogive.comparisons.small_design import small_design
 from ogive.errors import BackendError
-from ogive.models.design import Cells, Design, Term, Thresholds
+from ogive.models.design import Design
 from ogive.models.reference import log_density
 
 WIDTHS = (0.1, 0.5, 1.0, 2.0)
 TOLERANCE = 1e-3  # In the log density, so about 0.1% of any posterior probability.
 GRADIENT_TOLERANCE = 0.02  # Relative. Stan's normal CDF has an approximate gradient.
 _STEP = 1e-4
-_MOST_ANSWERS = 200  # In a row. Many more would bury a Jacobian in rounding error.
+_MOST_STRETCH = 2.0  # Of a user's coordinates against the canonical ones, either way.
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,36 @@ def check_density(design: Design, backend: str | Backend) -> DensityCheck:
     density = (load_backend(backend) if isinstance(backend, str) else backend).density(small)
     if density is None:
         return DensityCheck("none")
+    if not isinstance(backend, str):
+        density = _rescaled(small, density)
     points = random_points(small.size)
     error = density_error(small, density, points)
     slope = gradient_error(density, points[: len(points) // 2])
     status = "passed" if slope <= GRADIENT_TOLERANCE else "wrong gradient"
     return DensityCheck(status if error <= TOLERANCE else "failed", error, slope)
+
+
+def _rescaled(design: Design, density: Density) -> Density:
+    """The same density after a linear map, which makes a step of 1 a moderate one.
+
+    A user's coordinates may be in the data's units. With a predictor such as the year, a slope of
+    1 then puts every answer thousands of SDs into a tail, where a right program may overflow.
+    """
+    steps = _STEP * np.eye(design.size)
+    with np.errstate(all="ignore"):
+        jacobian = (density.to_canonical(steps) - density.to_canonical(-steps)) / (2 * _STEP)
+    if not np.isfinite(jacobian).all():
+        return density
+    directions, stretch, _ = np.linalg.svd(jacobian)
+    if not stretch.all():
+        return density
+    least, most = min(design.unit, 1) / _MOST_STRETCH, max(design.unit, 1) * _MOST_STRETCH
+    basis = directions * (np.clip(stretch, least, most) / stretch)
+    return Density(
+        lambda v: density.logp(v @ basis.T),
+        lambda v: density.gradient(v @ basis.T) @ basis,
+        lambda v: density.to_canonical(v @ basis.T),
+    )
 
 
 def random_points(size: int, seed: int = 0) -> Floats:
@@ -93,78 +119,3 @@ def gradient_error(density: Density, points: Floats) -> float:
         scale = 1 + np.linalg.norm(parts, axis=-1) + 1e-6 * np.abs(above)
         errors = np.abs(parts.sum(axis=-1) - expected) / scale
     return float(np.nan_to_num(errors[np.isfinite(expected)], nan=np.inf).max(initial=0.0))
-
-
-def small_design(design: Design) -> Design:
-    """The same terms, priors, link and threshold rule on a few rows, with made-up answers."""
-    rows = _few_rows(design)
-    small = replace(
-        design,
-        terms=tuple(_term_at(term, rows) for term in design.terms),
-        constants=tuple(_term_at(term, rows) for term in design.constants),
-        thresholds=_thresholds_at(design.thresholds, rows),
-        columns={name: values[rows] for name, values in design.columns.items()},
-    )
-    rng, totals = np.random.default_rng(0), _answers_per_row(design, rows)
-    if design.link == "gaussian":
-        row = np.repeat(np.arange(len(rows)), 3)
-        scores = np.sort(rng.normal(design.cells.y.mean(), design.unit, (len(rows), 3)))
-        return small.with_cells(Cells(row, scores.ravel(), np.ceil(totals[row] / 3)))
-    sizes = small.thresholds.categories[small.thresholds.row_set]
-    row, y = np.nonzero(np.arange(sizes.max()) < sizes[:, None])
-    counts = [rng.multinomial(n, np.full(k, 1 / k)) for n, k in zip(totals, sizes, strict=True)]
-    return small.with_cells(Cells(row, y, np.concatenate(counts).astype(float)))
-
-
-def _few_rows(design: Design) -> Ints:
-    """Rows that bring every term into play, with shared levels and baseline rows if it has any."""
-    chosen = np.zeros(design.rows, bool)
-    chosen[np.linspace(0, design.rows - 1, 5).astype(int)] = True
-
-    def include(wanted: np.ndarray, least: int = 1) -> None:
-        lacking = max(least - np.count_nonzero(wanted & chosen), 0)
-        chosen[np.flatnonzero(wanted & ~chosen)[:lacking]] = True
-
-    for term in design.terms + design.constants:
-        active = np.ones(design.rows, bool) if term.x is None else term.x != 0
-        if term.index is not None:
-            active &= term.index < term.size
-            include(term.index == term.size)
-            include(term.index == term.index[0], 2)
-        include(active)
-    include(design.thresholds.row_set != design.thresholds.row_set[0])
-    return np.flatnonzero(chosen)
-
-
-def _answers_per_row(design: Design, rows: Ints) -> Ints:
-    """About as many for each level as it really has: backends choose coordinates by that."""
-    totals = np.full(len(rows), min(design.row_counts.sum() / len(rows), _MOST_ANSWERS))
-    for term in design.terms:
-        if term.index is not None:
-            level = term.index[rows]
-            share = np.bincount(term.index, design.row_counts)[level] / np.bincount(level)[level]
-            totals = np.minimum(totals, share)
-    return np.maximum(totals, 3).astype(int)
-
-
-def _term_at(term: Term, rows: Ints) -> Term:
-    x = None if term.x is None else np.clip(term.x[rows], -3, 3)
-    if term.index is None:
-        return replace(term, x=x, coding=replace(term.coding, shifts=()))
-    levels, index = np.unique(term.index[rows], return_inverse=True)
-    kept = levels[levels < term.size]
-    combinations = np.vstack([term.coding.combinations[at] for at in (kept, np.s_[term.size :])])
-    coding = replace(term.coding, combinations=combinations, shifts=())
-    return replace(term, size=len(kept), index=index, x=x, coding=coding)
-
-
-def _thresholds_at(thresholds: Thresholds, rows: Ints) -> Thresholds:
-    sets, row_set = np.unique(thresholds.row_set[rows], return_inverse=True)
-    known = [thresholds.known[thresholds.offsets[s] : thresholds.offsets[s + 1]] for s in sets]
-    return replace(
-        thresholds,
-        offsets=np.cumsum([0, *map(len, known)]),
-        known=np.concatenate(known),
-        row_set=row_set,
-        levels=thresholds.levels[sets],
-    )

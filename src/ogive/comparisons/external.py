@@ -10,19 +10,29 @@ import pandas as pd
 
 from ogive.arrays import Floats
 from ogive.backends.base import Draws
+from ogive.comparisons.divergences import count_divergences, is_sampler_statistic
 from ogive.errors import DataError, listing
 from ogive.models.design import Design
-from ogive.models.outputs import Output, from_user, outputs, parameter_names
+from ogive.models.outputs import Output, from_user, named, outputs, parameter_names
 from ogive.models.table import label
 from ogive.reading import read
+from ogive.results.fit import Fit
+from ogive.results.tree import posterior_tree
 from ogive.text import from_csv
 
 
 def read_draws(design: Design, source: Any, name: str) -> Draws:
-    """Read an ArviZ tree, a dict of arrays, a DataFrame, or a netCDF or CSV file."""
+    """Read a Fit, an ArviZ tree, a dict of arrays, a DataFrame, or a netCDF or CSV file."""
+    return read_external(design, source, name)[0]
+
+
+def read_external(design: Design, source: Any, name: str) -> tuple[Draws, tuple[str, ...]]:
+    """As `read_draws`, with the names of the variables that the model has no use for."""
     try:
         if isinstance(source, str | PathLike):
             source = _read_file(Path(source).expanduser())
+        if isinstance(source, Fit):
+            source = posterior_tree(source)
         columns = _columns(design, source)
         names = parameter_names(design)
         if missing := [one for one in names if one not in columns]:
@@ -36,12 +46,30 @@ def read_draws(design: Design, source: Any, name: str) -> Draws:
         if len(shape) != 2 or shape[0] < 1 or shape[1] < 4 or any(x.shape != shape for x in arrays):
             raise DataError("give each parameter the same chains, of 4 or more draws each.")
         _check_known_thresholds(design, columns)
+        divergences = count_divergences(source, ignore=[o.name for o in outputs(design)])
     except DataError as error:
         raise DataError(f"Cannot use the draws {name!r}: {error}") from error
     with np.errstate(all="ignore"):  # A negative sigma becomes NaN, which never converges.
         values = from_user(design, np.stack(arrays, axis=-1))
-    diverging = getattr(getattr(source, "sample_stats", None), "diverging", 0)
-    return Draws(values, np.nan, divergences=int(np.sum(np.asarray(diverging))))
+    return Draws(values, np.nan, divergences=divergences), _unused(design, columns)
+
+
+def _unused(design: Design, columns: dict[str, Any]) -> tuple[str, ...]:
+    """The variables, or the levels of known ones, that take no part in the comparison."""
+    used, known = {"chain", "draw"}, named(design, np.zeros(design.size))
+    for output in outputs(design):
+        elements = output.element_names(), output.positions, np.ravel(known[output.name])
+        for name, position, value in zip(*elements, strict=True):
+            if position >= 0 or (name in columns and _equals(columns[name], name, value)):
+                used.add(name)
+        if output.labels is not None:
+            used.add(output.name)
+    unused = []
+    for name in map(str, columns):
+        variable = name.partition("[")[0]
+        if name not in used and not is_sampler_statistic(name):
+            unused.append(name if variable in known else variable)
+    return tuple(dict.fromkeys(unused))
 
 
 def _read_file(path: Path) -> Any:
@@ -65,7 +93,7 @@ def _columns(design: Design, source: Any) -> dict[str, Any]:
         source = source["posterior"]
     if not isinstance(source, Mapping):
         raise DataError(
-            "give an ArviZ tree, a dict of arrays, a DataFrame or a path, "
+            "give a Fit, an ArviZ tree, a dict of arrays, a DataFrame or a path, "
             f"not {type(source).__name__}."
         )
     columns = {name: source[name] for name in source}
@@ -122,6 +150,10 @@ def _numbers(values: Any, name: str) -> Floats:
         raise DataError(f"{name!r} is not an array of numbers; correct it.") from None
 
 
+def _equals(values: Any, name: str, known: float) -> bool:
+    return np.allclose(_numbers(values, name), known, atol=1e-4)
+
+
 def _check_known_thresholds(design: Design, columns: dict[str, Any]) -> None:
     if design.thresholds.rule == "none":
         return
@@ -129,5 +161,5 @@ def _check_known_thresholds(design: Design, columns: dict[str, Any]) -> None:
         outputs(design)[0].element_names(), design.thresholds.known, strict=True
     ):
         given = name in columns and not np.isnan(known)
-        if given and not np.allclose(_numbers(columns[name], name), known, atol=1e-4):
+        if given and not _equals(columns[name], name, known):
             raise DataError(f"this model fixes {name!r} at {known:g}; put the draws on that scale.")

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,18 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.backends import check_backend, load_backend
 from ogive.backends.base import Backend, Draws, Settings
-from ogive.comparisons.agreement import Sample
+from ogive.comparisons.centred import layout, strict_diagnostics
 from ogive.comparisons.density_check import DensityCheck, check_density
 from ogive.comparisons.isolation import Worker, cause
-from ogive.diagnostics import LEAST_DRAWS, too_divergent
+from ogive.comparisons.quantities import Sample
+from ogive.diagnostics import LEAST_DRAWS, Diagnostics, judge, too_divergent
 from ogive.errors import BackendError, ModelError
 from ogive.machine import memory
 from ogive.models.design import Design
 from ogive.models.reference import log_density
 from ogive.models.spec import Model
 from ogive.results.fit import Fit
+from ogive.results.modes import modes_problem
 from ogive.resuming import Result, Store
 from ogive.threads import in_threads
 
@@ -119,6 +121,10 @@ class Run:
     sampler: Sampler | None  # None: the draws were given.
     fit: Fit | None = None
     sample: Sample | None = None
+    diagnostics: Diagnostics = field(init=False)  # Set with `fit`.
+    problems: tuple[str, ...] = ()  # Why `fit` has not converged.
+    split_chains: bool = False  # Its chains sit in different modes.
+    unused: tuple[str, ...] = ()  # Given with the draws, and not among the model's parameters.
     density: DensityCheck | None = None  # None: the check has not finished.
     failure: str | None = None
     halted: str | None = None  # Why it will not be lengthened, and the remedy.
@@ -131,7 +137,11 @@ class Run:
 
     @property
     def converged(self) -> bool:
-        return self.fit is not None and self.fit.convergence.converged
+        return self.fit is not None and not self.problems
+
+    @property
+    def least_ess(self) -> float:
+        return _least_ess(self.diagnostics)
 
     @property
     def can_grow(self) -> bool:
@@ -159,7 +169,7 @@ class Run:
 
     def draw(self, model: Model, design: Design, settings: Settings) -> None:
         """Sample afresh. A failure is recorded, and leaves the earlier draws in place."""
-        before, start = self.fit, time.perf_counter()
+        before, start = self.diagnostics if self.fit else None, time.perf_counter()
         try:
             draws = self._kept_or_new(design, settings)
             compiling = draws.compile_seconds
@@ -171,8 +181,7 @@ class Run:
         except Exception as error:  # Whatever it was, the other backends must still finish.
             self.failure = self.failure or f"could not run: {cause(error)}"
         else:
-            assert self.fit is not None
-            self.halted = _hopeless(self.fit, before)
+            self.halted = _hopeless(self, before)
 
     def _kept_or_new(self, design: Design, settings: Settings) -> Draws:
         if self.store is None:
@@ -186,14 +195,23 @@ class Run:
         return draws
 
     def accept(self, fit: Fit) -> None:
+        design, values = fit.design, fit.draws.values
         with np.errstate(all="ignore"):
-            self.sample = Sample(fit.values, _thinned_log_density(fit.design, fit.draws.values))
-        self.fit = fit
+            sample = Sample(values, _thinned_log_density(design, values), layout(design))
+        diagnostics = strict_diagnostics(fit)
+        problems = fit.convergence.problems
+        if not problems:
+            centred = judge(diagnostics, fit.names, 0, len(fit.canonical)).problems
+            problems = tuple(f"With the predictors centred: {problem}" for problem in centred)
+        split = modes_problem(design, values) if problems else None
+        if split and split not in problems:
+            problems = (split, *problems)
+        self.fit, self.sample, self.diagnostics = fit, sample, diagnostics
+        self.problems, self.split_chains = problems, bool(split)
 
     def growth_to_converge(self) -> float:
-        assert self.fit is not None
-        ess = np.nan_to_num(least_ess(self.fit), nan=_AGREEMENT_ESS)
-        return max(2.0, _AGREEMENT_ESS / ess, LEAST_DRAWS / self.fit.diagnostics.draws)
+        ess = np.nan_to_num(self.least_ess, nan=_AGREEMENT_ESS)
+        return max(2.0, _AGREEMENT_ESS / ess, LEAST_DRAWS / self.diagnostics.draws)
 
     def affordable_draws(self, factor: float, seconds: float, held_bytes: int) -> int | None:
         """The draws a chain to take next. Without any, the run halts."""
@@ -216,22 +234,23 @@ class Run:
         return None
 
 
-def _hopeless(fit: Fit, before: Fit | None) -> str | None:
-    chains, draws, _ = fit.draws.values.shape
-    growth = 1.0 if before is None else draws / before.diagnostics.draws
+def _hopeless(run: Run, before: Diagnostics | None) -> str | None:
+    assert run.fit is not None
+    chains, draws, _ = run.fit.draws.values.shape
+    growth = 1.0 if before is None else draws / before.draws
     if before is not None and growth <= 1:
         return "it returned no more draws when asked for more; have it follow settings.draws"
-    if fit.convergence.converged or draws < LEAST_DRAWS:
+    if run.converged or draws < LEAST_DRAWS:
         return None
-    if fit.diagnostics.stuck.any() or too_divergent(fit.draws.divergences, chains * draws):
+    if run.diagnostics.stuck.any() or too_divergent(run.fit.draws.divergences, chains * draws):
         return "more draws do not cure stuck chains or divergences"
-    if before is not None and growth >= 4 and least_ess(fit) < 1.5 * least_ess(before):
+    if before is not None and growth >= 4 and run.least_ess < 1.5 * _least_ess(before):
         return f"{growth:.0f} times the draws hardly raised its ESS; use another backend"
     return None
 
 
-def least_ess(fit: Fit) -> float:
-    return float(np.minimum(fit.diagnostics.ess_bulk, fit.diagnostics.ess_tail).min())
+def _least_ess(diagnostics: Diagnostics) -> float:
+    return float(np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail).min())
 
 
 def _thinned_log_density(design: Design, values: Floats) -> Floats:

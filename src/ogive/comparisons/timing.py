@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ogive.backends import DEFAULT_BACKENDS
+from ogive.comparisons.pairs import Pair
 from ogive.comparisons.runs import Backends, Run
 from ogive.comparisons.validation import planned_runs, settle, workers
-from ogive.comparisons.verdict import Pair, Validation
+from ogive.comparisons.verdict import Validation
 from ogive.errors import listing
 from ogive.fitting import check_room, checked_settings
 from ogive.models.lowering import lower

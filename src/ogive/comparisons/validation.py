@@ -17,10 +17,11 @@ from ogive.backends import DEFAULT_BACKENDS, OWN_SAMPLERS
 from ogive.backends.base import Settings
 from ogive.comparisons.agreement import FALSE_ALARMS, differences, lengthening
 from ogive.comparisons.density_check import DensityCheck
-from ogive.comparisons.external import read_draws
+from ogive.comparisons.external import read_external
 from ogive.comparisons.isolation import Worker
+from ogive.comparisons.pairs import Pair
 from ogive.comparisons.runs import Backends, Job, Run, check_names, named_samplers
-from ogive.comparisons.verdict import Pair, Validation, decide
+from ogive.comparisons.verdict import Validation, decide
 from ogive.errors import ModelError, listing
 from ogive.fitting import check_room, check_seconds, checked_settings
 from ogive.models.design import Design
@@ -51,8 +52,8 @@ def validate(
         data: A DataFrame.
         backends: Backends' names, or functions `f(design, settings)` that return canonical draws
             [chain, draw, parameter]. A mapping gives each a name of your choice.
-        external: Finished draws by name, in the names and units that a fit reports: each an
-            ArviZ tree, a dict of arrays, a DataFrame, or the path of a netCDF or CSV file.
+        external: Finished draws by name, in the names and units that a fit reports: each a Fit,
+            an ArviZ tree, a dict of arrays, a DataFrame, or the path of a netCDF or CSV file.
         chains: The number of chains of each backend.
         draws: The draws kept in each chain at first. Runs that need more are repeated with more.
         seed: Decides the draws. Without one, a seed is drawn and recorded in the result.
@@ -73,7 +74,8 @@ def validate(
     check_room(design, settings)
     for name, source in external.items():
         run = next(run for run in runs if run.name == str(name))
-        run.accept(Fit(model, design, read_draws(design, source, name), run.name, settings.seed))
+        given, run.unused = read_external(design, source, name)
+        run.accept(Fit(model, design, given, run.name, settings.seed))
         run.density = DensityCheck("none")
     named = [run for run in runs if isinstance(run.sampler, str)]
     if isolate is None:

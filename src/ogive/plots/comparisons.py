@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ogive.comparisons.centred import CENTRED
 from ogive.comparisons.grid import Grid
 from ogive.comparisons.timing import Benchmark
 from ogive.comparisons.verdict import Validation
@@ -28,6 +29,7 @@ def backends(validation: Validation, parameters: Names = None) -> Figure:
     if parameters is None:
         table = validation.differences
         named = table["parameter"][table["statistic"] == "centre"].drop_duplicates()
+        named = named.str.removesuffix(CENTRED)
         parameters = named[named.isin(first.names)].head(MOST_PANELS).tolist() or first.names
     at = positions(first, parameters)[:MOST_PANELS]
     rows, low = -(-len(at) // 2), 1.0 + 0.22 * max(len(pairs), 2)
@@ -75,7 +77,7 @@ def backends(validation: Validation, parameters: Names = None) -> Figure:
         f"Above: {len(at)} of {size:,} parameters; the rest are left out." * (size > len(at)),
         f"Below: {_MOST_POINTS} evenly ranked parameters, the extremes among them."
         if size >= _MOST_POINTS
-        else "Below: a point for each parameter.",
+        else "Below: a point for each parameter and gap.",
         "Between correct samplers nearly all fall in the band; a cross marks a proven difference.",
     ]
     stuck = [name for name, fit in fits.items() if not fit.converged]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ogive.comparisons.grid import Grid
 from ogive.comparisons.ranking import compare
+from ogive.comparisons.reasons import omissions
 from ogive.comparisons.timing import Benchmark
 from ogive.comparisons.verdict import Validation
 from ogive.errors import ModelError
@@ -89,6 +90,7 @@ def _validation(validation: Validation, factor: str | None) -> Report:
     report = Report(f"Do the samplers agree? Verdict: {validation.verdict}")
     report.run["Seed"] = str(validation.seed)
     report.conclusions.append(conclusions.about_verdict(validation))
+    report.conclusions += omissions(validation.not_compared)
     add_verdict(report, validation)
     if validation.verdict != "agree":
         report.conclusions.append("The reasons, and what to do about them, follow.")

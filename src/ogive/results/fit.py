@@ -99,8 +99,7 @@ class Fit:
     def idata(self) -> "DataTree":
         """The draws as an ArviZ tree. `posterior["thresholds"]` includes the known ones."""
         self.warn_if_unconverged(4)
-        attrs = {"backend": self.backend, "seed": self.seed, "converged": int(self.converged)}
-        return posterior_tree(self.design, self.values, attrs)  # type: ignore[arg-type]
+        return posterior_tree(self)
 
     def summary(self, interval: float = 0.95) -> pd.DataFrame:
         """A row for each estimated parameter: mean, sd, interval, ESS and R-hat."""

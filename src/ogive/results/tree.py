@@ -2,18 +2,25 @@
 
 from typing import TYPE_CHECKING
 
-from ogive.arrays import Floats
-from ogive.models.design import Design
 from ogive.models.outputs import named, outputs
 
 if TYPE_CHECKING:
     from xarray import DataTree
 
+    from ogive.results.fit import Fit
 
-def posterior_tree(design: Design, user: Floats, attrs: dict[str, str | int | float]) -> "DataTree":
-    """`user` is [chain, draw, parameter] in the user's units."""
+
+def posterior_tree(fit: "Fit") -> "DataTree":
+    """The draws in the user's units, with the facts of the run as attributes."""
     import xarray
 
+    design, user = fit.design, fit.values
+    attrs = {
+        "backend": fit.backend,
+        "seed": fit.seed,
+        "converged": int(fit.converged),
+        "divergences": fit.draws.divergences,
+    }
     values, labelled = named(design, user), [o for o in outputs(design) if o.dimension]
     dimensions = {output.name: (output.dimension,) for output in labelled}
     posterior = xarray.Dataset(

@@ -1,0 +1,184 @@
+"""Contrasts that test how parameters depend on each other.
+
+A contrast is a standardised quantity less a standardised partner that it correlates with: another
+quantity, or its regression on all the rest. It is narrow only because of that correlation, so it
+widens if the dependence is lost, and its centre shows a shift that is slight in every margin.
+Contrasts are chosen from held-out draws, so a poor choice costs power and raises no false alarm.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import linalg
+from scipy.special import ndtr
+
+from ogive.arrays import Floats, Ints, chunks
+from ogive.comparisons.quantities import Sample
+from ogive.threads import in_threads
+
+_LEAST_DRAWS = 20  # Fewer cannot choose a contrast.
+_PAIRING_DRAWS, _REGRESSION_DRAWS = 400, 600  # From each run; up to twice as many are used.
+_WEAKEST_PAIR = 0.3  # A correlation.
+_MOST_PAIRS = 1e8  # That are searched: all of them up to 10,000 parameters.
+_ALWAYS_SEARCHED = 100  # The last quantities, where the SDs, thresholds and summaries are.
+_MOST_REGRESSED = 200  # Parameters, each on all the rest.
+_CLIP = 3  # In spreads, so that no heavy tail decides a correlation.
+_SIGNAL_TO_NOISE = 2  # What the ridge penalty expects of a regression.
+
+_known_pairs: WeakKeyDictionary[Sample, tuple[Ints, Floats]] = WeakKeyDictionary()
+
+
+def correlated_pairs(a: Sample, b: Sample) -> tuple[Ints, Floats]:
+    """Each quantity with its closest partner in either run [pair, 2], and weights that cancel."""
+    for run in a, b:
+        if run not in _known_pairs:  # The search is costly, and a run meets several others.
+            _known_pairs[run] = _closest_partners(run)
+    pairs, weights = map(np.vstack, zip(_known_pairs[a], _known_pairs[b], strict=True))
+    pairs, first = np.unique(pairs, return_index=True, axis=0)
+    return pairs, weights[first]
+
+
+def _closest_partners(run: Sample) -> tuple[Ints, Floats]:
+    quantities = np.concatenate([np.arange(run.size), run.summaries])
+    x = _flat(run.take(quantities, run.choosing(_PAIRING_DRAWS)))
+    if len(x) < _LEAST_DRAWS:
+        return np.empty((0, 2), int), np.empty((0, 2))
+    centre, spread = _centre_and_spread(x)
+    z = _unit_columns(_clipped(x, centre, spread))
+    size = len(quantities)
+    every = np.arange(size)
+    candidates = np.union1d(every[:: math.ceil(size**2 / _MOST_PAIRS)], every[-_ALWAYS_SEARCHED:])
+    partner, correlation, others = np.empty(size, int), np.empty(size), z[:, candidates]
+    for part in chunks(size, len(candidates), 4_000_000):
+        table = z[:, part].T @ others
+        table[every[part, None] == candidates] = 0
+        best = np.abs(table).argmax(axis=1)
+        partner[part], correlation[part] = candidates[best], table[np.arange(len(best)), best]
+    strong = np.abs(correlation) >= _WEAKEST_PAIR
+    pairs = np.sort(np.column_stack([every, partner])[strong])
+    weights = 1 / spread[pairs]
+    weights[:, 1] *= -np.sign(correlation[strong])
+    return quantities[pairs], weights
+
+
+def contrasts_with_the_rest(a: Sample, b: Sample) -> tuple[Ints, Floats, Floats]:
+    """Parameters and blocks, and each run's draws of their contrasts [chain, draw, contrast].
+
+    A parameter is set against its ridge regression on all the others. A block is represented by
+    its first canonical variate: the sum of its members that the others predict best.
+    """
+    inputs = _inputs(a)
+    chosen = [_flat(run.take(inputs.columns, run.choosing(_REGRESSION_DRAWS))) for run in (a, b)]
+    x = np.vstack(chosen)
+    if len(x) < _LEAST_DRAWS or a.size < 3 or not inputs.targets:
+        return np.empty(0, int), a.values[..., :0], b.values[..., :0]
+    centre, spread = _centre_and_spread(x)
+    weights = _regressions(_clipped(x, centre, spread), inputs).astype(np.float32)
+
+    def projected(run: Sample, part: slice) -> Floats:
+        x = run.take(inputs.columns[part], run.testing)
+        z = _clipped(_flat(x), centre[part], spread[part])
+        return (z @ weights[part]).reshape(*x.shape[:2], -1).astype(float)
+
+    sides = []
+    for run in a, b:
+        parts = chunks(len(inputs.columns), run.values[..., 0].size, 2_000_000)
+        sides.append(sum(in_threads(partial(projected, run), parts), np.zeros(1)))
+    # A ridge shrinks its predictions, so they are scaled afresh, alike in both runs.
+    sd = np.maximum(np.vstack([_flat(side) for side in sides]).std(axis=0), 1e-12)
+    first, second = (np.subtract(*np.split(side / sd, 2, axis=2)) for side in sides)
+    return np.array(list(inputs.targets)), first, second
+
+
+@dataclass(frozen=True, eq=False)
+class _Inputs:
+    """Of the regressions."""
+
+    columns: Ints  # The quantities: every parameter, then the summaries of the large blocks.
+    penalty: Floats  # For each column.
+    targets: dict[int, Ints]  # The parameters to predict, by the quantity that they make up.
+
+
+def _inputs(run: Sample) -> _Inputs:
+    blocks, every = run.layout.blocks, np.arange(run.size)
+    block_size = np.ones(run.size)
+    for block in blocks.values():
+        block_size[block] = len(every[block])
+    # The small blocks come first: thresholds, slopes and SDs are what all else depends on.
+    regressed = np.sort(np.argsort(block_size, kind="stable")[:_MOST_REGRESSED])
+    targets = {at: every[at : at + 1] for at in regressed.tolist()}
+    for quantity, block in enumerate(blocks.values(), run.size + run.derived.shape[2]):
+        if 1 < len(every[block]) < run.size and np.isin(every[block], regressed).all():
+            targets[quantity] = every[block]
+    # A few hundred draws cannot learn thousands of weights, but a mean and an SD need only two.
+    large = np.array([block_size[at.start] for at in run.layout.summarised.values()])
+    summaries = run.summaries[np.repeat(large > _MOST_REGRESSED, 2)]
+    # Each block is expected to explain as much as any other, however many members share in that.
+    share = np.concatenate([1 / block_size, np.ones(len(summaries))])
+    penalty = share.sum() / share / _SIGNAL_TO_NOISE
+    return _Inputs(np.concatenate([every, summaries]), penalty, targets)
+
+
+def _regressions(z: Floats, inputs: _Inputs) -> Floats:
+    """Weights [column, 2 * target] that give each target, and then each one's prediction.
+
+    With P the inverse of z'z + diag(penalty), a block B's residuals are z P[:, B] inv(P[B, B]).
+    """
+    z = z - z.mean(axis=0)
+    regressed = np.unique(np.concatenate(list(inputs.targets.values())))
+    precision = _precision_columns(z, inputs.penalty, regressed)
+    weights = np.zeros((z.shape[1], 2, len(inputs.targets)))
+    for at, members in enumerate(inputs.targets.values()):
+        columns = precision[:, np.searchsorted(regressed, members)]
+        unexplained = np.linalg.inv(columns[members])
+        block = z[:, members].astype(float)
+        total = block.T @ block + np.diag(inputs.penalty[members])
+        variate = linalg.eigh(unexplained, total)[1][:, 0]
+        variate /= variate[np.abs(variate).argmax()]  # An eigenvector's sign is arbitrary.
+        weights[members, 0, at] = variate
+        weights[:, 1, at] = -columns @ (unexplained @ variate)
+        weights[members, 1, at] = 0
+    return weights.reshape(len(weights), -1)
+
+
+def _precision_columns(z: Floats, penalty: Floats, wanted: Ints) -> Floats:
+    """Some columns of the inverse of z'z + diag(penalty), by the smaller of two systems."""
+    draws, size = z.shape
+    root = np.sqrt(penalty)
+    scaled = z / root.astype(z.dtype)
+    columns = np.zeros((size, len(wanted)))
+    columns[wanted, np.arange(len(wanted))] = 1
+    if size <= draws:
+        columns = linalg.solve(scaled.T @ scaled + np.eye(size), columns, assume_a="pos")
+    else:  # Woodbury's identity.
+        dual = linalg.solve(scaled @ scaled.T + np.eye(draws), scaled[:, wanted], assume_a="pos")
+        columns -= scaled.T @ dual
+    return columns / root[:, None] / root[wanted]
+
+
+def _flat(values: Floats) -> Floats:
+    chains, draws, size = values.shape
+    return values.reshape(chains * draws, size)
+
+
+def _centre_and_spread(x: Floats) -> tuple[Floats, Floats]:
+    """Each column's median, and half its central 68% interval."""
+    at = np.round(ndtr([-1, 0, 1]) * (len(x) - 1)).astype(int)
+    low, median, high = np.sort(x.T)[:, at].T
+    with np.errstate(invalid="ignore"):
+        return median, (high - low) / 2
+
+
+def _clipped(x: Floats, centre: Floats, spread: Floats) -> Floats:
+    """Standardised, with zeros for what is constant or not a number."""
+    with np.errstate(all="ignore"):
+        z = np.clip((x - centre) / spread, -_CLIP, _CLIP).astype(np.float32)
+    z[np.isnan(z) | ~(spread > 0)] = 0
+    return z
+
+
+def _unit_columns(z: Floats) -> Floats:
+    return z / np.maximum(np.linalg.norm(z, axis=0), 1e-12)

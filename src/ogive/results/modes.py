@@ -1,0 +1,100 @@
+"""Whether two sets of draws sit in separate modes of a posterior, and which is the denser.
+
+Draws that are merely shifted, or chains still on their way, lie on the slopes of one peak. Separate
+modes have a valley of the reference density between them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from ogive.arrays import Floats
+from ogive.models.design import Design
+from ogive.models.outputs import parameter_names, to_user
+from ogive.models.reference import log_density
+
+_DRAWS = 200  # Of each set: enough for a median and a spread.
+_LEAST_DRAWS = 20
+_APART = 1.5  # Medians further apart than this many times the sum of the two spreads.
+_PATH_POINTS = 33
+_LEAST_DEPTH = 2.0  # Of a valley, in the log density.
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """How two sets of draws in separate modes differ."""
+
+    parameters: list[str]  # Those in which they are apart, the furthest first.
+    medians: Floats  # [parameter, 2], in the user's units.
+    log_density_gap: float  # The median log density of the first set less that of the second.
+
+    def describe(self, first: str, second: str) -> str:
+        """The end of a sentence on the modes, and the remedy, given what to call the two sets."""
+        values = "; ".join(
+            f"{name!r} is {a:.3g} in {first} and {b:.3g} in {second}"
+            for name, (a, b) in zip(self.parameters[:_MOST_NAMED], self.medians, strict=False)
+        )
+        if len(self.parameters) > _MOST_NAMED:
+            values += f", among {len(self.parameters):,} parameters that are apart"
+        denser = first if self.log_density_gap > 0 else second
+        return (
+            f"{values}. The mode of {denser} has the higher density, by "
+            f"{abs(self.log_density_gap):,.1f} in its log. A wide mode can outweigh a denser one; "
+            "use the gibbs backend, which weighs the modes."
+        )
+
+
+def separate_modes(design: Design, a: Floats, b: Floats) -> Modes | None:
+    """The modes of canonical draws [..., parameter], or None unless a valley parts them."""
+    a, b = _thinned(a), _thinned(b)
+    if min(len(a), len(b)) < _LEAST_DRAWS or not (np.isfinite(a).all() and np.isfinite(b).all()):
+        return None
+    (centre_a, spread_a), (centre_b, spread_b) = _centre_and_spread(a), _centre_and_spread(b)
+    with np.errstate(all="ignore"):
+        distance = np.nan_to_num(np.abs(centre_a - centre_b) / (spread_a + spread_b))
+        apart = np.argsort(-distance, kind="stable")[: np.count_nonzero(distance > _APART)]
+        if not len(apart) or not _valley_depth(design, centre_a, centre_b) > _LEAST_DEPTH:
+            return None
+        gap = np.median(log_density(design, a)) - np.median(log_density(design, b))
+        medians = [np.median(to_user(design, draws)[:, apart], axis=0) for draws in (a, b)]
+    names = parameter_names(design)
+    return Modes([names[at] for at in apart], np.column_stack(medians), float(gap))
+
+
+def modes_problem(design: Design, values: Floats) -> str | None:
+    """What to say of a run [chain, draw, canonical parameter] with chains in different modes."""
+    found = {
+        chain: separate_modes(design, values[0], values[chain]) for chain in range(1, len(values))
+    }
+    elsewhere = {chain: modes for chain, modes in found.items() if modes}
+    if not elsewhere:
+        return None
+    # If any mode is denser than the first chain's, this names the densest.
+    chain = min(elsewhere, key=lambda chain: elsewhere[chain].log_density_gap)
+    described = elsewhere[chain].describe("chain 0", f"chain {chain}")
+    return f"The chains sit in different modes: {described}"
+
+
+def _thinned(values: Floats) -> Floats:
+    draws = values.reshape(-1, values.shape[-1])
+    return draws[:: max(1, len(draws) // _DRAWS)]
+
+
+def _centre_and_spread(draws: Floats) -> tuple[Floats, Floats]:
+    low, median, high = np.quantile(draws, ndtr([-1, 0, 1]), axis=0)
+    return median, (high - low) / 2
+
+
+def _valley_depth(design: Design, start: Floats, end: Floats) -> float:
+    """How far the log density on the line between two points dips below both of its sides."""
+    path = np.linspace(start, end, _PATH_POINTS)
+    height = log_density(design, path)
+    # The density of pooled effects grows without bound as their SD shrinks, with no mass there.
+    # That of the standardised effects does not, so a funnel's neck is not taken for a mode.
+    for term in design.terms:
+        if term.pooled:
+            height += term.size * np.log(path[:, design.sd_positions[term.name]])
+    sides = np.minimum(np.maximum.accumulate(height), np.maximum.accumulate(height[::-1])[::-1])
+    return float((sides - height).max())
