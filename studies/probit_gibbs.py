@@ -25,7 +25,8 @@ def regression(origin=0.0, unit=1.0):
     rng = np.random.default_rng(0)
     x = rng.normal(size=60)
     x = (x - x.mean()) / x.std()
-    y = np.digitize(0.7 * x + rng.normal(size=60), [-0.7, 0, 0.7])
+    # The truncation matters where a category is about as narrow as the proposal.
+    y = np.digitize(0.7 * x + rng.normal(size=60), [-0.4, 0, 0.25])
     priors = PRIORS | {"x": f"normal(0, {2 / unit})"}
     return ogive.Model("y ~ x", priors=priors), pd.DataFrame({"y": y, "x": origin + unit * x})
 
@@ -44,13 +45,12 @@ class ProbitGibbs:
     """A backend for ogive. `bug` is None or one of BUGS."""
 
     bug: str | None = None
-    step: float = 0.4  # The SD of the cutpoints' proposal.
+    step: float = 0.2  # The SD of the cutpoints' proposal.
 
     def __call__(self, design, settings):
         slope, *pooled = design.terms
-        row, y = (
-            np.repeat(x, design.cells.count.astype(int)) for x in (design.cells.row, design.cells.y)
-        )
+        cells = design.cells
+        row, y = np.repeat([cells.row, cells.y], cells.count.astype(int), axis=1)
         group, groups, variance_prior = np.zeros_like(row), 0, (1.0, 1.0)
         for term in pooled:
             group, groups = term.index[row], term.size
@@ -64,7 +64,7 @@ class ProbitGibbs:
         )
 
 
-@njit(nogil=True)
+@njit(cache=True, nogil=True)
 def chain(data, prior, planted, step, draws, rng):
     """Draws in the Design's order: the slope, any effects and their SD, the thresholds."""
     y, x, group, groups, categories = data
@@ -106,12 +106,12 @@ def chain(data, prior, planted, step, draws, rng):
     return kept[WARMUP:]
 
 
-@njit(nogil=True)
+@njit(cache=True, nogil=True)
 def conjugate(total, precision, rng):
     return total / precision + rng.standard_normal() / math.sqrt(precision)
 
 
-@njit(nogil=True)
+@njit(cache=True, nogil=True)
 def cowles_step(cuts, y, mu, intercept, cut_sd, step, uncorrected, rng):
     """Propose each cutpoint between its neighbours, and judge all without the latent scores."""
     new, log_ratio = cuts.copy(), 0.0
@@ -133,7 +133,7 @@ def cowles_step(cuts, y, mu, intercept, cut_sd, step, uncorrected, rng):
     return new if math.log(rng.random()) < log_ratio else cuts
 
 
-@njit(nogil=True)
+@njit(cache=True, nogil=True)
 def between(lower, upper):
     """The standard normal probability of an interval."""
     if lower + upper < 0:  # Work in the upper tail, where erfc keeps its digits.

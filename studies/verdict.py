@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from common import executor_of, metropolis, study_parser
+from probit_gibbs import ProbitGibbs, grouped, regression
 from scipy import stats
 
 import ogive
@@ -18,6 +19,7 @@ from ogive.resuming import Store
 
 Metropolis = metropolis.Metropolis
 TAILS = {"t3": "student_t(3, 3, 1)", "cauchy": "cauchy(3, 1)"}
+ORIGINS = {"mean 0": 0.0, "mean 40": 40.0}  # Of the predictor, in one table.
 
 
 def films(counts):
@@ -30,6 +32,10 @@ def problem(name):
     rng, at = np.random.default_rng(0), np.arange(120)
     if name == "small":
         return metropolis.model(), metropolis.table()
+    if name in ORIGINS:
+        return regression(ORIGINS[name])
+    if name == "grouped":
+        return grouped()
     if name in TAILS:
         # Nothing but the prior bounds the mu of a film with five stars alone.
         table = films([(2, 5, 8, 6, 3), (5, 4, 4, 5, 6), (0, 0, 0, 0, 6)])
@@ -74,6 +80,9 @@ class Faulty:
         elif self.fault == "correlation":
             # The two slopes of the regression, whose predictors are nearly collinear.
             values[..., 0] = rng.permuted(values[..., 0], axis=1)
+        elif self.fault == "block":
+            cuts = design.threshold_slice
+            values[..., cuts] = values[:, rng.permutation(settings.draws), cuts]
         elif self.fault == "stuck":
             values[0] = values[0, 0]
         elif self.fault == "20 draws":
@@ -83,12 +92,15 @@ class Faulty:
 
 # By name: the problem, the two samplers, and the number of pairs.
 CORRECT = {
-    "gibbs, albert-chib": ("small", "gibbs", "albert-chib", 60),
-    "gibbs, metropolis": ("small", "gibbs", Metropolis(), 350),
-    "albert-chib, metropolis": ("small", "albert-chib", Metropolis(), 30),
+    "gibbs, albert-chib": ("small", "gibbs", "albert-chib", 30),
+    "gibbs, metropolis": ("small", "gibbs", Metropolis(), 100),
+    "albert-chib, metropolis": ("small", "albert-chib", Metropolis(), 20),
+    "cowles, mean 0": ("mean 0", "gibbs", ProbitGibbs(), 60),
+    "cowles, mean 40": ("mean 40", "gibbs", ProbitGibbs(), 60),
+    "cowles, grouped": ("grouped", "gibbs", ProbitGibbs(), 120),
     "regression": ("regression", "gibbs", "numpyro", 30),
-    "crossed": ("crossed", "gibbs", "gibbs", 10),
-    "movies": ("movies", "gibbs", "gibbs", 10),
+    "crossed": ("crossed", "gibbs", "gibbs", 30),
+    "movies": ("movies", "gibbs", "gibbs", 30),
     "t3 tail": ("t3", "gibbs", "numpyro", 10),
     "cauchy tail": ("cauchy", "gibbs", "gibbs", 10),
     "2,002 parameters": ("thousands", "gibbs", "gibbs", 10),
@@ -98,15 +110,21 @@ FAULTS = {
     "shift": ("movies", independent, Faulty("shift"), 40),
     "spread": ("movies", independent, Faulty("spread"), 40),
     "correlation": ("regression", independent, Faulty("correlation"), 40),
+    "block": ("movies", independent, Faulty("block"), 20),
 }
-BUGS = {bug: ("small", "gibbs", Metropolis(bug), 20) for bug in metropolis.BUGS}
+BUGS = {bug: ("small", "gibbs", Metropolis(bug), 20) for bug in metropolis.BUGS} | {
+    "uncorrected, mean 0": ("mean 0", "gibbs", ProbitGibbs("no truncation correction"), 60),
+    "uncorrected, mean 40": ("mean 40", "gibbs", ProbitGibbs("no truncation correction"), 60),
+    "stale intercept": ("grouped", "gibbs", ProbitGibbs("stale intercept"), 60),
+    "wrong shape": ("grouped", "gibbs", ProbitGibbs("wrong shape"), 60),
+}
 UNSOUND = {fault: ("small", "gibbs", Faulty(fault), 10) for fault in ("stuck", "20 draws")}
 CASES = CORRECT | FAULTS | BUGS | UNSOUND
 
 
 def one_pair(name, seed):
     which, a, b, _ = CASES[name]
-    budget = 0 if name in FAULTS else 600
+    budget = 0 if name in FAULTS else np.inf  # Neither depends on the clock.
     start = time.process_time()
     # In this process, so that numpyro compiles once.
     options = {"seed": seed, "budget": budget, "isolate": False}
@@ -146,7 +164,12 @@ def bars(table):
         for verdict in "disagree", "agree":
             low, high = stats.binomtest(int(correct[verdict]), pairs).proportion_ci()
             claim = f"correct: {verdict} in {correct[verdict]} of {pairs} ({low:.1%} to {high:.1%})"
-            yield claim, low <= 0.01 if verdict == "disagree" else correct[verdict] >= 0.95 * pairs
+            share = correct[verdict] / pairs
+            yield claim, share <= 0.01 if verdict == "disagree" else share >= 0.95
+    if set(CORRECT) <= set(table.index):
+        tables = {name: "cowles" if x[0] in ORIGINS else x[0] for name, x in CORRECT.items()}
+        most = table["pairs"].groupby(tables).sum().max()
+        yield f"correct: no table has over a third of the pairs ({most})", 3 * most <= pairs
     for name, row in table.iterrows():
         if name in FAULTS | BUGS:
             yield f"{name}: disagree in at least 95%", row["disagree"] >= 0.95 * row["pairs"]

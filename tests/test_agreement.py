@@ -5,14 +5,15 @@ import pytest
 from scipy import special
 from synthetic import chains
 
-from ogive.comparisons.agreement import LOG_DENSITY, MARGINS, Sample, differences, lengthening
+from ogive.comparisons.agreement import JOINT, MARGINS, differences, lengthening
+from ogive.comparisons.quantities import LOG_DENSITY, THE_REST, Layout, Sample
 
 # What one pair of four backends may spend on its first look.
 LEVEL = 0.01 / 2 / 6
 
 
-def between(a, b):
-    return differences(Sample(a), Sample(b))
+def between(a, b, **layout):
+    return differences(*(Sample(x, layout=Layout(**layout)) for x in (a, b)))
 
 
 def flagged(found):
@@ -41,6 +42,40 @@ def test_each_fault_is_found_at_an_ess_of_4000():
         assert caught[fault] >= 19, fault
 
 
+def test_a_shift_across_a_ridge_shows_in_the_contrast_and_in_the_gap():
+    a, b = correlated(0, rho=0.999), correlated(1, rho=0.999)
+    assert not flagged(between(a, b, neighbours=[(7, 40)]))
+    b[..., 40] += 0.015  # A third of the SD of its difference from the other.
+    found = flagged(between(a, b, neighbours=[(7, 40)]))
+    assert {("joint centre", 7, 40), ("centre", 74, 74)} <= found
+    assert not {first for _, first, second in found if first == second} & {7, 40}
+
+
+@pytest.mark.parametrize("size", [70, 3000])
+def test_a_block_that_lost_its_dependence_on_many_weak_partners_is_found(size):
+    def run(seed):
+        values = chains(seed, size=size + 3)
+        # A correlation of 0.5 with the mean of the others, and of at most 0.06 with each.
+        values[..., -3] += values[..., :size].sum(axis=-1) / np.sqrt(3 * size)
+        values[..., -3:] = values[..., -3:] @ special.softmax(np.eye(3), axis=1)
+        return values
+
+    a, b, blocks = run(0), run(1), {"many": slice(0, size), "few": slice(size, size + 3)}
+    found = between(a, b, blocks=blocks)
+    assert found.within_margin.all() and not flagged(found)
+    b[..., -3:] = b[:, np.random.default_rng(0).permutation(1000), -3:]
+    names = Layout(blocks).names(range(size + 3))
+    assert ("joint spread", names.index("few"), THE_REST) in flagged(between(a, b, blocks=blocks))
+
+
+def test_constant_and_infinite_draws_break_nothing_else():
+    a, b = chains(0), chains(1)
+    a[..., 0] = b[..., 0] = 1.0
+    b[0, :300, 1], b[1, 5, 2] = np.inf, np.nan
+    b[..., 4] += 1
+    assert ("centre", 4, 4) in flagged(between(a, b, neighbours=[(1, 2)]))
+
+
 def test_correct_runs_agree():
     for seed in range(10):
         found = between(correlated(seed), correlated(100 + seed))
@@ -66,8 +101,8 @@ def test_choosing_contrasts_from_the_draws_raises_no_false_alarms():
     # All pairs are equally correlated, so a parameter's closest partner is chosen by noise.
     a, b = (chains(s, 4, n, 400) + chains(s + 2, 4, n, 1) for s, n in ((0, 150), (1, 2000)))
     found = between(a, b)
-    errors = (found.gap / found.error)[found.statistic == 4]
-    assert len(errors) > 400 and np.mean(np.abs(errors) > 2.58) < 0.01
+    errors = (found.gap / found.error)[found.statistic >= JOINT]
+    assert len(errors) > 1200 and np.mean(np.abs(errors) > 2.58) < 0.01
 
 
 def test_the_log_density_shows_a_slight_fault_in_every_parameter():

@@ -2,30 +2,60 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.special import ndtr
 from tables import movie_model, survey
 
 import ogive
 from ogive.backends.base import Density
-from ogive.comparisons.density_check import check_density, small_design
-from ogive.models.reference import log_density
+from ogive.comparisons.density_check import check_density
+from ogive.comparisons.small_design import small_design
+from ogive.models.outputs import from_user, parameter_names, to_user
+from ogive.models.reference import log_density, log_prior
 
 
-def backend(jacobian=1.0, tilt=0.0, slope=1.0):
+def in_user_units(design, user):
+    """The density of a program that knows only the raw columns and the parameters' names."""
+    names, cells = parameter_names(design), design.cells
+    mu = np.zeros((len(user), design.rows))
+    for term in design.terms:
+        x = 1.0
+        for part in term.coding.parts:
+            column = design.columns[part.variables[0].column]
+            x = x * (column - term.coding.grouped * np.average(column, weights=design.row_counts))
+        for name, code in term.coding.only:
+            x = x * (design.columns[name] == code)
+        for row in range(design.rows):
+            labels = [design.factors[f].labels[design.columns[f][row]] for f in term.coding.factors]
+            name = f"{term.name}[{':'.join(labels)}]" if labels else term.name
+            if name in names:
+                mu[:, row] += user[:, names.index(name)] * np.broadcast_to(x, design.rows)[row]
+    cuts = np.pad(user[:, design.threshold_slice], [(0, 0), (1, 1)], constant_values=np.inf)
+    cuts[:, 0] = -np.inf
+    lower, upper = (cuts[:, cells.y + side] - mu[:, cells.row] for side in (0, 1))
+    shares = ndtr(upper) - ndtr(lower)
+    return np.log(shares) @ cells.count + log_prior(design, from_user(design, user))
+
+
+def backend(jacobian=1.0, tilt=0.0, slope=1.0, user_units=False):
     """SDs and threshold gaps on the log scale, with a fault wherever an option is changed."""
 
     def density(design):
         logs = list(design.sd_positions.values())
         cuts = np.arange(design.size)[design.threshold_slice]
 
-        def to_canonical(u):
+        def constrained(u):
             values = u.copy()
             values[:, logs + list(cuts[1:])] = np.exp(u[:, logs + list(cuts[1:])])
             values[:, cuts] = values[:, cuts].cumsum(axis=1)
             return values
 
+        def to_canonical(u):
+            return from_user(design, constrained(u)) if user_units else constrained(u)
+
         def logp(u):
+            own = (in_user_units if user_units else log_density)(design, constrained(u))
             volume = jacobian * u[:, logs].sum(axis=1) + u[:, cuts[1:]].sum(axis=1)
-            return 17 + log_density(design, to_canonical(u)) + volume + tilt * np.tanh(u[:, 0])
+            return 17 + own + volume + tilt * np.tanh(u[:, 0])
 
         def gradient(u):
             steps = 1e-6 * np.eye(design.size)
@@ -56,6 +86,34 @@ def test_a_dropped_jacobian_or_a_slight_tilt_fails(crossed, fault):
 
 def test_a_wrong_gradient_is_told_apart(crossed):
     assert check_density(crossed, backend(slope=0.9)).status == "wrong gradient"
+
+
+@pytest.mark.parametrize("origin", [0, 2000])
+@pytest.mark.parametrize(
+    "terms", ["x", "x * f + (1 | item)", "x * z + f * h", "f + x:f", "x + (1 + x + h | rater)"]
+)
+def test_a_program_in_the_users_units_passes_by_from_user(terms, origin):
+    table = survey()
+    design = ogive.lower(ogive.Model(f"y ~ {terms}"), table.assign(x=table["x"] + origin))
+    assert check_density(design, backend(user_units=True)).status == "passed"
+    assert check_density(design, backend(user_units=True, tilt=0.01)).status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [
+        ("x * item + log(x) + (1 | rater / h)", {"scale": "z + f", "thresholds": "pinned"}),
+        ("x + (1 + f | rater)", {"thresholds_by": "item"}),
+        ("x:item + z", {"priors": {"z": "constant(1)"}}),
+    ],
+)
+def test_the_small_design_describes_its_own_rows(terms, options):
+    small = small_design(ogive.lower(ogive.Model(f"y ~ {terms}", **options), survey(2000)))
+    for name, factor in small.factors.items():
+        assert set(small.columns[name]) == set(range(len(factor)))
+    assert len(set(parameter_names(small))) == small.size
+    values = np.random.default_rng(0).normal(size=(3, small.size))
+    np.testing.assert_allclose(from_user(small, to_user(small, values)), values)
 
 
 def test_the_small_design_keeps_the_structure(crossed):

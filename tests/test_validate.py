@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
@@ -6,21 +7,24 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 from arviz_base import from_dict
-from tables import histograms, movie_model
+from tables import histograms, movie_model, survey
 
 import ogive
 from ogive.backends import load_backend
+from ogive.cli import main
 from ogive.comparisons import runs
 from ogive.comparisons.external import read_draws
 from ogive.models.outputs import named, outputs
+from ogive.report.contents import describe
 
 MODEL = movie_model()
 TABLE = histograms((4, 6, 9, 7, 4), (2, 3, 5, 9, 11), (9, 5, 4, 5, 7))
 
 
-def validate(backends, **options):
-    return ogive.validate(MODEL, TABLE, backends, seed=1, **options)
+def validate(backends, budget=np.inf, **options):
+    return ogive.validate(MODEL, TABLE, backends, seed=1, budget=budget, **options)
 
 
 def gibbs(design, settings):
@@ -69,15 +73,17 @@ def test_gibbs_and_albert_chib_agree_on_a_small_table():
 
 
 def test_albert_chib_on_the_movies_is_named_with_its_thresholds():
-    backends = ["gibbs", "albert-chib"]
+    problem = movie_model(), ogive.movies()
+    external = {"gibbs": ogive.fit(*problem, seed=1)}
     result = ogive.validate(
-        movie_model(), ogive.movies(), backends, chains=2, draws=100, seed=1, budget=60
+        *problem, ["albert-chib"], external=external, chains=2, draws=100, seed=1, budget=0
     )
     assert result.verdict == "inconclusive"
     assert "'albert-chib' was not lengthened" in str(result)
-    assert result.backends["status"].tolist() == ["converged", "not converged"]
+    assert result.backends["status"].tolist() == ["not converged", "converged"]
     far = next(reason for reason in result.reasons if "posterior SD off" in reason)
-    assert "'thresholds[2|3]' is 2.24" in far and "posterior SDs apart" in far
+    assert re.search(r"'thresholds\[2\|3\]' is \S+ in 'albert-chib' and 2.24", far)
+    assert "posterior SDs apart" in far
     assert "use another backend" in str(result)
 
 
@@ -209,6 +215,73 @@ def test_external_divergences_count():
     assert "13 of 12,000 draws diverged" in str(validate(["gibbs"], external={"mine": source}))
 
 
+def test_divergences_are_counted_in_every_form(tmp_path):
+    flags = np.arange(12_000).reshape(4, -1) % 5 == 0
+    fit = replace(finished(), draws=replace(finished().draws, divergences=2400))
+    fit.save(tmp_path / "fit.nc")
+    with pytest.warns(ogive.ConvergenceWarning):
+        idata = fit.idata
+    earlier = xarray.load_datatree(tmp_path / "fit.nc", engine="h5netcdf")
+    del earlier["posterior"].attrs["divergences"]  # As release 0.1.0 wrote it.
+    words = np.where(flags.ravel(), "TRUE", "FALSE")
+    frame().assign(divergent__=words).to_csv(tmp_path / "draws.csv", index=False)
+    sources = [
+        *(fit, idata, idata["posterior"], tmp_path / "fit.nc", earlier, tmp_path / "draws.csv"),
+        frame().assign(divergent__=flags.ravel().astype(float)),
+        frame().assign(diverging=flags.ravel(), divergent__=words),
+        arrays() | {"diverging": flags},
+        arrays() | {"sample_stats": {"divergent__": flags.tolist()}},
+        {"posterior": arrays(), "sample_stats": {"diverging": flags}},
+        from_dict({"posterior": arrays() | {"divergent__": flags}}),
+    ]
+    for source in sources:
+        result = validate([], external={"mine": source, "sound": finished()})
+        assert result.verdict == "inconclusive" and not result.not_compared
+        assert result.backends["divergences"].tolist() == [2400, 0]
+        assert "2,400 of 12,000 draws diverged" in str(result)
+
+
+def test_a_slope_named_divergent_is_no_divergence():
+    table = survey().rename(columns={"z": "divergent"})
+    fit = ogive.fit(ogive.Model("y ~ divergent"), table, seed=1)
+    assert read_draws(fit.design, fit.idata, "mine").divergences == 0
+
+
+def test_what_the_model_lacks_is_listed_as_not_compared(tmp_path, capsys):
+    other = ogive.fit(MODEL, TABLE, draws=3000, seed=8)
+    extra = {"rho": 0.8, "mu[g9]": 1, "log_lik[1]": 0, "log_lik[2]": 0, "lp__": 0}
+    external = {"a": dict(other.idata.posterior) | {"rho": np.zeros((4, 3000))}}
+    external["b"] = frame().assign(**extra)
+    result = validate([], external=external)
+    assert result.verdict == "agree"
+    assert result.to_dict()["not_compared"] == {"a": ["rho"], "b": ["rho", "mu[g9]", "log_lik"]}
+    assert "not compared" in str(result).splitlines()[0] and "'rho' in 'a'" in str(result)
+    assert any("'rho' in 'a'" in line for line in describe(result).conclusions)
+    assert "ompared" not in str(validate([], external={"a": other, "b": frame()}))
+
+    TABLE.to_csv(table := tmp_path / "table.csv", index=False)
+    external["b"].to_csv(draws := tmp_path / "draws.csv", index=False)
+    model = ["--response", "counts(n1:n5)", "--group", "Descrip"]
+    main(
+        [
+            "validate",
+            str(table),
+            *model,
+            "--backends",
+            "gibbs",
+            "--draws",
+            str(draws),
+            "--seed",
+            "1",
+            "--budget",
+            "0",
+        ]
+    )
+    assert (
+        "Not compared, because the model does not estimate them: 'rho'" in capsys.readouterr().out
+    )
+
+
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
@@ -219,6 +292,7 @@ def test_external_divergences_count():
         (lambda: arrays() | {"mu": arrays()["mu"][..., :2]}, "levels 'g0', 'g1', 'g2'"),
         (lambda: arrays() | {"thresholds": arrays()["thresholds"] - 1}, "fixes .* at 1.5"),
         (lambda: tree().posterior.to_dataset().assign_coords(Descrip_level=[*"abc"]), "no level"),
+        (lambda: frame().assign(diverging="perhaps"), "'diverging' must be 0 or 1"),
         (lambda: finished().values, "not ndarray"),
     ],
 )

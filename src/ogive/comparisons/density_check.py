@@ -15,12 +15,13 @@ from ogive.backends.base import Backend, Density
 from ogive.comparisons.small_design import small_design
 from ogive.errors import BackendError
 from ogive.models.design import Design
-from ogive.models.reference import log_density
+from ogive.models.reference import log_density, log_probability
 
 WIDTHS = (0.1, 0.5, 1.0, 2.0)
 TOLERANCE = 1e-3  # In the log density, so about 0.1% of any posterior probability.
 GRADIENT_TOLERANCE = 0.02  # Relative. Stan's normal CDF has an approximate gradient.
 _STEP = 1e-4
+_LEAST_PROBABILITY = 1e-10  # Of an answer, at the points where a user's density is checked.
 _MOST_STRETCH = 2.0  # Of a user's coordinates against the canonical ones, either way.
 
 
@@ -39,9 +40,10 @@ def check_density(design: Design, backend: str | Backend) -> DensityCheck:
     density = (load_backend(backend) if isinstance(backend, str) else backend).density(small)
     if density is None:
         return DensityCheck("none")
-    if not isinstance(backend, str):
-        density = _rescaled(small, density)
     points = random_points(small.size)
+    if not isinstance(backend, str):  # A user's program need only be right where it will sample.
+        density = _rescaled(small, density)
+        points = _clear_of_the_tails(small, density, points)
     error = density_error(small, density, points)
     slope = gradient_error(density, points[: len(points) // 2])
     status = "passed" if slope <= GRADIENT_TOLERANCE else "wrong gradient"
@@ -69,6 +71,17 @@ def _rescaled(design: Design, density: Density) -> Density:
         lambda v: density.gradient(v @ basis.T) @ basis,
         lambda v: density.to_canonical(v @ basis.T),
     )
+
+
+def _clear_of_the_tails(design: Design, density: Density, points: Floats) -> Floats:
+    """Points at which a plain difference of two CDFs keeps its digits, if enough can be found."""
+    if design.link == "gaussian":
+        return points
+    candidates, cells = np.vstack([points, points / 2, points / 4]), design.cells
+    with np.errstate(all="ignore"):
+        log_p = log_probability(design, density.to_canonical(candidates), cells.row, cells.y)
+    clear = candidates[log_p.min(axis=1) > np.log(_LEAST_PROBABILITY)][: len(points)]
+    return clear if 2 * len(clear) >= len(points) else points
 
 
 def random_points(size: int, seed: int = 0) -> Floats:

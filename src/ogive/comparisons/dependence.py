@@ -13,10 +13,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import linalg
-from scipy.special import ndtr
 
 from ogive.arrays import Floats, Ints, chunks
 from ogive.comparisons.quantities import Sample
+from ogive.diagnostics.ranks import centre_and_spread
 from ogive.threads import in_threads
 
 _LEAST_DRAWS = 20  # Fewer cannot choose a contrast.
@@ -43,11 +43,10 @@ def correlated_pairs(a: Sample, b: Sample) -> tuple[Ints, Floats]:
 
 def _closest_partners(run: Sample) -> tuple[Ints, Floats]:
     quantities = np.concatenate([np.arange(run.size), run.summaries])
-    x = _flat(run.take(quantities, run.choosing(_PAIRING_DRAWS)))
-    if len(x) < _LEAST_DRAWS:
+    if len(run.values) * run.held_out < _LEAST_DRAWS:
         return np.empty((0, 2), int), np.empty((0, 2))
-    centre, spread = _centre_and_spread(x)
-    z = _unit_columns(_clipped(x, centre, spread))
+    z, _, spread = _held_out([run], quantities, _PAIRING_DRAWS)
+    z /= np.maximum(np.linalg.norm(z, axis=0), 1e-12)
     size = len(quantities)
     every = np.arange(size)
     candidates = np.union1d(every[:: math.ceil(size**2 / _MOST_PAIRS)], every[-_ALWAYS_SEARCHED:])
@@ -71,12 +70,11 @@ def contrasts_with_the_rest(a: Sample, b: Sample) -> tuple[Ints, Floats, Floats]
     its first canonical variate: the sum of its members that the others predict best.
     """
     inputs = _inputs(a)
-    chosen = [_flat(run.take(inputs.columns, run.choosing(_REGRESSION_DRAWS))) for run in (a, b)]
-    x = np.vstack(chosen)
-    if len(x) < _LEAST_DRAWS or a.size < 3 or not inputs.targets:
+    held_out = sum(len(run.values) * run.held_out for run in (a, b))
+    if held_out < _LEAST_DRAWS or a.size < 2:
         return np.empty(0, int), a.values[..., :0], b.values[..., :0]
-    centre, spread = _centre_and_spread(x)
-    weights = _regressions(_clipped(x, centre, spread), inputs).astype(np.float32)
+    z, centre, spread = _held_out([a, b], inputs.columns, _REGRESSION_DRAWS)
+    weights = _regressions(z, inputs).astype(np.float32)
 
     def projected(run: Sample, part: slice) -> Floats:
         x = run.take(inputs.columns[part], run.testing)
@@ -127,7 +125,7 @@ def _regressions(z: Floats, inputs: _Inputs) -> Floats:
 
     With P the inverse of z'z + diag(penalty), a block B's residuals are z P[:, B] inv(P[B, B]).
     """
-    z = z - z.mean(axis=0)
+    z -= z.mean(axis=0)
     regressed = np.unique(np.concatenate(list(inputs.targets.values())))
     precision = _precision_columns(z, inputs.penalty, regressed)
     weights = np.zeros((z.shape[1], 2, len(inputs.targets)))
@@ -155,7 +153,7 @@ def _precision_columns(z: Floats, penalty: Floats, wanted: Ints) -> Floats:
         columns = linalg.solve(scaled.T @ scaled + np.eye(size), columns, assume_a="pos")
     else:  # Woodbury's identity.
         dual = linalg.solve(scaled @ scaled.T + np.eye(draws), scaled[:, wanted], assume_a="pos")
-        columns -= scaled.T @ dual
+        columns -= scaled.T @ dual.astype(z.dtype)
     return columns / root[:, None] / root[wanted]
 
 
@@ -164,12 +162,17 @@ def _flat(values: Floats) -> Floats:
     return values.reshape(chains * draws, size)
 
 
-def _centre_and_spread(x: Floats) -> tuple[Floats, Floats]:
-    """Each column's median, and half its central 68% interval."""
-    at = np.round(ndtr([-1, 0, 1]) * (len(x) - 1)).astype(int)
-    low, median, high = np.sort(x.T)[:, at].T
-    with np.errstate(invalid="ignore"):
-        return median, (high - low) / 2
+def _held_out(runs: list[Sample], quantities: Ints, wanted: int) -> tuple[Floats, Floats, Floats]:
+    """The runs' held-out draws [draw, quantity] standardised, and the centres and spreads used."""
+
+    def standardised(part: slice) -> tuple[Floats, Floats, Floats]:
+        x = np.vstack([_flat(run.take(quantities[part], run.choosing(wanted))) for run in runs])
+        centre, spread = centre_and_spread(x)
+        return _clipped(x, centre, spread), centre, spread
+
+    parts = in_threads(standardised, chunks(len(quantities), wanted * len(runs)))
+    z, centre, spread = map(np.hstack, zip(*parts, strict=True))
+    return z, centre, spread
 
 
 def _clipped(x: Floats, centre: Floats, spread: Floats) -> Floats:
@@ -178,7 +181,3 @@ def _clipped(x: Floats, centre: Floats, spread: Floats) -> Floats:
         z = np.clip((x - centre) / spread, -_CLIP, _CLIP).astype(np.float32)
     z[np.isnan(z) | ~(spread > 0)] = 0
     return z
-
-
-def _unit_columns(z: Floats) -> Floats:
-    return z / np.maximum(np.linalg.norm(z, axis=0), 1e-12)

@@ -82,7 +82,9 @@ class Sample:
 
     def take(self, quantities: Ints, draws: slice = slice(None)) -> Floats:
         """Parameters, gaps and summaries by position: [chain, draw, quantity]."""
-        found = self.values[:, draws, np.minimum(quantities, self.size - 1)]
         derived = quantities >= self.size
+        if not derived.any() and (np.diff(quantities) == 1).all():  # A view is much quicker.
+            return self.values[:, draws, quantities[0] : quantities[-1] + 1]
+        found = self.values[:, draws, np.minimum(quantities, self.size - 1)]
         found[..., derived] = self.derived[:, draws, quantities[derived] - self.size]
         return found

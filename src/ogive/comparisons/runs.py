@@ -242,6 +242,8 @@ def _hopeless(run: Run, before: Diagnostics | None) -> str | None:
         return "it returned no more draws when asked for more; have it follow settings.draws"
     if run.converged or draws < LEAST_DRAWS:
         return None
+    if run.split_chains:
+        return "more draws do not bring chains from different modes together"
     if run.diagnostics.stuck.any() or too_divergent(run.fit.draws.divergences, chains * draws):
         return "more draws do not cure stuck chains or divergences"
     if before is not None and growth >= 4 and run.least_ess < 1.5 * _least_ess(before):

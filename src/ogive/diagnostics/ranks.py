@@ -6,7 +6,7 @@ Unsigned indices spare Numba's test for negative ones, which is much of the cost
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from ogive.arrays import Bools, Floats, Ints
 from ogive.compiling import inner, kernel
@@ -29,6 +29,14 @@ def normal_scores(rows: Floats) -> tuple[Floats, Floats, Floats]:
         distances = np.abs(ordered - median[:, None]).view(np.int64)  # Quicker to compare as bits.
     _rank(ordered, distances, orders, _score_table(size), np.empty(size), work, scores, folded)
     return ordered, scores, folded
+
+
+def centre_and_spread(draws: Floats) -> tuple[Floats, Floats]:
+    """Of each column: the median, and half the central 68% interval, which is a normal's SD."""
+    at = np.round(ndtr([-1, 0, 1]) * (len(draws) - 1)).astype(int)
+    low, median, high = np.sort(draws.T)[:, at].T
+    with np.errstate(invalid="ignore"):
+        return median, (high - low) / 2
 
 
 @lru_cache(maxsize=4)

@@ -7,9 +7,10 @@ modes have a valley of the reference density between them.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
 from ogive.arrays import Floats
+from ogive.backends.hints import information
+from ogive.diagnostics.ranks import centre_and_spread
 from ogive.models.design import Design
 from ogive.models.outputs import parameter_names, to_user
 from ogive.models.reference import log_density
@@ -51,13 +52,13 @@ def separate_modes(design: Design, a: Floats, b: Floats) -> Modes | None:
     a, b = _thinned(a), _thinned(b)
     if min(len(a), len(b)) < _LEAST_DRAWS or not (np.isfinite(a).all() and np.isfinite(b).all()):
         return None
-    (centre_a, spread_a), (centre_b, spread_b) = _centre_and_spread(a), _centre_and_spread(b)
+    (centre_a, spread_a), (centre_b, spread_b) = centre_and_spread(a), centre_and_spread(b)
     with np.errstate(all="ignore"):
         distance = np.nan_to_num(np.abs(centre_a - centre_b) / (spread_a + spread_b))
         apart = np.argsort(-distance, kind="stable")[: np.count_nonzero(distance > _APART)]
         if not len(apart) or not _valley_depth(design, centre_a, centre_b) > _LEAST_DEPTH:
             return None
-        gap = np.median(log_density(design, a)) - np.median(log_density(design, b))
+        gap = np.median(_height(design, a)) - np.median(_height(design, b))
         medians = [np.median(to_user(design, draws)[:, apart], axis=0) for draws in (a, b)]
     names = parameter_names(design)
     return Modes([names[at] for at in apart], np.column_stack(medians), float(gap))
@@ -82,19 +83,28 @@ def _thinned(values: Floats) -> Floats:
     return draws[:: max(1, len(draws) // _DRAWS)]
 
 
-def _centre_and_spread(draws: Floats) -> tuple[Floats, Floats]:
-    low, median, high = np.quantile(draws, ndtr([-1, 0, 1]), axis=0)
-    return median, (high - low) / 2
-
-
 def _valley_depth(design: Design, start: Floats, end: Floats) -> float:
-    """How far the log density on the line between two points dips below both of its sides."""
+    """How far the log density on the way between two points dips below both of its sides."""
     path = np.linspace(start, end, _PATH_POINTS)
-    height = log_density(design, path)
-    # The density of pooled effects grows without bound as their SD shrinks, with no mass there.
-    # That of the standardised effects does not, so a funnel's neck is not taken for a mode.
-    for term in design.terms:
-        if term.pooled:
-            height += term.size * np.log(path[:, design.sd_positions[term.name]])
+    # Pooled effects move in units of their SD: a straight line would cut through a funnel's wall.
+    for name, sd in design.sd_positions.items():
+        effects = design.slices[name]
+        standardised = np.linspace(start[effects] / start[sd], end[effects] / end[sd], len(path))
+        path[:, effects] = standardised * path[:, [sd]]
+    height = _height(design, path)
     sides = np.minimum(np.maximum.accumulate(height), np.maximum.accumulate(height[::-1])[::-1])
     return float((sides - height).max())
+
+
+def _height(design: Design, values: Floats) -> Floats:
+    """The reference log density, with each pooled effect measured in its conditional SD.
+
+    The plain density grows without bound as a pooled term's SD shrinks, though little mass is
+    there. It would make a mode of every funnel's neck, and favour whichever mode pools the most.
+    """
+    height = log_density(design, values)
+    for term in design.terms:
+        if term.pooled:
+            sd = values[:, [design.sd_positions[term.name]]]
+            height -= np.log(information(design, term) + sd**-2).sum(axis=1) / 2
+    return height
