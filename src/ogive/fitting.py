@@ -1,18 +1,20 @@
 """`fit`: from a model and a table to a labelled posterior."""
 
 import secrets
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
 from ogive import limits
-from ogive.backends import check_backend, load_backend
-from ogive.backends.base import Settings
+from ogive.backends import OWN_SAMPLERS, check_backend, load_backend
+from ogive.backends.base import Draws, Settings
 from ogive.errors import ModelError
 from ogive.interrupts import heeding_interrupts
 from ogive.machine import memory
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
+from ogive.results.dominance import dominant_starts
 from ogive.results.fit import Fit
 
 
@@ -48,8 +50,21 @@ def fit_design(model: Model, design: Design, backend: str, settings: Settings) -
     """Sample a model that is already lowered."""
     check_room(design, settings)
     with heeding_interrupts():
-        draws = load_backend(backend).sample(design, settings)
+        draws = sample(backend, design, settings)
     return Fit(model, design, draws, backend, settings.seed)
+
+
+def sample(backend: str, design: Design, settings: Settings) -> Draws:
+    """A named backend's draws. NUTS cannot leave a mode of no weight, so it then starts again."""
+    draws = load_backend(backend).sample(design, settings)
+    if backend in OWN_SAMPLERS or not (starts := dominant_starts(design, draws.values)):
+        return draws
+    again = load_backend(backend).sample(design, replace(settings, starts=starts))
+    return replace(
+        again,
+        seconds=draws.seconds + again.seconds,
+        compile_seconds=draws.compile_seconds + again.compile_seconds,
+    )
 
 
 def check_room(design: Design, settings: Settings) -> None:

@@ -252,6 +252,7 @@ class _Surface:
             free = np.flatnonzero(self.used & ~pressing)
             # Damping by the gradient keeps steps to a few units, and fades out near the maximum.
             ridge = np.abs(gradient) / (3 * self.units + np.abs(values)) + 1e-12 / self.units**2
+            ridge += 2 * np.maximum(-information.diagonal(), 0)  # Between two peaks, it bends up.
             step = np.zeros(len(values))
             step[free] = solver(_of_free(information, free, ridge))(gradient[free])
             gain = float(step @ gradient)

@@ -67,6 +67,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "seconds": fit.draws.seconds,
         "compile_seconds": fit.draws.compile_seconds,
         "divergences": fit.draws.divergences,
+        "problem": fit.draws.problem,
         "positions": {output.name: output.positions for output in outputs(design)},
         "altered": altered,
         "altered_draws": values[..., altered],
@@ -140,7 +141,8 @@ def _fit(tree: Any) -> Fit:
     values[..., content["altered"]] = content["altered_draws"]
     if _checksum(record, [*arrays, values]) != stored.attrs["checksum"]:
         raise ValueError("The checksum differs.")
-    draws = Draws(values, content["seconds"], content["compile_seconds"], content["divergences"])
+    seconds = content["seconds"], content["compile_seconds"]
+    draws = Draws(values, *seconds, content["divergences"], content.get("problem", ""))
     return Fit(content["model"], content["design"], draws, content["backend"], content["seed"])
 
 

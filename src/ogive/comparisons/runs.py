@@ -4,12 +4,12 @@ import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.backends import check_backend, load_backend
+from ogive.backends import check_backend
 from ogive.backends.base import Backend, Draws, Settings
 from ogive.comparisons.centred import layout, strict_diagnostics
 from ogive.comparisons.density_check import DensityCheck, check_density
@@ -17,6 +17,7 @@ from ogive.comparisons.isolation import Worker, cause
 from ogive.comparisons.quantities import Sample
 from ogive.diagnostics import LEAST_DRAWS, Diagnostics, judge, too_divergent
 from ogive.errors import BackendError, ModelError
+from ogive.fitting import sample
 from ogive.machine import memory
 from ogive.models.design import Design
 from ogive.models.reference import log_density
@@ -69,8 +70,9 @@ def _name(sampler: Sampler) -> str:
 
 def run_backend(sampler: Sampler, design: Design, settings: Settings) -> Draws:
     """Draws from a named backend, an object like one, or a user's function."""
-    backend: Any = load_backend(sampler) if isinstance(sampler, str) else sampler
-    start = time.perf_counter()
+    if isinstance(sampler, str):
+        return sample(sampler, design, settings)
+    start, backend = time.perf_counter(), cast(Any, sampler)
     result = getattr(backend, "sample", backend)(design, settings)
     draws = result if isinstance(result, Draws) else Draws(result, time.perf_counter() - start)
     values = np.asarray(draws.values, float)

@@ -23,6 +23,7 @@ from ogive.results.contrasts import contrasts_table
 from ogive.results.effects import effects_table
 from ogive.results.groups import chosen_factor, groups_table
 from ogive.results.loo import Loo, loo
+from ogive.results.modes import modes_problem
 from ogive.results.moments import moments_table
 from ogive.results.prediction import Prediction
 from ogive.results.sensitivity import prior_decides
@@ -84,7 +85,12 @@ class Fit:
 
     @cached_property
     def convergence(self) -> Convergence:
-        return judge(self.diagnostics, self.names, self.draws.divergences, len(self.canonical))
+        found = judge(self.diagnostics, self.names, self.draws.divergences, len(self.canonical))
+        # Separate modes are the cause of whatever else is amiss, and more draws are no remedy.
+        cause = self.draws.problem
+        if not (cause or found.converged):
+            cause = modes_problem(self.design, self.draws.values) or ""
+        return Convergence(False, (cause,)) if cause else found
 
     @property
     def converged(self) -> bool:
