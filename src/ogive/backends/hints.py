@@ -80,7 +80,7 @@ def thinning(design: Design) -> int:
 def start(design: Design) -> Floats:
     """Canonical parameters inside the support that roughly match the answers' overall shares."""
     values = np.zeros(design.size)
-    mu, sigma, cuts = _overall(design)
+    mu, sigma, cuts = overall(design)
     values[design.threshold_slice] = cuts[design.thresholds.estimated]
     baseline = {"location": mu, "scale": np.log(sigma), "alpha": 1.5, "beta": 0.0}
     for term in design.terms:
@@ -93,7 +93,7 @@ def start(design: Design) -> Floats:
     return values
 
 
-def _overall(design: Design) -> tuple[float, float, Floats]:
+def overall(design: Design) -> tuple[float, float, Floats]:
     """mu, sigma and all thresholds for a model with no predictors."""
     from scipy.special import ndtri
 
@@ -111,18 +111,18 @@ def _overall(design: Design) -> tuple[float, float, Floats]:
     return known[0] - sigma * z[0], sigma, cuts
 
 
-def latent_scores(design: Design) -> tuple[Floats, float]:
-    """A rough latent score for each cell, and the sigma of `start`, which goes with them."""
+def latent_scores(design: Design) -> Floats:
+    """A rough latent score for each cell, on the scale of `start`."""
     cells, thresholds = design.cells, design.thresholds
-    _, sigma, cuts = _overall(design)
+    _, sigma, cuts = overall(design)
     if design.link == "gaussian":
-        return cells.y, sigma
+        return cells.y
     cuts = thresholds.complete(cuts[thresholds.estimated])
     first, last = thresholds.offsets[:-1], thresholds.offsets[1:]
     lower = np.insert(cuts, first, cuts[first] - 1.5 * sigma)
     upper = np.insert(cuts, last, cuts[last - 1] + 1.5 * sigma)
     sets = thresholds.row_set[cells.row]
-    return ((lower + upper) / 2)[first[sets] + sets + cells.y], sigma
+    return ((lower + upper) / 2)[first[sets] + sets + cells.y]
 
 
 def inside(prior: Prior, guess: Floats | float) -> Floats:

@@ -6,6 +6,7 @@ points come from least squares on rough scores, and owe nothing to any backend.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -55,8 +56,18 @@ class _RoughFit:
 
     def __init__(self, design: Design) -> None:
         self.design, self.plain = design, hints.start(design)
-        self.scores, self.sigma = hints.latent_scores(design)
-        self.everywhere = np.ones(len(design.cells), bool)
+
+    @cached_property
+    def everywhere(self) -> Bools:
+        return np.ones(len(self.design.cells), bool)
+
+    @cached_property
+    def scores(self) -> Floats:
+        return hints.latent_scores(self.design)
+
+    @cached_property
+    def sigma(self) -> float:
+        return hints.overall(self.design)[1]
 
     def matrix(self, term: Term) -> sparse.csr_array:
         return term_matrix(term.size, term.index, term.x, self.design.rows)[self.design.cells.row]
