@@ -13,6 +13,8 @@ from ogive.backends.base import Draws
 from ogive.models.reference import log_density
 from ogive.results.modes import modes_problem, separate_modes
 
+STARTS = [15.0, -2.0], [0.0, 0.0]  # In the cauchit's major mode, and in its minor one.
+
 
 def metropolis(design, start, step, draws, chains=4, held=()):
     """Random walks in one parameter at a time, too short to leave the mode that they start in."""
@@ -42,7 +44,7 @@ def cauchit():
     x[:20], y[:20] = 99, 0
     model, table = ogive.Model("y ~ x", link="cauchit"), pd.DataFrame({"x": x, "y": y})
     design = ogive.lower(model, table)
-    major, minor = (metropolis(design, start, 0.2, 1500) for start in ([15.0, -2.0], [0.0, 0.0]))
+    major, minor = (metropolis(design, start, 0.2, 1500) for start in STARTS)
     return model, table, design, major, minor
 
 
@@ -68,6 +70,16 @@ def test_chains_in_different_modes_are_named_with_the_denser():
     assert "'x' is" in problem and "chain 2 has the higher density" in problem
     result = validated(split=split, whole=major)
     assert result.verdict == "inconclusive" and problem in str(result)
+
+
+def test_chains_in_different_modes_are_not_lengthened():
+    def split(design, settings):
+        return np.concatenate([metropolis(design, x, 0.2, settings.draws, 2) for x in STARTS])
+
+    model, table, *_ = cauchit()
+    result = ogive.validate(model, table, ["gibbs", split], draws=200, seed=1, budget=np.inf)
+    assert "'split' was not lengthened: more draws do not bring chains" in str(result)
+    assert result.backends.loc["split", "draws"] == 800
 
 
 def test_an_item_that_is_either_far_better_or_far_more_divisive():

@@ -112,7 +112,7 @@ def density_error(design: Design, density: Density, points: Floats) -> float:
     if 2 * usable.sum() < len(points):
         raise BackendError(
             "The density cannot be checked, as it is out of range or its transform is singular "
-            "at most points; rescale the response or the priors."
+            "at most points; rescale the response, the predictors or the priors."
         )
     own, expected = own[usable], expected[usable]
     if not (np.isfinite(own).all() and np.isfinite(expected).all()):

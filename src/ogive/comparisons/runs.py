@@ -121,7 +121,7 @@ class Run:
     sampler: Sampler | None  # None: the draws were given.
     fit: Fit | None = None
     sample: Sample | None = None
-    diagnostics: Diagnostics = field(init=False)  # Set with `fit`.
+    diagnostics: Diagnostics = field(init=False, repr=False)  # Set with `fit`.
     problems: tuple[str, ...] = ()  # Why `fit` has not converged.
     split_chains: bool = False  # Its chains sit in different modes.
     unused: tuple[str, ...] = ()  # Given with the draws, and not among the model's parameters.
