@@ -7,27 +7,42 @@ import hashlib
 import pickle
 import secrets
 import sys
-import sysconfig
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from ogive.imports import imports, lineage, locate, nested
+from ogive.process_state import ignoring_warnings
+
 _PACKAGE = Path(__file__).parent
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, np.generic, type(...))
+_INSTALLED = {"site-packages", "dist-packages"}
+
+
+class _Source(str):
+    """The name of a module, standing for its file and all that the file imports."""
 
 
 def fingerprint(*things: object) -> str:
     """A stable hash of Models, Designs, arrays, numbers, text and functions.
 
-    A function counts with its code, defaults, closure and the globals that it names; an
-    installed library counts by its version. Files that a function reads do not count.
+    A function counts with its code, defaults, closure, the globals that it names and the modules
+    that it imports. The user's own modules count both as this process has them and as they are on
+    disk, where another process reads them. An installed library counts by its version. Files that
+    a function reads do not count.
     """
-    return _digest(things, {})
+    while True:
+        loaded, digest = len(sys.modules), _digest(things, {})
+        # Importing a module adds it to its package, which may have been hashed before that.
+        if len(sys.modules) == loaded:
+            return digest
 
 
 @cache
@@ -37,7 +52,11 @@ def own_code() -> str:
     return fingerprint([path.read_bytes() for path in files], np.__version__)
 
 
-def _digest(thing: Any, seen: dict[int, tuple[Any, str]]) -> str:
+def _digest(thing: Any, seen: dict[int | str, tuple[Any, str]]) -> str:
+    if isinstance(thing, _Source):
+        if thing not in seen:
+            seen[thing] = thing, _digest(_on_disk(str(thing)), seen)
+        return seen[thing][1]
     if isinstance(thing, _PLAIN):
         return hashlib.sha256(ascii(thing).encode()).hexdigest()[:32]
     if isinstance(thing, np.ndarray) and not thing.dtype.hasobject:
@@ -60,10 +79,11 @@ def _parts(thing: Any) -> list[Any]:
     if isinstance(thing, CodeType):
         return [thing.co_code, thing.co_consts, thing.co_names, thing.co_varnames]
     if isinstance(thing, ModuleType):
-        return _library(thing.__name__) or _members(thing)
+        return _library(thing.__name__) or [_members(thing), _Source(thing.__name__)]
     if isinstance(thing, type):
-        library = _library(thing.__module__)
-        return [thing.__qualname__, library or [_members(thing), thing.__bases__]]
+        if library := _library(thing.__module__):
+            return [thing.__qualname__, library]
+        return [thing.__qualname__, _members(thing), thing.__bases__, _Source(thing.__module__)]
     if isinstance(thing, FunctionType):
         return _function_parts(thing)
     if isinstance(thing, property):
@@ -75,41 +95,89 @@ def _parts(thing: Any) -> list[Any]:
     try:
         state = thing.__reduce_ex__(4)
     except (TypeError, ValueError, RuntimeError, pickle.PicklingError):
-        return [secrets.token_hex()]  # Its state is unknown, so nothing kept may stand for it.
+        return _unknown()
     return [list(part) if isinstance(part, Iterator) else part for part in state]
+
+
+def _unknown() -> list[Any]:
+    """For a thing whose state cannot be seen, so that nothing kept may stand for it."""
+    return [secrets.token_hex()]
 
 
 def _function_parts(function: FunctionType) -> list[Any]:
     code, scope = function.__code__, function.__globals__
     closure = [cell.cell_contents for cell in function.__closure__ or ()]
-    named = _library(scope.get("__name__", "")) or {
-        name: scope[name] for name in _names(code) if name in scope
-    }
-    return [code, function.__defaults__, function.__kwdefaults__, closure, named]
+    parts = [code, function.__defaults__, function.__kwdefaults__, closure]
+    module = scope.get("__name__", "")
+    if library := _library(module):
+        return [*parts, library]
+    names = [name for part in nested(code) for name in part.co_names]
+    wanted = list(imports(code, scope.get("__package__")))
+    if {"sys", "path"} <= set(names) and not all(locate(name) for name, _ in wanted):
+        return _unknown()  # It decides where its modules lie only as it runs.
+    named = {name: scope[name] for name in names if name in scope}
+    return [*parts, named, _Source(module), [_imported(*each) for each in wanted]]
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
+def _imported(module: str, names: tuple[str, ...]) -> list[Any]:
+    """What an import in a function's body would give it."""
+    if library := _library(module):
+        return library
+    found: list[Any] = [_Source(module)]
+    with suppress(Exception):  # It may be optional. If not, the function will say what is wrong.
+        given = __import__(module, fromlist=names)
+        found += [getattr(given, name) for name in names] or [given]
+    return found
+
+
+def _on_disk(module: str) -> list[Any]:
+    """The code of the user's module as it is now, and of all the modules that it leads to."""
+    found: dict[str, Any] = {}
+    waiting = lineage(module)
+    while waiting:
+        name = waiting.pop()
+        # A script's or a notebook's functions are sent to other processes as they are here.
+        if name in found or name == "__main__":
+            continue
+        found[name] = _library(name)
+        if found[name] or not (spec := locate(name)) or not spec.has_location:
+            continue
+        # A compiled or broken module counts by its bytes.
+        with suppress(OSError, SyntaxError, ValueError), ignoring_warnings():
+            found[name] = Path(str(spec.origin)).read_bytes()
+            found[name] = compile(found[name], name, "exec", dont_inherit=True, optimize=0)
+            for other, taken in imports(found[name], spec.parent):
+                waiting += lineage(other) + [f"{other}.{each}" for each in taken]
+    return sorted((name, code) for name, code in found.items() if code)
 
 
 def _members(owner: Any) -> list[Any]:
     """What the user wrote in a module or a class, without Python's own entries."""
     return [
         (name, value)
-        for name, value in vars(owner).items()
+        for name, value in sorted(vars(owner).items())
         if not name.startswith(("__", "_abc_")) or name in ("__call__", "__init__")
     ]
 
 
 def _library(module: str) -> list[str]:
-    """The name and version of an installed module; empty for the user's own code."""
+    """The name and version of an installed module, imported or not; empty for the user's own."""
     top = module.partition(".")[0]
     if top == "ogive" or top in sys.stdlib_module_names:
         return [module]
-    path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
-    if top == "__main__" or not path.is_relative_to(sysconfig.get_path("purelib")):
+    spec = None if top == "__main__" else locate(top)
+    places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
+    path = Path(next(filter(None, places), ""))
+    if not _INSTALLED.intersection(path.parts):
         return []
-    return [module, str(getattr(sys.modules[top], "__version__", "")), str(path.stat().st_size)]
+    return [module, _version(top), str(path.stat().st_size if path.is_file() else 0)]
+
+
+@cache
+def _version(top: str) -> str:
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version(top)
+    return " ".join(map(metadata.version, sorted(_distributions().get(top, ()))))
+
+
+_distributions = cache(metadata.packages_distributions)  # Slow, so only where the names differ.
