@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from clock import UNLIMITED
 from scipy import stats
 from scipy.special import logsumexp
 from tables import histograms, movie_model, survey
@@ -15,6 +16,7 @@ import ogive
 from ogive.backends import load_backend
 from ogive.cli import main
 from ogive.comparisons.folds import fold_split
+from ogive.results import refits
 from ogive.results.loo import monte_carlo_error
 
 SURVEY = survey(300)
@@ -45,11 +47,52 @@ def lonely():
 
 
 def test_cells_with_a_high_k_are_refitted_to_the_exact_answer():
-    row = ogive.compare({"means": lonely()}).iloc[0]
+    row = ogive.compare({"means": lonely()}, refits=20).iloc[0]
     assert (row.refitted, row.high_k) == (3, 0) and row.max_k > 0.7
     assert abs(row.elpd - exact_loo().sum()) < 4 * row.mcse < 1
     with pytest.warns(ogive.ConvergenceWarning, match="Pareto k"):
-        assert lonely().loo().elpd - exact_loo().sum() > 4 * row.mcse
+        assert lonely().loo(refits=0).elpd - exact_loo().sum() > 4 * row.mcse
+
+
+@pytest.mark.filterwarnings("error::ogive.ConvergenceWarning")
+def test_loo_refits_by_default_and_every_route_gives_one_number(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(refits, "_REFIT_SECONDS", UNLIMITED)
+    x = np.linspace(-1, 1, 30)
+    y = x + np.random.default_rng(0).normal(size=30)
+    table = pd.DataFrame({"x": [*x, 8], "y": np.round([*y, 8 - 12], 3)})
+    table.to_csv(tmp_path / "table.csv", index=False)
+    (tmp_path / "model.toml").write_text(
+        'formula = "y ~ 0 + x"\nfamily = "gaussian"\n'
+        '[priors]\nlocation = "normal(0, 3)"\nscale = "constant(0)"\n'
+    )
+    model = ogive.Model("y ~ 0 + x", family="gaussian", priors=KNOWN_SIGMA)
+    fit = ogive.fit(model, table, seed=1)
+    found = fit.loo()
+    assert found.refitted and not found.high_k and "refitted exactly" in repr(found)
+    fit.save(tmp_path / "fit.nc")
+    files = [str(tmp_path / name) for name in ("table.csv", "model.toml")]
+    assert main(["fit", *files, "--loo", "--seed", "1", "--json"]) == 0
+    others = [
+        json.loads(capsys.readouterr().out)["loo"]["elpd"],
+        ogive.load(tmp_path / "fit.nc").loo().elpd,
+        ogive.compare({"fit": replace(fit)})["elpd"].item(),
+    ]
+    assert others == pytest.approx([found.elpd] * 3, rel=1e-12)
+
+
+def test_refits_are_made_once_and_a_slow_fit_gets_fewer(monkeypatch):
+    def taking(seconds):
+        return replace(lonely(), draws=replace(lonely().draws, seconds=seconds))
+
+    fit = taking(1.0)
+    found = fit.loo()
+    assert abs(found.elpd - exact_loo().sum()) < 4 * found.mcse < 1
+    with pytest.warns(ogive.ConvergenceWarning, match="no converged refit for 1, "):
+        assert taking(25.0).loo().refitted == 2
+    with pytest.raises(ogive.ModelError, match="`refits` as a whole number"):
+        fit.loo(refits=-1)
+    monkeypatch.delattr(refits, "refit")
+    assert fit.loo().elpd == found.elpd == pytest.approx(ogive.compare({"a": fit})["elpd"].item())
 
 
 def test_the_worst_cells_go_first_and_the_rest_are_flagged(here):
@@ -148,7 +191,9 @@ def test_a_grid_names_the_group_that_drives_the_difference(here):
     }
     grid = ogive.compare_grid(models, table, ["gibbs", "albert-chib"], **here)
     on_gibbs = grid.table.xs("gibbs", level="backend")
-    direct = ogive.compare({name: ogive.fit(m, table, seed=1) for name, m in models.items()})
+    direct = ogive.compare(
+        {name: ogive.fit(m, table, seed=1) for name, m in models.items()}, refits=20
+    )
     pd.testing.assert_frame_equal(on_gibbs, direct, check_dtype=False)
     assert "albert-chib fits only" in grid.failures["logit", "albert-chib"]
     assert np.isnan(grid.table.loc[("logit", "albert-chib"), "elpd"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class OgiveError(Exception):
@@ -22,6 +23,11 @@ class BackendError(OgiveError):
 
 class ConvergenceWarning(UserWarning):
     """Numbers were taken from a fit that has not converged."""
+
+
+def check_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ModelError(f"Give `{name}` as a whole number of at least {least}, not {value!r}.")
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

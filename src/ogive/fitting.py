@@ -1,18 +1,19 @@
 """`fit`: from a model and a table to a labelled posterior."""
 
 import secrets
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from ogive import limits
 from ogive.backends import check_backend, load_backend
 from ogive.backends.base import Settings
-from ogive.errors import ModelError
+from ogive.errors import ModelError, check_whole
 from ogive.interrupts import heeding_interrupts
 from ogive.machine import memory
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
+from ogive.models.ties import check_ties
 from ogive.results.fit import Fit
 
 
@@ -47,6 +48,7 @@ def fit(
 def fit_design(model: Model, design: Design, backend: str, settings: Settings) -> Fit:
     """Sample a model that is already lowered."""
     check_room(design, settings)
+    check_ties(design)
     with heeding_interrupts():
         draws = load_backend(backend).sample(design, settings)
     return Fit(model, design, draws, backend, settings.seed)
@@ -75,11 +77,6 @@ def checked_settings(
     if warmup is not None:
         check_whole("warmup", warmup, 1)
     return Settings(int(chains), int(draws), int(seed) % 2**31, warmup, progress)
-
-
-def check_whole(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ModelError(f"Give `{name}` as a whole number of at least {least}, not {value!r}.")
 
 
 def check_seconds(name: str, value: object) -> None:

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ogive.arrays import Floats, Ints
-from ogive.errors import ModelError, listing, suggestion
-from ogive.fitting import check_whole
+from ogive.errors import ModelError, check_whole, listing, suggestion
 from ogive.models import reference
 from ogive.models.coding import Factor
 from ogive.models.design import Design

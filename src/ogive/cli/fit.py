@@ -15,6 +15,7 @@ from ogive.results.fit import Fit
 from ogive.results.groups import chosen_factor, ranked_by
 
 _SHOWN = "^(n|average|{}(_sd|_lower|_upper|_s1.*)?|sigma|rank|prior.*)$"
+_LOO_KEYS = "elpd", "se", "p_loo", "refitted", "high_k"
 
 
 def run(options: Namespace) -> int:
@@ -45,15 +46,14 @@ def run(options: Namespace) -> int:
         add_answers(output, fit, asked, options.against)
         if options.predict:
             add_predictions(output, fit, new_rows)
-        if options.loo:
-            output.text.append(repr(fit.loo()))
-            output.data["loo"] = {
-                key: getattr(fit.loo(), key) for key in ("elpd", "se", "p_loo", "high_k")
-            }
+        loo = fit.loo() if options.loo else None
+        if loo:
+            output.text.append(repr(loo))
+            output.data["loo"] = {key: getattr(loo, key) for key in _LOO_KEYS}
         mark_if_unconverged(output, fit)
     output.report_on(fit, factor)
     output.deliver(options, paths)
-    return FINE if fit.converged and not (options.loo and fit.loo().high_k) else UNDECIDED
+    return FINE if fit.converged and not (loo and loo.high_k) else UNDECIDED
 
 
 def facts(fit: Fit) -> dict[str, object]:

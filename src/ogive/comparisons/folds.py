@@ -12,16 +12,18 @@ import pandas as pd
 from ogive import limits
 from ogive.arrays import Floats, Ints
 from ogive.backends.base import Settings
-from ogive.comparisons.refits import held_out, own_settings, succeeded
+from ogive.comparisons.refits import held_out, succeeded
 from ogive.comparisons.runs import Sampler, check_sampler
 from ogive.comparisons.scores import Score, Split, entry_levels
-from ogive.errors import BackendError, DataError, ModelError
-from ogive.fitting import check_room, check_whole, checked_settings
+from ogive.errors import BackendError, DataError, ModelError, check_whole
+from ogive.fitting import check_room, checked_settings
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.models.table import as_table
+from ogive.models.ties import check_ties
 from ogive.parallel import run_tasks
+from ogive.results.refits import own_settings
 from ogive.resuming import Result, Store
 
 _EXACT_DEALING = 10**9  # NumPy's limit for drawing without replacement.
@@ -65,6 +67,7 @@ def kfold(
     settings = checked_settings(chains, draws, None, 0 if seed is None else seed, progress)
     design = lower(model, data)
     check_room(design, settings)
+    check_ties(design)
     split = fold_split(model, [design], as_table(data), folds, by, settings.seed)
     with Store(store) as kept:
         results = run_tasks(

@@ -15,17 +15,19 @@ from ogive.backends.base import Settings
 from ogive.comparisons.folds import fold_score, fold_split, fold_tasks
 from ogive.comparisons.isolation import cause
 from ogive.comparisons.ranking import check_comparable, check_finite, rank
-from ogive.comparisons.refits import held_out, loo_score, refit_tasks, succeeded
+from ogive.comparisons.refits import held_out, refit_tasks, refitted_score, succeeded
 from ogive.comparisons.runs import Backends, Sampler, named_samplers, run_backend, stored_draws
 from ogive.comparisons.scores import Score, Split, entry_levels
-from ogive.errors import BackendError, ModelError
-from ogive.fitting import check_room, check_whole, checked_settings
+from ogive.errors import BackendError, ModelError, check_whole
+from ogive.fitting import check_room, checked_settings
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.models.table import as_table
+from ogive.models.ties import check_ties
 from ogive.parallel import run_tasks
 from ogive.results.fit import Fit
+from ogive.results.refits import REFITS
 from ogive.resuming import Result, Store
 from ogive.text import notebook_html, printable, table_text
 
@@ -37,7 +39,7 @@ def compare_grid(
     data: Any,
     backends: Backends = ("gibbs",),
     *,
-    refits: int = 20,
+    refits: int = REFITS,
     folds: int | None = None,
     fold_by: str | None = None,
     chains: int = 4,
@@ -78,6 +80,7 @@ def compare_grid(
     check_comparable(designs)
     for design in designs.values():
         check_room(design, settings)
+        check_ties(design)
     if folds is not None:
         first = next(iter(models.values()))
         split = fold_split(first, list(designs.values()), table, folds, fold_by, settings.seed)
@@ -216,7 +219,9 @@ def _fill(
         fit, results = grid.fits[name, backend], [next(finished) for _ in own]
         try:
             score = (
-                fold_score(fit.design, split, results) if split else loo_score(fit, own, results)
+                fold_score(fit.design, split, results)
+                if split
+                else refitted_score(fit, own, results)
             )
             check_finite(name, score)
         except (BackendError, ModelError) as error:

@@ -7,21 +7,18 @@ import numpy as np
 import pandas as pd
 
 from ogive.arrays import Floats, Ints
-from ogive.comparisons.refits import held_out, loo_score, refit_tasks
+from ogive.comparisons.refits import loo_score
 from ogive.comparisons.scores import Score
-from ogive.errors import ConvergenceWarning, DataError, ModelError, listing
-from ogive.fitting import check_whole
+from ogive.errors import ConvergenceWarning, DataError, ModelError, check_whole, listing
 from ogive.models.design import Design
 from ogive.results.fit import Fit
-
-_REFITS, _REFIT_SECONDS = 20, 60.0
 
 
 def compare(fits: Mapping[str, Fit | Score], *, refits: int | None = None) -> pd.DataFrame:
     """Rank fits by leave-one-answer-out elpd, or results of `kfold` by theirs; best first.
 
-    Cells with a high Pareto k are refitted exactly, worst first, by the gibbs backend, which
-    compiles nothing for a new table. Any that are left over raise a ConvergenceWarning.
+    Cells with a high Pareto k are refitted exactly, as by `Fit.loo`. Any that are left over raise
+    a ConvergenceWarning.
 
     Args:
         fits: Fits of the same table by name, or results of `kfold` on the same folds.
@@ -91,13 +88,7 @@ def check_comparable(designs: Mapping[str, Design]) -> None:
 
 
 def _score(fit: Fit | Score, refits: int | None) -> Score:
-    if isinstance(fit, Score):
-        return fit
-    if refits is None:
-        slow = fit.draws.seconds * _REFITS > _REFIT_SECONDS
-        refits = int(_REFIT_SECONDS / fit.draws.seconds) if slow else _REFITS
-    tasks = refit_tasks(fit, "gibbs", refits)
-    return loo_score(fit, tasks, [held_out(*task) for task in tasks])
+    return fit if isinstance(fit, Score) else loo_score(fit, fit.refitted_loo(refits))
 
 
 def stacking_weights(pointwise: Floats, count: Floats) -> Floats:

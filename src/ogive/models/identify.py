@@ -12,31 +12,60 @@ from ogive.models.design import Design, Term
 from ogive.models.matrices import solver, term_matrix
 
 _DENSE = 200  # Up to this many columns, a dense solve is quicker than a sparse one.
+# Columns of unit length are dependent if a combination of them is shorter than this, as in R's lm.
+_TOLERANCE = 1e-7
+_RIDGE = 1e-12  # Keeps a singular Gram matrix solvable, whatever its rounding.
+_ITERATIONS = 200
+_GONE = 1e-12  # A share of the starting vector.
 
 
 def check_identified(design: Design) -> None:
     for term in design.terms:
-        if term.pooled:
-            _check_pooled(design, term)
+        if term.pooled and (reason := _why_no_sd(design, term)):
+            raise ModelError(f"The SD of {term.name!r} is not identified: {reason}.")
     thresholds = design.thresholds
     location, scale = _unpooled(design, "location"), _unpooled(design, "scale")
     binary = design.link != "gaussian" and thresholds.categories.max() == 2
-    # With free thresholds sigma is 1 at the baseline, unless a known SD gives the unit.
-    has_unit = any(t.coding.grouped and not t.pooled for t in design.terms) or design.constants
-    fixes_sigma = thresholds.rule == "free" and not has_unit
-    if len(location) + (thresholds.rule == "free") > 1 or (binary and scale):
-        blocks = _blocks(design, location)
-        if thresholds.rule == "free":
-            sets = len(thresholds.categories)
-            blocks = {
-                "thresholds": term_matrix(sets, thresholds.row_set, None, design.rows)
-            } | blocks
+    free = thresholds.rule == "free"
+    if len(location) + free > 1 or (binary and scale):
+        blocks = _location_blocks(design)
         _check_rank(design, blocks)
         if binary and scale:
             _check_binary(design, blocks, scale)
-    if len(scale) + fixes_sigma > 1:
-        constant = {"thresholds": term_matrix(1, None, None, design.rows)} if fixes_sigma else {}
-        _check_rank(design, constant | _blocks(design, scale))
+    if len(scale) > 1 or (scale and free):
+        blocks = _blocks(design, scale)
+        if free and not _has_unit(design):  # Then sigma is 1 at the baseline.
+            blocks = {"thresholds": term_matrix(1, None, None, design.rows)} | blocks
+        _check_rank(design, blocks)
+
+
+def _has_unit(design: Design) -> bool:
+    """Whether something known in the location stops mu, sigma and the thresholds growing together.
+
+    No constant on the scale can: it only moves log sigma, which a free term would move back.
+    """
+    if any(not _why_no_sd(design, term) for term in _known_sds(design)):
+        return True
+    offset = design.offset("location") * (design.row_counts > 0)
+    if not offset.any():
+        return False
+    known = {"": term_matrix(1, None, offset, design.rows)}  # No term has this name.
+    return "" not in _aliased(design, _location_blocks(design) | known)
+
+
+def _known_sds(design: Design) -> list[Term]:
+    return [
+        t for t in design.terms if t.parameter == "location" and t.coding.grouped and not t.pooled
+    ]
+
+
+def _location_blocks(design: Design) -> dict[str, sparse.csr_array]:
+    """The unpooled terms of the location, and any free thresholds, which can shift like one."""
+    thresholds, blocks = design.thresholds, _blocks(design, _unpooled(design, "location"))
+    if thresholds.rule != "free":
+        return blocks
+    sets = term_matrix(len(thresholds.categories), thresholds.row_set, None, design.rows)
+    return {"thresholds": sets} | blocks
 
 
 def _unpooled(design: Design, parameter: str) -> list[Term]:
@@ -47,7 +76,8 @@ def _blocks(design: Design, terms: Sequence[Term]) -> dict[str, sparse.csr_array
     return {term.name: term_matrix(term.size, term.index, term.x, design.rows) for term in terms}
 
 
-def _check_pooled(design: Design, term: Term) -> None:
+def _why_no_sd(design: Design, term: Term) -> str | None:
+    """Why the data can say nothing of the spread of a group term, if that is so."""
     counts = np.bincount(np.asarray(term.index), design.row_counts)
     twins = [
         other.name
@@ -56,14 +86,12 @@ def _check_pooled(design: Design, term: Term) -> None:
         and [p.variables for p in other.coding.parts] == [p.variables for p in term.coding.parts]
     ]
     if np.count_nonzero(counts) < 2:
-        reason = "it has only one group; remove the term"
-    elif counts.max() == 1 and term.parameter == "location" and term.x is None:
-        reason = "each group has one answer, so it is the same as noise; remove the term"
-    elif twins:
-        reason = f"{twins[0]!r} already gives each group its own effect; remove one of the two"
-    else:
-        return
-    raise ModelError(f"The SD of {term.name!r} is not identified: {reason}.")
+        return "it has only one group; remove the term"
+    if counts.max() == 1 and term.parameter == "location" and term.x is None:
+        return "each group has one answer, so it is the same as noise; remove the term"
+    if twins:
+        return f"{twins[0]!r} already gives each group its own effect; remove one of the two"
+    return None
 
 
 def _check_binary(design: Design, blocks: dict[str, sparse.csr_array], scale: list[Term]) -> None:
@@ -89,6 +117,9 @@ def _check_rank(design: Design, blocks: dict[str, sparse.csr_array]) -> None:
     remedy = "remove it from the formula"
     if term.coding.baseline and "thresholds" in aliased:
         remedy = "remove '0 +' from its formula, or use thresholds='pinned'"
+        if term.parameter == "scale" and (known := _known_sds(design)):
+            reason = _why_no_sd(design, known[0])
+            remedy = f"the known SD of {known[0].name!r} gives sigma no unit, as {reason}"
     elif len(factors := term.coding.factors) > 1 and len(term.coding.combinations) < math.prod(
         len(design.factors[name]) for name in factors
     ):
@@ -108,24 +139,38 @@ def _aliased(design: Design, blocks: dict[str, sparse.csr_array]) -> list[str]:
         matrix = np.hstack([part.toarray() for part in parts])[answered]
     else:
         matrix = sparse.hstack(parts, format="csr")[answered]
-    gram = matrix.T @ matrix
-    norm = np.sqrt(gram.diagonal())
-    used = np.flatnonzero(norm > 0)  # A level without data just keeps its prior.
-    null = np.zeros(len(norm))
-    null[used] = _null_vector(gram[used][:, used] / norm[used] / norm[used, None])
+    null = _null_vector(matrix)
     owner = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks.values()])
     names = list(blocks)
     return [names[at] for at in np.unique(owner[np.abs(null) > 1e-4])]
 
 
-def _null_vector(gram: sparse.sparray) -> Floats:
-    """Inverse iteration: of a random vector, only the part in the null space survives."""
-    ridge, size = 1e-11, gram.shape[0]
+def _null_vector(matrix: Floats | sparse.csr_array) -> Floats:
+    """A combination of the columns, scaled to unit length, that vanishes; or zeros if none does.
+
+    By inverse iteration, in which only the part of a random vector in the null space survives.
+    The Gram matrix squares the condition number, and so cannot tell a small singular value from
+    none. It only guides the steps, and the residuals come from the matrix itself.
+    """
+    gram = matrix.T @ matrix
+    norm = np.sqrt(gram.diagonal())
+    used = np.flatnonzero(norm > 0)  # A level without data just keeps its prior.
+    matrix, norm, null = matrix[:, used], norm[used], np.zeros(len(norm))
+    gram = gram[used][:, used] / norm / norm[:, None]
     if sparse.issparse(gram):
-        solve = solver(gram + ridge * sparse.eye_array(size))
+        solve = solver(gram + _RIDGE * sparse.eye_array(len(used)))
     else:
-        solve = np.linalg.inv(gram + ridge * np.eye(size)).dot
-    vector = np.random.default_rng(0).uniform(1, 2, size) ** 8
-    for _ in range(8):
-        vector = ridge * solve(vector)
-    return vector
+        solve = np.linalg.inv(gram + _RIDGE * np.eye(len(used))).dot
+    vector = np.random.default_rng(0).uniform(1, 2, len(used)) ** 8
+    gone = _GONE * np.linalg.norm(vector)
+    for _ in range(_ITERATIONS):
+        step = solve(matrix.T @ (matrix @ (vector / norm)) / norm)
+        vector = vector - step
+        length = np.linalg.norm(vector)
+        if length <= gone:
+            return null
+        if np.linalg.norm(step) < _GONE * length:
+            break
+    if np.linalg.norm(matrix @ (vector / norm)) < _TOLERANCE * length:
+        null[used] = vector
+    return null

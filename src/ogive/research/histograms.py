@@ -10,8 +10,7 @@ import pandas as pd
 from scipy.special import kolmogorov
 
 from ogive.arrays import Floats
-from ogive.errors import DataError, ModelError, listing, suggestion
-from ogive.fitting import check_whole
+from ogive.errors import DataError, ModelError, check_whole, listing, suggestion
 from ogive.models.description import data_notes
 from ogive.models.lowering import lower
 from ogive.models.named import spanning, stable_opinions

@@ -11,8 +11,7 @@ import pandas as pd
 
 from ogive.backends.base import Draws
 from ogive.diagnostics import Convergence, Diagnostics
-from ogive.errors import ModelError, listing
-from ogive.fitting import check_whole
+from ogive.errors import ModelError, check_whole, listing
 from ogive.models import table as columns
 from ogive.models.design import Design, collapse
 from ogive.models.items import votes

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ogive.arrays import Bools, Floats, chunks
-from ogive.backends.base import Draws
+from ogive.backends.base import Draws, Settings
 from ogive.diagnostics import Convergence, Diagnostics, diagnose, judge
-from ogive.errors import ConvergenceWarning
+from ogive.errors import ConvergenceWarning, check_whole
 from ogive.models import description
 from ogive.models.design import Design
 from ogive.models.outputs import is_plain, outputs, parameter_names, to_user
@@ -25,8 +25,10 @@ from ogive.results.groups import chosen_factor, groups_table
 from ogive.results.loo import Loo, loo
 from ogive.results.moments import moments_table
 from ogive.results.prediction import Prediction
+from ogive.results.refits import default_refits, planned_refits, refit_by_gibbs, with_refits
 from ogive.results.sensitivity import prior_decides
 from ogive.results.tree import posterior_tree
+from ogive.resuming import Result
 from ogive.text import notebook_html, printable, table_text
 from ogive.threads import in_threads
 
@@ -188,17 +190,47 @@ class Fit:
         values = None if prior else self.canonical
         return predictive_check(self.design, values, factor, interval, self.seed)
 
-    def loo(self) -> Loo:
-        """Leave-one-out cross-validation, by single answer."""
+    def loo(self, refits: int | None = None) -> Loo:
+        """Leave-one-out cross-validation, by single answer.
+
+        Cells with a high Pareto k are refitted exactly, worst first, by the gibbs backend, and
+        only once. Any that are left over raise a ConvergenceWarning.
+
+        Args:
+            refits: The most refits. By default 20, or fewer if at the fit's own speed they would
+                take over a minute.
+        """
+        found = self.refitted_loo(refits)
         self.warn_if_unconverged()
-        if self.unchecked_loo.high_k:
-            remedy = "`ogive.compare` refits those cells, and `ogive.kfold` needs no Pareto k."
-            warnings.warn(f"{self.unchecked_loo.trust} {remedy}", ConvergenceWarning, stacklevel=2)
-        return self.unchecked_loo
+        if found.high_k:
+            remedy = "Allow more `refits`, or use `ogive.kfold`, which needs no Pareto k."
+            warnings.warn(f"{found.trust} {remedy}", ConvergenceWarning, stacklevel=2)
+        return found
+
+    def refitted_loo(self, refits: int | None = None) -> Loo:
+        """`loo()` without the warnings, for tables that show convergence beside it."""
+        plan, done = self.loo_plan(refits), self._loo_refits
+        for cell, settings in plan.items():
+            if cell not in done:
+                done[cell] = refit_by_gibbs(self.design, settings, cell)
+        results = {cell: done[cell] for cell in plan}
+        return with_refits(self.unchecked_loo, self.design, self.draws.values, results)
+
+    def loo_plan(self, refits: int | None) -> dict[int, Settings]:
+        """The cells to refit, and how."""
+        refits = default_refits(self.draws) if refits is None else refits
+        check_whole("refits", refits, 0)
+        if not self.converged:  # Its other cells are no better.
+            return {}
+        return planned_refits(self.unchecked_loo, self.draws, self.seed, refits)
+
+    @cached_property
+    def _loo_refits(self) -> dict[int, Result]:
+        return {}
 
     @cached_property
     def unchecked_loo(self) -> Loo:
-        """`loo()` without the warning, for tables that show convergence beside it."""
+        """PSIS-LOO from these draws alone, with no refit and no warning."""
         return loo(self.design, self.draws.values)
 
     def predict(self, data: Any, interval: float = 0.95) -> pd.DataFrame:

@@ -24,24 +24,25 @@ class Loo:
     p_loo: float  # The effective number of parameters.
     mcse: float  # The error of `elpd` from having these draws and not others.
     pointwise: Floats  # For one answer of each cell.
-    pareto_k: Floats  # For each cell.
+    pareto_k: Floats  # For each cell, before any refit.
     k_limit: float
-    influence: Floats  # [chain, draw]: `mcse` is the error of its mean.
+    influence: Floats  # [chain, draw]: `mcse` is the error of its mean, and of any refits.
+    refitted: int = 0  # The cells over the limit whose estimate an exact refit has replaced.
 
     @property
     def high_k(self) -> int:
         """The number of cells whose estimate is unreliable."""
-        return int(np.count_nonzero(self.pareto_k > self.k_limit))
+        return int(np.count_nonzero(self.pareto_k > self.k_limit)) - self.refitted
 
     @property
     def trust(self) -> str:
-        cells = f"{len(self.pareto_k):,} cells"
-        return (
-            f"Pareto k is above {self.k_limit:.2f} in {self.high_k:,} of {cells}, "
-            "so elpd may be too high."
-            if self.high_k
-            else f"Pareto k is at most {self.k_limit:.2f} in all {cells}."
-        )
+        cells, over = f"{len(self.pareto_k):,} cells", self.high_k + self.refitted
+        if not over:
+            return f"Pareto k is at most {self.k_limit:.2f} in all {cells}."
+        found = f"Pareto k is above {self.k_limit:.2f} in {over:,} of {cells}"
+        if not self.high_k:
+            return f"{found}, which were refitted exactly."
+        return f"{found}; with no converged refit for {self.high_k:,}, elpd may be too high."
 
     def __repr__(self) -> str:
         return (
