@@ -1,20 +1,26 @@
-"""Fit awkward random tables with gibbs: each fit must match NUTS, or say that it has not converged.
+"""Fit awkward random tables with gibbs: each fit must be right, or say that it has not converged.
 
 The tables have 2 to 100 categories, 1 to 60 groups and up to a billion answers a group. Their
 shares are drawn from no model. Some have an empty category, and some are separated.
+A fit is held against NUTS, or against importance sampling if no NUTS backend converges.
 """
 
+import math
 import sys
 import warnings
 from argparse import ArgumentParser
 from collections import Counter
 
+import importance
 import numpy as np
 import pandas as pd
 
 import ogive
 from ogive.stan import program
 from ogive.stan.build import executable
+
+PILOT_DRAWS = 8000
+FIXED_DRAWS = 3000  # Enough to show agreement, where no run is lengthened.
 
 
 def random_case(seed):
@@ -37,8 +43,11 @@ def random_case(seed):
     return model, table, words + ", pooled" * int(pooled)
 
 
-def outcome(model, table, references, seconds, believed=None):
-    """What became of the default fit. NUTS fits the `believed` model, if that is another."""
+def outcome(model, table, references, seconds=None, believed=None):
+    """What became of the default fit. The references fit the `believed` model, if that is another.
+
+    Without `seconds` each reference runs once, to its end, and the clock decides nothing.
+    """
     try:
         fit = ogive.fit(model, table, seed=1)
     except ogive.ModelError:
@@ -47,23 +56,31 @@ def outcome(model, table, references, seconds, believed=None):
         return "says unconverged"
     if "stan" in references:  # Its first compilation must not run into the time limit.
         executable(program(fit.design))
+    if seconds is None:
+        limits = {"budget": 0, "timeout": math.inf, "draws": FIXED_DRAWS}
+    else:
+        limits = {"budget": seconds / 2, "timeout": seconds}
     for backend in references:
-        limits = {"budget": seconds / 2, "timeout": seconds, "seed": 2}
         result = ogive.validate(
-            believed or model, table, [backend], external={"gibbs": fit.idata}, **limits
+            believed or model, table, [backend], external={"gibbs": fit.idata}, seed=2, **limits
         )
         if result.verdict == "disagree":
             print(result)
             return "WRONG"
         if backend in result.fits and result.fits[backend].converged:
             return "agrees" if result.verdict == "agree" else "no difference shown"
-    return "no NUTS converged"
+    pilot = ogive.fit(believed or model, table, draws=PILOT_DRAWS, seed=3)
+    found = importance.check(pilot.design, fit.draws.values, pilot.canonical)
+    print(f"Importance sampling: {found}")
+    if not found.usable:
+        return "unchecked"
+    return "matches importance sampling" if found.errors < found.limit else "WRONG"
 
 
 def main():
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("seeds", type=int, nargs="*", default=range(40))
-    parser.add_argument("--references", nargs="+", default=["stan", "numpyro"])
+    parser.add_argument("--references", nargs="*", default=["stan", "numpyro"])
     parser.add_argument("--seconds", type=float, default=60, help="for each NUTS run")
     options, found = parser.parse_args(), Counter()
     warnings.simplefilter("ignore", ogive.ConvergenceWarning)

@@ -1,22 +1,52 @@
-"""Awkward random tables: a gibbs fit matches NUTS, or says that it has not converged."""
+"""Awkward random tables: a gibbs fit is right, or says that it has not converged."""
 
 from dataclasses import replace
 
+import importance
+import lengthening
+import numpy as np
 import pytest
 from stress import outcome, random_case
 
+import ogive
+
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")
+
+MOST_FOR_STAN = 1000  # Answers. With many more, or with separation, it can take minutes.
 
 
 def test_the_small_tables_of_the_study():
-    cases = {seed: random_case(seed) for seed in range(20)}
-    small = {seed: case for seed, case in cases.items() if case[1].size <= 50}
-    found = {seed: outcome(*case[:2], ["stan"], 20) for seed, case in small.items()}
+    found = {}
+    for seed in range(20):
+        model, table, words = random_case(seed)
+        if table.size <= 50:
+            quick = table.to_numpy().sum() <= MOST_FOR_STAN and "separated" not in words
+            found[seed] = outcome(model, table, ["stan"] if quick else [])
     assert "WRONG" not in found.values(), found
-    assert list(found.values()).count("agrees") >= len(found) / 2, found
+    right = [result in ("agrees", "matches importance sampling") for result in found.values()]
+    assert sum(right) >= len(found) / 2 and "agrees" in found.values(), found
 
 
-def test_a_fit_of_another_posterior_is_found_wrong():
+@pytest.mark.parametrize("references", [["stan"], []], ids=["stan", "importance sampling"])
+def test_a_fit_of_another_posterior_is_found_wrong(references):
     model, table, _ = random_case(6)
     believed = replace(model, priors={"location": "normal(3, 0.1)"})
-    assert outcome(model, table, ["stan"], 60, believed) == "WRONG"
+    assert outcome(model, table, references, believed=believed) == "WRONG"
+
+
+def test_importance_sampling_corrects_a_pilot_run_that_shares_the_fault():
+    model, table, _ = random_case(1)
+    fit = ogive.fit(model, table, draws=4000, seed=1)
+    shifted = fit.draws.values.copy()
+    shifted[..., 0] += 0.25 * shifted[..., 0].std()
+    pilot = shifted.reshape(fit.canonical.shape)
+    right, wrong = (importance.check(fit.design, x, pilot) for x in (fit.draws.values, shifted))
+    assert right.usable and right.errors < right.limit < wrong.errors
+
+
+def test_the_study_of_lengthening_finds_a_rule_that_drops_excursions():
+    def dropping(_, values):
+        np.maximum(values, np.quantile(values, 0.05, axis=(0, 1)), out=values)
+
+    share, table = lengthening.measure(next(iter(lengthening.CASES)), 10, 5000, dropping)
+    assert share == 1 and lengthening.biased(table)
