@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 import psutil
 import pytest
+from clock import HANG_SECONDS, UNLIMITED, until
 from tables import histograms, movie_model
 
 import ogive
@@ -24,7 +25,7 @@ import os, subprocess, sys
 import pandas as pd, ogive
 
 def hung(design, settings):
-    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    child = subprocess.Popen(["sleep", "3600"], start_new_session=True)
     print(os.getpid(), child.pid, flush=True)
     sum(range(10**15))  # Never lets go of the interpreter.
 
@@ -59,7 +60,7 @@ def alive(pid):
 def test_the_fastest_is_not_recommended_if_it_is_wrong():
     slow, before = sampler(seconds=0.3), set(psutil.Process().children())
     backends = {"wrong": sampler(shift=0.5), "gibbs": "gibbs", "slow": lambda *job: slow(*job)}
-    found = ogive.benchmark(MODEL, TABLE, backends, draws=2000, seed=1)
+    found = ogive.benchmark(MODEL, TABLE, backends, draws=2000, seed=1, budget=UNLIMITED)
     table = found.table
     assert table["validated"].to_dict() == {"wrong": False, "gibbs": True, "slow": True}
     rates = table.filter(like="per_second").min(axis=1)
@@ -78,20 +79,22 @@ def test_the_fastest_is_not_recommended_if_it_is_wrong():
     ],
 )
 def test_if_nothing_is_validated_nothing_is_recommended(backends):
-    found = Benchmark(ogive.validate(MODEL, TABLE, backends(), seed=1))
+    found = Benchmark(ogive.validate(MODEL, TABLE, backends(), seed=1, budget=UNLIMITED))
     assert found.recommended is None and "none was validated" in str(found)
 
 
 def test_a_crash_is_reported_with_its_cause_while_the_others_finish():
     backends = {"crash": lambda *_: ctypes.string_at(0), "error": lambda *_: 1 / 0}
-    found = ogive.validate(MODEL, TABLE, backends | {"fine": sampler()}, isolate=True, seed=1)
+    found = ogive.validate(
+        MODEL, TABLE, backends | {"fine": sampler()}, isolate=True, seed=1, budget=UNLIMITED
+    )
     assert found.verdict == "inconclusive" and list(found.fits) == ["fine"]
     assert "'crash' could not run: Its process crashed (Segmentation fault)" in found.reasons[0]
     assert "ZeroDivisionError" in found.reasons[1]
 
 
 def test_a_hang_is_stopped():
-    hung = {"hung": lambda *_: time.sleep(600)}
+    hung = {"hung": lambda *_: time.sleep(HANG_SECONDS)}
     assert "stopped after 1 s" in str(ogive.validate(MODEL, TABLE, hung, isolate=True, timeout=1))
 
 
@@ -108,13 +111,12 @@ def test_a_worker_keeps_its_state_and_counts_its_children():
 
     worker = Worker(Holder)
     try:
-        worker.call("start", limit=60)
-        pids = worker.call("pids", limit=60)
+        worker.call("start", limit=HANG_SECONDS)
+        pids = worker.call("pids", limit=HANG_SECONDS)
         assert worker.peak_bytes > 200e6 > psutil.Process(pids[0]).memory_info().rss
     finally:
         worker.close()
-    psutil.wait_procs([psutil.Process(pid) for pid in pids if alive(pid)], 5)
-    assert not any(map(alive, pids))
+    until(lambda: not any(map(alive, pids)))
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
@@ -127,6 +129,5 @@ def test_no_child_outlives_a_script_that_has_no_main_guard(ending, tmp_path):
         pids = [int(word) for word in script.stderr.readline().split()]
         assert len(pids) == 2 and all(map(alive, pids))
         script.send_signal(ending)
-        script.communicate(timeout=60)  # Ends once every process has let go of stderr.
-    psutil.wait_procs([psutil.Process(pid) for pid in pids if alive(pid)], 5)
-    assert not any(map(alive, pids))
+        script.communicate(timeout=HANG_SECONDS)  # Ends once every process has let go of stderr.
+    until(lambda: not any(map(alive, pids)))

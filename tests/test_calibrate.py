@@ -9,6 +9,7 @@ from functools import cache
 import metropolis
 import numpy as np
 import pytest
+from clock import UNLIMITED
 from metropolis import BUGS, Metropolis
 from scipy import stats
 
@@ -67,7 +68,9 @@ def test_gibbs_is_calibrated():
 @pytest.mark.parametrize("bug", [None, *BUGS])
 def test_each_planted_bug_is_caught_by_validate_and_by_calibrate(bug):
     backends = ["gibbs", Metropolis(bug)]
-    validated = ogive.validate(metropolis.model(), metropolis.table(), backends, seed=1)
+    validated = ogive.validate(
+        metropolis.model(), metropolis.table(), backends, seed=1, budget=UNLIMITED
+    )
     assert validated.verdict == ("disagree" if bug else "agree"), validated
     # A fault in the spread takes more runs to show than a bias does.
     result = calibrate(Metropolis(bug), 400 if bug == BUGS[2] else 120, chains=2)

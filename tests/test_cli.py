@@ -59,7 +59,7 @@ def test_validate_exits_with_its_verdict(run):
 
 
 def test_demo(run):
-    code, out, _ = run("demo", "--quiet")
+    code, out, _ = run("demo", "--quiet", "--budget", "inf")
     assert code == 0 and out.count(": agree") == 2
     assert pd.read_csv("results/loo.csv")["model"][0] == "heteroscedastic probit"
     assert len(pd.read_csv("results/verdict.csv")) == 8

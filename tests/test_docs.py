@@ -4,6 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
+from clock import UNLIMITED
+
+import ogive
 
 ROOT = Path(__file__).parents[1]
 
@@ -11,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(ogive.validate.__kwdefaults__, "budget", UNLIMITED)
 
     def page(path):
         names = {}

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from clock import HANG_SECONDS, UNLIMITED, until
 from tables import movie_model, survey
 
 import ogive
@@ -19,6 +20,7 @@ from ogive import limits
 from ogive.cli import main
 from ogive.comparisons import runs
 from ogive.interrupts import heeding_interrupts
+from ogive.parallel import run_tasks
 from ogive.results.fit import Fit
 
 OGIVE = [sys.executable, "-m", "ogive"]
@@ -50,7 +52,7 @@ def run(command, caps=None, **options):
     for kind, most in (caps or {}).items():
         command = after(f"resource.setrlimit({kind}, ({most}, {most}))", command)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-    return subprocess.run(command, text=True, timeout=300, **pipes)
+    return subprocess.run(command, text=True, timeout=HANG_SECONDS, **pipes)
 
 
 def contents(folder):
@@ -75,14 +77,17 @@ def test_a_signal_stops_a_long_fit_and_leaves_nothing(backend, sent, tmp_path):
             said = b""
             while b" draws" not in said:  # The progress bar.
                 said += process.stderr.read1() or pytest.fail(said.decode())
-            time.sleep(1.5)
+            if backend == "stan":
+                until(process.children)
+            time.sleep(1.5)  # Into the sampling, as a rule; any moment must do.
             children = process.children(recursive=True)
             process.send_signal(sent)
-            said = process.communicate(timeout=60)[1]  # The whole run would take many minutes.
+            said = process.communicate(timeout=HANG_SECONDS)[1]
         finally:
             if process.poll() is None:
                 process.kill()
     assert process.returncode == 130 and b"Interrupted" in said and b"Traceback" not in said
+    assert b"100%" not in said
     assert bool(children) == (backend == "stan")
     assert not any(child.is_running() for child in children) and not list(scratch.iterdir())
 
@@ -96,8 +101,7 @@ def test_ctrl_c_within_a_finaliser_is_not_lost():
     try:
         with pytest.raises(KeyboardInterrupt), heeding_interrupts():
             Unlucky()
-            for _ in range(1000):
-                time.sleep(0.01)
+            until(lambda: False)
     finally:
         signal.signal(signal.SIGINT, before)
 
@@ -191,7 +195,7 @@ def test_a_compile_cache_without_room_only_costs_time(tmp_path, monkeypatch):
 def test_an_interrupted_validation_resumes_from_its_finished_runs(tmp_path, monkeypatch):
     def validate(second, seed=1):
         backends = {"first": "gibbs", "second": second}
-        return ogive.validate(movie_model(), ogive.movies(), backends, seed=seed)
+        return ogive.validate(movie_model(), ogive.movies(), backends, seed=seed, budget=UNLIMITED)
 
     def interrupted(*_):
         raise KeyboardInterrupt
@@ -212,11 +216,16 @@ def test_an_interrupted_validation_resumes_from_its_finished_runs(tmp_path, monk
 def test_a_hung_backend_does_not_stop_a_grid(tmp_path, monkeypatch):
     monkeypatch.setenv("OGIVE_CACHE", str(tmp_path / "cache"))
     models = {"slope": ogive.Model("y ~ x"), "none": ogive.Model("y ~ 1")}
-    ogive.fit(models["none"], survey(), seed=1)  # So that the workers need not compile.
-    backends = {"hung": lambda *_: time.sleep(600), "gibbs": "gibbs"}
-    grid = ogive.compare_grid(models, survey(), backends, timeout=20)
+
+    def limited_if_hung(*arguments, label, timeout, **options):
+        timeout = timeout if label == "hung" else HANG_SECONDS
+        return run_tasks(*arguments, label=label, timeout=timeout, **options)
+
+    monkeypatch.setattr("ogive.comparisons.grid.run_tasks", limited_if_hung)
+    backends = {"hung": lambda *_: time.sleep(HANG_SECONDS), "gibbs": "gibbs"}
+    grid = ogive.compare_grid(models, survey(), backends, timeout=2)
     assert set(grid.scores) == {("slope", "gibbs"), ("none", "gibbs")}
-    assert "No fit has finished in 20 s" in grid.failures["slope", "hung"]
+    assert "No fit has finished in 2 s" in grid.failures["slope", "hung"]
 
 
 def test_the_draws_and_their_summary_are_the_same_on_one_core():

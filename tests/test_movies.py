@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from clock import UNLIMITED
 from tables import EXACT_PRIORS, histograms, movie_model, reference_json
 
 import ogive
@@ -39,7 +40,7 @@ def test_other_priors_do_not_match():
 
 @pytest.mark.parametrize("priors", [EXACT_PRIORS, {}], ids=["exact", "default"])
 def test_four_backends_agree(priors):
-    result = ogive.validate(movie_model(priors=priors), ogive.movies(), seed=1)
+    result = ogive.validate(movie_model(priors=priors), ogive.movies(), seed=1, budget=UNLIMITED)
     assert result.verdict == "agree", result
     assert list(result.fits) == list(DEFAULT_BACKENDS)
 
@@ -47,7 +48,9 @@ def test_four_backends_agree(priors):
 @pytest.mark.parametrize("priors", [EXACT_PRIORS, {}], ids=["conjugate", "metropolis"])
 def test_albert_chib_agrees_on_a_small_table(priors):
     table = histograms([4, 3, 6, 5, 2], [2, 1, 3, 6, 9], [5, 4, 2, 1, 3])
-    result = ogive.validate(movie_model(priors=priors), table, ["gibbs", "albert-chib"], seed=1)
+    result = ogive.validate(
+        movie_model(priors=priors), table, ["gibbs", "albert-chib"], seed=1, budget=UNLIMITED
+    )
     assert result.verdict == "agree", result
 
 

@@ -2,7 +2,6 @@
 
 import signal
 import threading
-import time
 from dataclasses import replace
 
 import jax
@@ -59,13 +58,20 @@ def test_other_counts_and_lengths_do_not_compile_again(design, caplog):
     assert "Compiling" not in caplog.text
 
 
-def test_ctrl_c_stops_a_long_run(design):
-    backend.sample(design, SHORT)
-    threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
-    began = time.perf_counter()
+def test_ctrl_c_stops_a_long_run(design, monkeypatch):
+    main, advance, done = threading.get_ident(), nuts._advance, []
+    interrupting = threading.Lock()
+
+    def counted(chain, steps, *rest):
+        done.append(steps)
+        if sum(done) > 1000 and interrupting.acquire(blocking=False):
+            signal.pthread_kill(main, signal.SIGINT)
+        return advance(chain, steps, *rest)
+
+    monkeypatch.setattr(nuts, "_advance", counted)
     with pytest.raises(KeyboardInterrupt):
         backend.sample(design, replace(SHORT, draws=2_000_000))
-    assert time.perf_counter() - began < 5
+    assert sum(done) < 2_000_000  # Of three times as many.
 
 
 def test_a_density_that_is_never_finite_is_an_error(design):

@@ -12,6 +12,7 @@ import metropolis
 import numpy as np
 import psutil
 import pytest
+from clock import HANG_SECONDS, until
 from distributed import LocalCluster
 
 import ogive
@@ -41,14 +42,6 @@ with Store() as store:
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("OGIVE_CACHE", str(tmp_path / "cache"))
-
-
-def until(condition):
-    for _ in range(2400):
-        if condition():
-            return
-        time.sleep(0.05)
-    pytest.fail("waited in vain")
 
 
 def ended(process):
@@ -137,7 +130,7 @@ def test_failures_are_named():
 
 def test_a_hang_with_many_tasks_waiting_is_the_only_error(capfd, caplog):
     with pytest.raises(ogive.BackendError, match="No fit has finished"):
-        run_tasks(time.sleep, [(60,)] * 500, store=Store(), timeout=1)
+        run_tasks(time.sleep, [(HANG_SECONDS,)] * 500, store=Store(), timeout=1)
     assert not capfd.readouterr().err and not caplog.records
 
 

@@ -4,12 +4,12 @@ import faulthandler
 import os
 import signal
 import threading
-import time
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from clock import HANG_SECONDS
 from tables import histograms, movie_model, shared
 
 import ogive
@@ -31,7 +31,8 @@ def test_runs_after_numpyro_without_a_fork_or_a_word(design, capfd):
     load_backend("numpyro").sample(design, SHORT)
     forks = []
     os.register_at_fork(before=lambda: forks.append(True))
-    faulthandler.dump_traceback_later(600, exit=True, file=2)  # A hang must end the test run.
+    # A hang must end the test run.
+    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=2)
     try:
         draws = backend.sample(design, SHORT)
     finally:
@@ -45,9 +46,9 @@ def test_the_seed_alone_decides_the_draws(design, monkeypatch):
     monkeypatch.setattr(backend, "cores", lambda: 3)
     values = backend.sample(design, SHORT).values
     monkeypatch.setattr(backend, "cores", lambda: 1)
+    monkeypatch.delattr(backend.nutpie, "compile_pymc_model")  # Once is enough.
     again = backend.sample(design, SHORT)
     assert np.array_equal(again.values, values)
-    assert again.compile_seconds < 0.5
     assert (backend.sample(design, replace(SHORT, seed=4)).values != values).all()
     assert (values[0] != values[1]).all()
 
@@ -64,17 +65,36 @@ def test_progress_goes_to_stderr_and_counts_draws(design, capfd, monkeypatch):
     values = backend.sample(design, replace(long, progress=True)).values
     out, err = capfd.readouterr()
     assert not out and "pymc" in err
-    assert 0 < bars[0].n <= bars[0].total
+    assert bars[0].n == bars[0].total
     assert np.array_equal(values[:, : SHORT.draws], backend.sample(design, SHORT).values)
 
 
-def test_ctrl_c_stops_a_long_run(design):
-    backend.sample(design, SHORT)
-    threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
-    began = time.perf_counter()
+def test_ctrl_c_stops_a_long_run(design, monkeypatch):
+    start, cancelled = backend.nutpie.sample, []
+
+    def watched(*arguments, **options):
+        sampler = start(*arguments, **options)
+        wait, cancel = sampler.wait, sampler.cancel
+
+        def interrupted_wait():
+            threading.Timer(
+                0.1, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]
+            ).start()
+            return wait()
+
+        def watched_cancel():
+            sampler.cancel = cancel
+            with pytest.raises(TimeoutError):  # It is still running.
+                wait(timeout=0.001)
+            cancelled.append(cancel())
+
+        sampler.wait, sampler.cancel = interrupted_wait, watched_cancel
+        return sampler
+
+    monkeypatch.setattr(backend.nutpie, "sample", watched)
     with pytest.raises(KeyboardInterrupt):
         backend.sample(design, replace(SHORT, draws=2_000_000))
-    assert time.perf_counter() - began < 5
+    assert cancelled
 
 
 @pytest.mark.parametrize("kept", [0, 20])

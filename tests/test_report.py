@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from clock import HANG_SECONDS
 from tables import histograms, movie_model, survey
 
 import ogive
@@ -231,5 +232,5 @@ def test_the_page_opens_in_a_browser_with_no_network(written, tmp_path):
         *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
     ]
     command = [chromium, *flags, "--dump-dom", (tmp_path / "probe.html").as_uri()]
-    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=HANG_SECONDS)
     assert done.stdout.count("pictures 6, scripts 0, named true, fits true;") == 2

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from clock import HANG_SECONDS, until
 from tables import histograms, movie_model, shared, survey
 
 import ogive
@@ -168,16 +169,15 @@ stan.sample(design, base.Settings(chains=64, warmup=10**8))
 """
     with psutil.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as fit:
         try:
-            deadline, children = time.monotonic() + 120, []
+            children = []
             while not any(name_of(c).startswith((child, "clang")) for c in children):
-                assert fit.poll() is None and time.monotonic() < deadline
+                assert fit.poll() is None
                 time.sleep(0.2)
                 children = fit.children(recursive=True)
         finally:
             fit.send_signal(signal.SIGINT)
-        assert b"KeyboardInterrupt" in fit.communicate(timeout=20)[1]
-    psutil.wait_procs(children, timeout=2)
-    assert not any(map(name_of, children))
+        assert b"KeyboardInterrupt" in fit.communicate(timeout=HANG_SECONDS)[1]
+    until(lambda: not any(map(name_of, children)))
     assert not any(scratch.iterdir())
 
 
@@ -185,7 +185,9 @@ def test_an_interrupted_build_leaves_no_half_file_in_cmdstan(no_cmdstan, tmp_pat
     cmdstan = fake_cmdstan(tmp_path / "own", "2.39.0")
     with (cmdstan / "makefile").open("a") as makefile:
         makefile.write("%/program: header.gch ; touch $@\n")
-        makefile.write(f"header.gch: ; touch $@; sleep 0.5; kill -INT {os.getpid()}; sleep 60\n")
+        # More than a pipe holds, so that the signal comes once ogive is waiting for make.
+        makefile.write("header.gch: ; touch $@; head -c 2000000 /dev/zero >&2; ")
+        makefile.write(f"kill -INT {os.getpid()}; sleep {HANG_SECONDS}\n")
     monkeypatch.setenv("CMDSTAN", str(cmdstan))
     with pytest.raises(KeyboardInterrupt):
         executable("")

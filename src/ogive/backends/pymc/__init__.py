@@ -95,7 +95,9 @@ def _watch(sampler: Any, bar: Any) -> Any:
     pause = 0.1
     while True:
         with suppress(TimeoutError):
-            return sampler.wait(timeout=pause)
+            trace = sampler.wait(timeout=pause)
+            bar.update(bar.total - bar.n)
+            return trace
         began, trace = time.perf_counter(), sampler.inspect()
         parts = (trace[group] for group in trace if group.endswith("sample_stats"))
         bar.update(sum(int(part["logp"].count()) for part in parts) - bar.n)
