@@ -2,18 +2,19 @@
 
 import secrets
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from ogive import limits
 from ogive.backends import OWN_SAMPLERS, check_backend, load_backend
 from ogive.backends.base import Draws, Settings
-from ogive.errors import ModelError
+from ogive.errors import ModelError, check_whole
 from ogive.interrupts import heeding_interrupts
 from ogive.machine import memory
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
+from ogive.models.ties import check_ties
 from ogive.results.dominance import dominant_starts
 from ogive.results.fit import Fit
 
@@ -49,6 +50,7 @@ def fit(
 def fit_design(model: Model, design: Design, backend: str, settings: Settings) -> Fit:
     """Sample a model that is already lowered."""
     check_room(design, settings)
+    check_ties(design)
     with heeding_interrupts():
         draws = sample(backend, design, settings)
     return Fit(model, design, draws, backend, settings.seed)
@@ -90,11 +92,6 @@ def checked_settings(
     if warmup is not None:
         check_whole("warmup", warmup, 1)
     return Settings(int(chains), int(draws), int(seed) % 2**31, warmup, progress)
-
-
-def check_whole(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ModelError(f"Give `{name}` as a whole number of at least {least}, not {value!r}.")
 
 
 def check_seconds(name: str, value: object) -> None:
