@@ -13,7 +13,16 @@ import ogive
 from ogive.backends import DEFAULT_BACKENDS, load_backend
 from ogive.backends.albert_chib import truncated_normal
 from ogive.backends.base import Settings
-from ogive.comparisons.density_check import check_density, small_design
+from ogive.backends.gibbs.layout import canonical_positions
+from ogive.backends.gibbs.priors import tabulate, unconstrained
+from ogive.comparisons.density_check import (
+    TOLERANCE,
+    check_density,
+    density_error,
+    gradient_error,
+    random_points,
+    small_design,
+)
 from ogive.models import reference
 from ogive.models.design import Cells
 from ogive.models.links import log_interval
@@ -96,6 +105,20 @@ def test_logistic_normal_sets_of_every_size(backend):
     design = ogive.lower(model, table)
     assert small_design(design).thresholds.categories.tolist() == [3, 2, 7, 4]
     assert check_density(design, backend).status == "passed"
+
+
+@pytest.mark.parametrize("seen", [(4, 8), (1, 6), (6, 12), (1, 12), (6, 6)])
+def test_pinned_thresholds_with_empty_ends(seen):
+    """The coordinates of `gibbs` depend on which categories have answers."""
+    table = survey(rows=200, categories=12)
+    model = ogive.Model("y ~ z", thresholds="pinned", levels=range(1, 13))
+    design = ogive.lower(model, table.assign(y=table["y"].clip(*seen)))
+    density, points = load_backend("gibbs").density(design), random_points(design.size)
+    assert density_error(design, density, points) < TOLERANCE
+    assert gradient_error(density, points[:8]) < 1e-4
+    priors = tabulate(design, 0)
+    back = unconstrained(design, priors, density.to_canonical(points)[5])
+    assert back[canonical_positions(design)] == pytest.approx(points[5])
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ SHAPE_RANGES = {"alpha": (0.7, 2.0), "beta": (-1.0, 1.0)}
 _FEW_CATEGORIES = 5  # Up to here, a prior on each threshold weighs little in all.
 # A Dirichlet(1) on the 3 gaps of 5 categories gives each log gap a variance of 3 * 0.55.
 _VARIANCE_PER_GAP = 0.55
-_WIDEST_LOG_GAP = 3.0  # An SD. With more, an empty category's thresholds come close to a tie.
+# An SD. A wider one moves no slope, but empty categories then make sampling several times slower.
+_WIDEST_LOG_GAP = 2.0
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,13 @@
-"""The priors, and the maps from unconstrained coordinates u to the parameters' values."""
+"""The priors, and the maps from unconstrained coordinates u to the parameters' values.
+
+Pinned thresholds with a logistic-normal prior have three *runs* of gaps: the *core* that holds the
+answers, and a run on each side of it, which may be empty. A run's last gap has the log of the run's
+length as its u, over that of the last run; its other gaps have their log ratios to its last. So
+mu and sigma follow two coordinates, where they would lie on a curved ridge in all the outer gaps.
+"""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +27,8 @@ _FAMILY, LOC, SCALE, _DF, _SHAPE, _RATE, _LOWER, _UPPER, _OF_SIGMA, FOLDED, _REA
 # has the kind LEADER - s, and stands for its whole set; the others are PASSIVE.
 NORMAL, PASSIVE, LEADER = -1, -2, -3
 ALONE, THRESHOLDS = -1, -2  # In Priors.partners.
+_RUNS, _CORE = 3, 3  # The number of runs; and the first of the core's two columns in Priors.sets.
+_OUTSIDE_CORE = 2  # The most answers on each side.
 
 
 class Priors(NamedTuple):
@@ -29,7 +38,8 @@ class Priors(NamedTuple):
     table: Floats  # [prior, field]. Row 0 is the thresholds'.
     pools: Ints  # [prior, 3]: for an SD, its position and its coefficients' start and stop.
     partners: Ints  # For an SD, what can trade places with its coefficients' mean: a position.
-    sets: Ints  # [set, 3]: start, stop, and the anchor that gaps run from, or -1 if pinned.
+    # [set, 5]: start, stop; the anchor that gaps run from, or -1 if pinned; the core's ends, or -1.
+    sets: Ints
     precision: Floats  # Of each NORMAL parameter; a chain keeps the pooled ones up to date.
     known: Floats  # The values that never change.
 
@@ -57,14 +67,31 @@ def tabulate(design: Design, padding: int) -> Priors:
         partners.append(_partner(design, term))
     start = design.threshold_slice.start
     kind[start : spare + 1], known[start:spare] = PASSIVE, np.nan_to_num(thresholds.known)
-    sets = np.empty((0, 3), np.int64)
+    sets = np.empty((0, 5), np.int64)
     if thresholds.estimated.any():
         low, high = start + thresholds.offsets[:-1], start + thresholds.offsets[1:]
         pinned = thresholds.rule == "pinned"
-        sets = np.column_stack([low, high, [-1] if pinned else low + hints.anchors(design)])
+        core = np.full((len(low), 2), -1)
+        if pinned and thresholds.prior.family == "logistic_normal":
+            core[0] = start + _core(hints.category_counts(design)[0])
+        sets = np.column_stack([low, high, [-1] if pinned else low + hints.anchors(design), core])
         kind[low + pinned] = LEADER - np.arange(len(low))
     listed = np.array(table), np.array(pools), np.array(partners)
     return Priors(kind, terms, mean, *listed, sets, precision, known)
+
+
+def _core(counts: Floats) -> Ints:
+    """The innermost two thresholds with hardly an answer beyond them."""
+    below, last = np.cumsum(counts)[:-1], len(counts) - 2
+    low = max(np.count_nonzero(below <= _OUTSIDE_CORE) - 1, 0)
+    high = min(np.count_nonzero(counts.sum() - below > _OUTSIDE_CORE), last)
+    return np.array([low, high] if low < high else [0, last])
+
+
+def runs(bounds: Ints) -> list[slice]:
+    """A pinned set's runs that are not empty, as slices of its gaps."""
+    ends = np.unique([bounds[0], *bounds[_CORE:], bounds[1] - 1]) - bounds[0]
+    return [slice(low, high) for low, high in pairwise(ends)]
 
 
 def _partner(design: Design, term: Term) -> int:
@@ -107,9 +134,16 @@ def unconstrained(design: Design, priors: Priors, canonical: Floats) -> Floats:
             u[own] -= np.log(upper - value[own]) if upper < math.inf else 0.0
         elif prior[_REACH]:
             u[own] = prior[_REACH] * np.arcsinh((value[own] - prior[LOC]) / prior[_REACH])
-    for start, stop, anchor in priors.sets:
+    for bounds in priors.sets:
+        start, stop, anchor = bounds[:_CORE]
         gaps = np.log(np.diff(value[start:stop]))
-        if anchor < 0:
+        if bounds[_CORE] >= 0:
+            for run in runs(bounds):
+                length = np.logaddexp.reduce(gaps[run])
+                gaps[run] = np.append(gaps[run][:-1] - gaps[run][-1], length)
+            gaps[[run.stop - 1 for run in runs(bounds)]] -= gaps[-1]
+            u[start + 1 : stop - 1] = gaps[:-1]
+        elif anchor < 0:
             u[start + 1 : stop - 1] = gaps[:-1] - gaps[-1]
         else:
             u[start:stop] = np.insert(gaps, anchor - start, value[anchor])
@@ -175,6 +209,9 @@ def place_thresholds(bounds: Pointer, u: Pointer, value: Pointer) -> None:
         for j in range(anchor - 1, start - 1, -1):
             value[j] = value[j + 1] - math.exp(u[j])
         return
+    if bounds[_CORE] >= 0:
+        _place_runs(bounds, u, value)
+        return
     total = 0.0
     for j in range(start + 1, stop - 1):
         total += math.exp(u[j])
@@ -202,6 +239,8 @@ def threshold_prior(
     """One set's log prior in u. Turns the likelihood's `slope` into the whole `force` on u."""
     start, stop, anchor = bounds[0], bounds[1], bounds[2]
     pinned = anchor < 0
+    if prior[_FAMILY] == _LOGISTIC_NORMAL and pinned:
+        return _logistic_normal_runs(prior, bounds, u, value, slope, force)
     if prior[_FAMILY] == _LOGISTIC_NORMAL:
         return _logistic_normal(prior, bounds, u, value, slope, force)
     logp = 0.0
@@ -264,30 +303,91 @@ def _carry_to_gaps(bounds: Pointer, value: Pointer, force: Pointer) -> None:
 def _logistic_normal(
     prior: Pointer, bounds: Pointer, u: Pointer, value: Pointer, slope: Pointer, force: Pointer
 ) -> float:
-    """As `threshold_prior`. In u, the shares' density is normal, and cancels the Jacobian."""
+    """As `threshold_prior`, if free. In u the shares' density is normal, with no Jacobian."""
     start, stop, anchor = bounds[0], bounds[1], bounds[2]
-    pinned, gaps = anchor < 0, stop - start - 1
-    span, logp = value[stop - 1] - value[start], 0.0
-    for j in range(start + pinned, stop - pinned):
+    span, gaps, logp = value[stop - 1] - value[start], stop - start - 1, 0.0
+    for j in range(start, stop):
         force[j] = slope[j]
-    if not pinned:
-        for j in range(start, stop, normal_stride(prior, bounds)):
-            kernel, pull, _ = _kernel(prior, value[j])
-            logp += kernel
-            force[j] += pull
-        if gaps == 0:
-            return logp
-        logp += math.log(span)  # All that is left of the Jacobian.
-        force[start] -= 1 / span
-        force[stop - 1] += 1 / span
+    for j in range(start, stop, normal_stride(prior, bounds)):
+        kernel, pull, _ = _kernel(prior, value[j])
+        logp += kernel
+        force[j] += pull
+    if gaps == 0:
+        return logp
+    logp += math.log(span)  # The ends have a density for the span, and u holds its log.
+    force[start] -= 1 / span
+    force[stop - 1] += 1 / span
     _carry_to_gaps(bounds, value, force)
-
-    # If pinned, the last gap has no coordinate: its u is 0.
-    mean, squares, precision = 0.0, 0.0, 1 / (prior[_SHAPE] * prior[_SHAPE])
-    for j in range(start + pinned, stop - pinned):
+    mean, precision = 0.0, 1 / (prior[_SHAPE] * prior[_SHAPE])
+    for j in range(start, stop):
         mean += u[j] / gaps if j != anchor else 0.0
-    for j in range(start + pinned, stop - pinned):
+    for j in range(start, stop):
         if j != anchor:
-            squares += (u[j] - mean) ** 2
+            logp -= precision * (u[j] - mean) ** 2 / 2
             force[j] -= precision * (u[j] - mean)
-    return logp - precision * (squares + pinned * mean * mean) / 2
+    return logp
+
+
+@routine
+def _logistic_normal_runs(
+    prior: Pointer, bounds: Pointer, u: Pointer, value: Pointer, slope: Pointer, force: Pointer
+) -> float:
+    """As `threshold_prior`, if pinned. From log gaps to u is a shear, which has no Jacobian."""
+    start, last = bounds[0], bounds[1] - 1
+    precision, total, squares = 1 / (prior[_SHAPE] * prior[_SHAPE]), 0.0, 0.0
+    for j in range(start + 1, last):
+        force[j] = slope[j]
+    _carry_to_gaps(bounds, value, force)
+    for run in range(_RUNS):
+        low, high = _run(bounds, run)
+        level = _run_level(bounds, run, u)
+        for j in range(low + 1, high + 1):
+            log_gap = level + (u[j] if j < high else 0.0)
+            total, squares = total + log_gap, squares + log_gap * log_gap
+    mean, rest = total / (last - start), 0.0
+    for run in range(_RUNS):
+        low, high = _run(bounds, run)
+        if low == high:
+            continue
+        level, on_run = _run_level(bounds, run, u), 0.0
+        for j in range(low + 1, min(high + 1, last)):
+            force[j] -= precision * (level + (u[j] if j < high else 0.0) - mean)
+            on_run += force[j]
+        if high < last:
+            force[high], rest = on_run, rest - on_run
+            level -= u[high]
+        else:  # The forces on all the log gaps add up to zero.
+            on_run = rest
+        for j in range(low + 1, high):
+            force[j] -= on_run * math.exp(level + u[j])
+    return -precision * (squares - total * mean) / 2
+
+
+@inline
+def _run(bounds: Pointer, run: int) -> tuple[int, int]:
+    """The thresholds at the two ends of a run of gaps."""
+    low = bounds[0] if run == 0 else bounds[_CORE + run - 1]
+    return low, bounds[1] - 1 if run == _RUNS - 1 else bounds[_CORE + run]
+
+
+@routine
+def _run_level(bounds: Pointer, run: int, u: Pointer) -> float:
+    """The log of a run's last gap, in units of the last run's length."""
+    (low, high), total = _run(bounds, run), 1.0
+    for j in range(low + 1, high):
+        total += math.exp(u[j])
+    return (u[high] if high < bounds[1] - 1 else 0.0) - math.log(total)
+
+
+@routine
+def _place_runs(bounds: Pointer, u: Pointer, value: Pointer) -> None:
+    start, last, total = bounds[0], bounds[1] - 1, 0.0
+    for run in range(_RUNS):
+        low, high = _run(bounds, run)
+        level = _run_level(bounds, run, u)
+        for j in range(low + 1, high + 1):
+            total += math.exp(level + (u[j] if j < high else 0.0))
+            if j < last:
+                value[j] = total
+    for j in range(start + 1, last):
+        value[j] = value[start] + (value[last] - value[start]) * value[j] / total

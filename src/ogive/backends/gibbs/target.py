@@ -11,7 +11,7 @@ from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs import layout as columns
 from ogive.backends.gibbs.layout import canonical_positions, lay_out
 from ogive.backends.gibbs.posterior import FORCE, PRECISION, RATE, VALUE, State, U, new_state
-from ogive.backends.gibbs.priors import tabulate
+from ogive.backends.gibbs.priors import runs, tabulate
 from ogive.backends.gibbs.scopes import scope_row, stack_scopes
 from ogive.backends.gibbs.sweep import add_information, refresh
 from ogive.models.design import Design
@@ -19,6 +19,7 @@ from ogive.models.matrices import solver
 
 Matrix = Any  # A NumPy array for small models, and a SciPy sparse array for large ones.
 _DENSE = 160  # Parameters.
+# An empty category's log gap has no information where it is narrow, but meets a wall as it widens.
 _GAP_CURVATURE = 0.3
 
 
@@ -112,9 +113,9 @@ class Target:
             )
             places = np.vstack([where[own], where[len(x) :]])
             half = half + jacobian @ self._by_record(weights, places)
-        prior, rates = self._threshold_priors(vectors[VALUE] / seen, vectors[RATE] / seen)
-        in_values = (half + half.T) / seen + self.diagonal(prior[0])
-        return rates.T @ in_values @ rates + self.diagonal(curvature / seen + prior[1])
+        on_values, on_u, rates = self._threshold_priors(*vectors[[VALUE, RATE]] / seen)
+        in_values = (half + half.T) / seen + on_values
+        return rates.T @ in_values @ rates + self.diagonal(curvature / seen) + on_u
 
     def curvature(self, points: Floats, directions: Floats) -> Floats:
         """The observed information times `directions`, averaged over points, by differences.
@@ -134,31 +135,44 @@ class Target:
         total[self.positions[-1] + 1 :] = 0  # The padding has no likelihood.
         return np.nan_to_num(total / len(points), posinf=0, neginf=0)
 
-    def _threshold_priors(self, value: Floats, rate: Floats) -> tuple[Floats, Matrix]:
+    def _threshold_priors(self, value: Floats, rate: Floats) -> tuple[Matrix, Matrix, Matrix]:
         """The thresholds' rough prior curvature in the values and in u; and d value / d u."""
-        prior, curvature = self.design.thresholds.prior, np.zeros((2, self.size))
-        entries = []
-        for start, stop, anchor in self.priors.sets.tolist():
+        prior, on_values = self.design.thresholds.prior, np.zeros(self.size)
+        shares = prior.family == "logistic_normal"
+        rates, on_u = [], []
+        for bounds in self.priors.sets:
+            start, stop, anchor = bounds[:3].tolist()
             own = np.arange(start, stop)
             gaps = np.diff(value[own])
+            # How the values follow the log gaps (and the anchor), and the log gaps follow u.
             if anchor < 0:
                 share = (value[own] - value[start]) / gaps.sum()
-                own, block = own[1:-1], (np.tri(len(own) - 2) - share[1:-1, None]) * gaps[:-1]
+                own = own[1:-1]
+                block = (np.tri(len(own), len(gaps)) - share[1:-1, None]) * gaps
+                log_gaps = _run_rates(bounds, gaps) if shares else np.eye(len(gaps), len(own))
+                block = block @ log_gaps
             else:
                 outward = np.where(own < anchor, own[:, None] <= own, own[:, None] >= own)
                 block = outward * np.insert(gaps, anchor - start, 0) * np.sign(own - anchor)
                 block[:, anchor - start] = 1
+                log_gaps = np.eye(len(own))[own != anchor]
             rate[start:stop] = 0
-            if prior.family == "logistic_normal":
-                curvature[0, [start, stop - 1]] = prior.scale**-2
-                curvature[1, own] = (own != anchor) * (prior.shape**-2 + _GAP_CURVATURE)
+            if shares:
+                on_values[[start, stop - 1]] = prior.scale**-2
+                log_gaps -= log_gaps.sum(axis=0) / max(len(gaps), 1)
+                each = prior.shape**-2 + _GAP_CURVATURE
             else:
-                each = {"uniform": 0, "dirichlet": 0.5}.get(prior.family, prior.scale**-2)
-                curvature[0, own], curvature[1, own] = each, own != anchor
-            entries.append((block.ravel(), np.repeat(own, len(own)), np.tile(own, len(own))))
+                on_values[own] = {"uniform": 0, "dirichlet": 0.5}.get(prior.family, prior.scale**-2)
+                each = 1.0
+            where = np.repeat(own, len(own)), np.tile(own, len(own))
+            rates.append((block.ravel(), *where))
+            on_u.append((each * (log_gaps.T @ log_gaps).ravel(), *where))
+        return self.diagonal(on_values), self._summed(0 * rate, on_u), self._summed(rate, rates)
+
+    def _summed(self, diagonal: Floats, entries: list[tuple[Floats, Ints, Ints]]) -> Matrix:
         every = np.arange(self.size)
-        values, row, column = map(np.concatenate, zip((rate, every, every), *entries, strict=True))
-        return curvature, self._matrix(values, row, column)
+        parts = zip((diagonal, every, every), *entries, strict=True)
+        return self._matrix(*map(np.concatenate, parts))
 
     def solver(self, matrix: Matrix) -> Callable[[Floats], Floats]:
         """Multiplies columns by a positive definite matrix's inverse, perhaps approximately."""
@@ -180,3 +194,12 @@ class Target:
                 [cg(scaled, column, rtol=1e-5, maxiter=500)[0] for column in (right * scale).T]
             )
         )
+
+
+def _run_rates(bounds: Ints, gaps: Floats) -> Floats:
+    """d log gap / d u, for a pinned set in runs. The log gaps' common level is left open."""
+    rates = np.eye(len(gaps))
+    for run in runs(bounds):
+        rates[run, run] -= gaps[run] / gaps[run].sum()
+        rates[run, run.stop - 1] = 1
+    return rates[:, :-1]
