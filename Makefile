@@ -27,6 +27,7 @@ studies: $(VENV)/installed
 	$(BIN)/ogive install-stan
 	$(BIN)/python studies/verdict.py
 	$(BIN)/python studies/calibration.py
+	$(BIN)/python studies/default_priors.py
 	$(BIN)/python studies/stress.py
 	$(BIN)/python studies/loo_memory.py
 

@@ -32,12 +32,25 @@ MODELS = {
         link="logit",
         priors=PRIORS | {"sd": "half_normal(0.6)"},
     ),
+    "free shares": ogive.Model(
+        "y ~ (1 | rater) + (1 | item)",
+        priors={"sd": "half_normal(0.6)", "thresholds": "logistic_normal(0.7, 0.2, 0.6)"},
+    ),
+    "pinned shares": ogive.heteroscedastic_probit(
+        "y",
+        priors={
+            "location": "normal(3.5, 0.7)",
+            "scale": "normal(0, 0.3)",
+            "thresholds": "logistic_normal(0.7)",
+        },
+    ),
 }
 
 
 def worst_error(model, believed):
     """The data come from `model`, and the sweep works with the model that it `believed`."""
-    rng, table = np.random.default_rng(1), survey(rows=48, raters=18, items=4)
+    categories = 6 if "logistic_normal" in model.priors.get("thresholds", "") else 4
+    rng, table = np.random.default_rng(1), survey(48, raters=18, items=4, categories=categories)
     design, swept = ogive.lower(model, table), ogive.lower(believed, table)
     with ThreadPoolExecutor(1) as pool:
         chains = Chains(swept, Settings(chains=1, seed=1), pool)

@@ -24,6 +24,7 @@ class LatentScale:
     unit: float = 1.0
     centre: float = 0.0
     width: float = 5.0
+    trait: bool = False  # The unit is the known SD of a trait that several items measure.
 
 
 def _keys(term: Term, terms: Sequence[Term]) -> list[str]:
@@ -129,7 +130,8 @@ def threshold_prior(model: Model, latent: LatentScale, categories: int) -> Prior
 
 
 def _threshold_scale(latent: LatentScale) -> float:
-    return 5.0 * latent.unit
+    # A vague prior on each of many items' thresholds would outweigh the persons, who fix the unit.
+    return (2.0 if latent.trait else 5.0) * latent.unit
 
 
 def _default_thresholds(rule: str, latent: LatentScale, categories: int) -> Prior:
@@ -138,7 +140,9 @@ def _default_thresholds(rule: str, latent: LatentScale, categories: int) -> Prio
     So with many categories only the outer two have one, and the rest share out that range.
     """
     scale = _threshold_scale(latent) if rule == "free" else math.inf
-    if categories <= _FEW_CATEGORIES or rule == "fixed":
+    # The weights of many items add up, so only their outer two thresholds ever have a prior each.
+    few = 3 if latent.trait else _FEW_CATEGORIES
+    if categories <= few or rule == "fixed":
         return Prior("normal", scale=scale) if rule == "free" else Prior("uniform")
     spread = min(math.sqrt(_VARIANCE_PER_GAP * (categories - 2)), _WIDEST_LOG_GAP)
     # Rounded, so that the printed prior is exactly the one in use.

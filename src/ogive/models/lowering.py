@@ -206,7 +206,7 @@ def _terms(model: Model, rows: Rows, latent: LatentScale) -> tuple[list[Term], L
             known = [prior.loc for prior in priors if prior and prior.family == "constant"]
             implied["scale"] = free and not known
             if free and known and known[0] > 0:
-                latent = replace(latent, unit=known[0])
+                latent = replace(latent, unit=known[0], trait=model.thresholds_by is not None)
         if parameter in SHAPE_RANGES and (len(own) != 1 or not own[0].coding.baseline):
             raise ModelError(f"Give the shape {parameter!r} as '1' or as '0 + factor'.")
     every = [term for own in coded.values() for term in own]
