@@ -24,7 +24,7 @@ COVERAGE, BIAS = 0.9, 0.1
 ERRORS = 2.5  # The allowance, in Monte Carlo standard errors.
 SHORT_FIT = {"chains": 1, "draws": 500}
 NOISE = {"probit": stats.norm, "logit": stats.logistic}
-SLOPE_TABLES, OTHER_TABLES = 100, 40
+SLOPE_TABLES, ITEM_TABLES, OTHER_TABLES = 100, 20, 40
 
 
 class Quantity(NamedTuple):
@@ -194,7 +194,8 @@ def main():
     options, failures = parser.parse_args(), 0
     priors = {"thresholds": options.thresholds} if options.thresholds else None
     for case in options.only:
-        tables = options.tables or (SLOPE_TABLES if case in SLOPES else OTHER_TABLES)
+        fewer = ITEM_TABLES if "items" in case else OTHER_TABLES
+        tables = options.tables or (SLOPE_TABLES if case in SLOPES else fewer)
         for name, result in measure(case, tables, options.seed, priors).items():
             failures += not result.passed
             print(

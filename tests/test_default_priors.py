@@ -10,6 +10,7 @@ from tables import rdataset, survey
 import ogive
 from ogive.backends import load_backend
 from ogive.backends.base import Settings
+from ogive.backends.gibbs.target import Target
 from ogive.models import reference
 from ogive.models.design import Cells
 from ogive.models.simulator import draw_prior
@@ -89,6 +90,21 @@ def test_log_gaps_follow_their_prior_without_data(backend, rule):
         # Flat thresholds would give pi^2 / 6.
         errors = [errors_of_mean(variance[..., None], x)[0] for x in (1.7**2, np.pi**2 / 6)]
         assert errors[0] < 4 < errors[1]
+
+
+def test_the_information_stays_positive_near_a_tie():
+    design = ogive.lower(ogive.Model("y ~ z", levels=range(1, 13)), survey(categories=10))
+    none = np.zeros(design.rows, int)
+    target = Target(design, 0, none, none)
+
+    def information(log_gap):
+        u = np.full(target.size, -1.0)
+        u[design.size - 1] = log_gap
+        state = target.state(u)
+        target.refresh(state)
+        return target.information([state]).diagonal()[: design.size]
+
+    assert information(-36) == pytest.approx(information(-15), rel=1e-3)
 
 
 def test_thresholds_rounded_to_a_tie_keep_a_finite_density():

@@ -21,6 +21,7 @@ Matrix = Any  # A NumPy array for small models, and a SciPy sparse array for lar
 _DENSE = 160  # Parameters.
 # An empty category's log gap has no information where it is narrow, but meets a wall as it widens.
 _GAP_CURVATURE = 0.3
+_NARROWEST_GAP = 1e-9  # In latent units.
 
 
 class Target:
@@ -98,7 +99,7 @@ class Target:
         among, across = np.zeros((count * count, records)), np.zeros((count * edges, records))
         bands, curvature = np.zeros((2, self.size)), np.zeros(self.size)
         ones, vectors, seen = np.ones(columns.WIDTH), np.zeros((7, self.size)), 0
-        for state in states:
+        for state in map(self._without_ties, states):
             add_information(layout, self.priors, state, ones, among, across, bands, curvature)
             vectors, seen = vectors + state.vectors, seen + 1
         (where, x), predictor = self._touched, layout.terms[:, columns.PREDICTOR]
@@ -116,6 +117,18 @@ class Target:
         on_values, on_u, rates = self._threshold_priors(*vectors[[VALUE, RATE]] / seen)
         in_values = (half + half.T) / seen + on_values
         return rates.T @ in_values @ rates + self.diagonal(curvature / seen) + on_u
+
+    def _without_ties(self, state: State) -> State:
+        """A gap's information in the values is its inverse, and near a tie would drown the rest."""
+        start, offsets = self.design.threshold_slice.start, self.design.thresholds.offsets
+        cuts = state.vectors[VALUE, start : start + offsets[-1]]
+        lacking = np.maximum(_NARROWEST_GAP * self.design.unit - np.diff(cuts), 0)
+        lacking[offsets[1:-1] - 1] = 0  # From one set to the next.
+        if not lacking.any():
+            return state
+        vectors = state.vectors.copy()
+        vectors[VALUE, start + 1 : start + offsets[-1]] += np.cumsum(lacking)
+        return state._replace(vectors=vectors)
 
     def curvature(self, points: Floats, directions: Floats) -> Floats:
         """The observed information times `directions`, averaged over points, by differences.
