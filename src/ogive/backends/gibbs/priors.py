@@ -83,8 +83,8 @@ def tabulate(design: Design, padding: int) -> Priors:
 def _core(counts: Floats) -> Ints:
     """The innermost two thresholds with hardly an answer beyond them."""
     below, last = np.cumsum(counts)[:-1], len(counts) - 2
-    low = max(np.count_nonzero(below <= _OUTSIDE_CORE) - 1, 0)
-    high = min(np.count_nonzero(counts.sum() - below > _OUTSIDE_CORE), last)
+    low = max(int(np.sum(below <= _OUTSIDE_CORE)) - 1, 0)
+    high = min(int(np.sum(counts.sum() - below > _OUTSIDE_CORE)), last)
     return np.array([low, high] if low < high else [0, last])
 
 
