@@ -1,21 +1,16 @@
-"""Measure the bias of the rule that lengthens gibbs chains until they look converged.
+"""Check that the way in which gibbs chooses its length leaves no bias in the draws.
 
-A rule that stops on a diagnostic could favour runs that met no rare excursion. Each seed gives a
-pair: the draws as they were when the rule first saw them, and as it left them. The posteriors are
-tiny and awkward, so that it often acts. The truth is a very long run without the rule.
+The posteriors are tiny and awkward, so that many fits lengthen. The truth is a very long run. The
+control is a rule that stops on a diagnostic, and so favours runs that met no rare excursion.
 """
 
 import sys
 from argparse import ArgumentParser
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import ogive
-from ogive.backends import gibbs
-from ogive.backends.base import Settings
-from ogive.backends.gibbs.effort import go_on
 from ogive.results.loo import monte_carlo_error
 
 TAIL = 0.025
@@ -43,24 +38,20 @@ CASES = {
 }
 
 
-def without_and_with(design, settings, rule=go_on):
-    """One run's draws before the rule, and after it."""
-    seen = []
-
-    def watched(chains, values):
-        seen.append(values.copy())
-        rule(chains, values)
-
-    with patch.object(gibbs, "go_on", watched):
-        after = gibbs.sample(design, settings).values
-    return seen[0] if seen else after, after
+def default(model, table, seed):
+    return ogive.fit(model, table, seed=seed)
 
 
-def measure(case, seeds, long, rule=go_on):
-    """The share of runs that were lengthened; and each figure's bias, with its standard error."""
+def until_it_passes(model, table, seed):
+    """Short runs, again and again until one has converged."""
+    fits = (ogive.fit(model, table, draws=400, seed=1000 * seed + at) for at in range(1000))
+    return next(fit for fit in fits if fit.converged)
+
+
+def measure(case, seeds, long, rule=default):
+    """The share of fits that converged; and each figure's bias, with its standard error."""
     model, table, quantity = CASES[case]
-    design = ogive.lower(model, table)
-    truth = quantity(without_and_with(design, Settings(4, long, seeds), lambda *_: None)[0])
+    truth = quantity(ogive.fit(model, table, draws=long, seed=seeds).draws.values)
     low, high = np.quantile(truth, [TAIL, 1 - TAIL])
 
     def parts(x):
@@ -68,36 +59,29 @@ def measure(case, seeds, long, rule=go_on):
         z = (x - truth.mean()) / truth.std()
         return np.array([z, (z**2 - 1) / 2, 100 * ((x < low) - TAIL), 100 * ((x > high) - TAIL)])
 
-    runs = (without_and_with(design, Settings(4, 1000, seed), rule) for seed in range(seeds))
-    found = np.array([[parts(quantity(x)).mean(axis=(1, 2)) for x in pair] for pair in runs])
-    without, after = found[:, 0], found[:, 1]
+    fits = [rule(model, table, seed) for seed in range(seeds)]
+    found = np.array([parts(quantity(fit.draws.values)).mean(axis=(1, 2)) for fit in fits])
     truth_error = np.array([monte_carlo_error(part) for part in parts(truth)])
-    columns = {}
-    for name, errors, shared in [
-        ("without", without, truth_error),
-        ("with", after, truth_error),
-        ("change", after - without, 0.0),  # Paired, and free of the truth's error.
-    ]:
-        columns[name] = errors.mean(axis=0)
-        columns[f"se_{name}"] = np.hypot(errors.std(axis=0, ddof=1) / np.sqrt(seeds), shared)
-    return (without != after).any(axis=1).mean(), pd.DataFrame(columns, QUANTITIES)
+    error = np.hypot(found.std(axis=0, ddof=1) / np.sqrt(seeds), truth_error)
+    figures = pd.DataFrame({"bias": found.mean(axis=0), "se": error}, QUANTITIES)
+    return np.mean([fit.converged for fit in fits]), figures
 
 
-def biased(table):
-    return bool((table["change"].abs() > BIASED * table["se_change"]).any())
+def biased(figures):
+    return bool((figures["bias"].abs() > BIASED * figures["se"]).any())
 
 
 def main():
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=700)
-    parser.add_argument("--long", type=int, default=250_000, help="draws a chain, for the truth")
+    parser.add_argument("--seeds", type=int, default=150)
+    parser.add_argument("--long", type=int, default=2_000_000, help="draws a chain, for the truth")
     options, found = parser.parse_args(), []
-    for case in CASES:
-        share, table = measure(case, options.seeds, options.long)
-        print(f"{case}: {share:.0%} of {options.seeds} runs were lengthened. Less the truth:")
-        print(table.round(4).to_string(), end="\n\n", flush=True)
-        found.append(biased(table))
-    print("A bias shows." if any(found) else "No bias shows.")
+    for case, rule in [*((case, default) for case in CASES), (next(iter(CASES)), until_it_passes)]:
+        share, figures = measure(case, options.seeds, options.long, rule)
+        print(f"{case}, {rule.__name__}: {share:.0%} of {options.seeds} fits converged.")
+        print(figures.round(4).to_string(), end="\n\n", flush=True)
+        found.append(biased(figures) == (rule is default))
+    print("A rule is not as expected." if any(found) else "Only the control is biased.")
     return any(found)
 
 

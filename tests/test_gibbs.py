@@ -12,7 +12,7 @@ from tables import histograms, movie_model, survey
 
 import ogive
 from ogive.backends import gibbs
-from ogive.backends.gibbs import effort, elementary
+from ogive.backends.gibbs import elementary
 from ogive.backends.gibbs.lanes import LANES, read, write
 from ogive.backends.gibbs.links import PROBIT, tail
 from ogive.backends.gibbs.native import at, row
@@ -106,16 +106,6 @@ def test_ess_does_not_depend_on_the_number_of_ratings():
     for times in 1, 10**4, 10**7:
         fit = ogive.fit(model, histograms(shares * times), seed=1)
         assert fit.converged and fit.diagnostics.ess_bulk.min() > 1500
-
-
-def test_chains_that_fall_short_go_on_and_keep_every_eighth_draw(monkeypatch):
-    def draws(length, least_ess):
-        monkeypatch.setattr(effort, "limits", lambda _: (2.0, least_ess))
-        return ogive.fit(ogive.Model("y ~ x + (1 | rater)"), survey(), draws=length, seed=1).values
-
-    monkeypatch.setattr(effort, "_LITTLE_WORK", 0)
-    assert np.allclose(draws(512, np.inf), draws(8 * 512, 0)[:, 7::8], atol=1e-6)
-    assert draws(501, np.inf).shape[1] == 501
 
 
 def test_the_seed_alone_decides_the_draws(monkeypatch):

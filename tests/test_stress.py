@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import importance
 import lengthening
-import numpy as np
 import pytest
 from stress import outcome, random_case
 
@@ -44,9 +43,10 @@ def test_importance_sampling_corrects_a_pilot_run_that_shares_the_fault():
     assert right.usable and right.errors < right.limit < wrong.errors
 
 
-def test_the_study_of_lengthening_finds_a_rule_that_drops_excursions():
-    def dropping(_, values):
-        np.maximum(values, np.quantile(values, 0.05, axis=(0, 1)), out=values)
-
-    share, table = lengthening.measure(next(iter(lengthening.CASES)), 10, 5000, dropping)
-    assert share == 1 and lengthening.biased(table)
+def test_choosing_the_length_leaves_no_bias_and_stopping_on_a_diagnostic_does():
+    case = next(iter(lengthening.CASES))
+    share, figures = lengthening.measure(case, 20, 500_000)
+    assert share >= 0.8 and not lengthening.biased(figures)
+    assert lengthening.biased(
+        lengthening.measure(case, 20, 500_000, lengthening.until_it_passes)[1]
+    )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ogive.arrays import Floats, Ints, chunks
+from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.backends import hints
 from ogive.backends.starts import starts
 from ogive.errors import DataError, ModelError, listing
@@ -67,15 +67,16 @@ def mle(model: Model, data: Any) -> Mle:
     values, free = _highest_maximum(surface)
     information = surface.derivatives(values, observed=True)[1]
     information = _of_free(information, free, 1e-12 / surface.units**2)
-    variance = inverse_diagonal(information)
-    if (lost := ~((variance > 0) & (variance < (_UNBOUNDED * surface.units[free]) ** 2))).any():
+    variance, solve = inverse_diagonal(information), solver(information)
+    lost = ~((variance > 0) & (variance < (_UNBOUNDED * surface.units[free]) ** 2))
+    if lost.any() and _is_unbounded(surface, free, solve(lost * 1.0), lost):
         raise DataError(
             f"The likelihood has no maximum, because of separation in "
             f"{listing(names[free[lost]], 6)}: the estimates run off to infinity; "
             "use ogive.fit, whose prior keeps them finite."
         )
     rates = _user_rates(design, values, surface.units)[:, free]
-    se, solve = np.sqrt(rates**2 @ variance), solver(information)
+    se = np.sqrt(rates**2 @ variance)
     mixed = np.flatnonzero(np.diff(rates.indptr) > 1)  # These need the covariances too.
     for part in chunks(len(mixed), design.size, 2_000_000):
         columns = rates[mixed[part]].T.toarray()
@@ -84,6 +85,18 @@ def mle(model: Model, data: Any) -> Mle:
     se[se == 0] = np.nan
     loglik = float(reference.log_likelihood(design, values))
     return Mle(model, design, pd.Series(coef, names), pd.Series(se, names), loglik)
+
+
+def _is_unbounded(surface: "_Surface", free: Ints, direction: Floats, lost: Bools) -> bool:
+    """Whether a standard error along a direction moves some answer's own predictors that far.
+
+    Nearly collinear slopes have vast errors too, but those cancel in every row.
+    """
+    variance, step = direction @ lost, np.zeros(surface.design.size)
+    if not variance > 0:
+        return True
+    step[free] = direction / np.sqrt(variance) / surface.units[free]
+    return any(np.abs(own @ step).max() > _UNBOUNDED / 10 for own in surface.jacobians)
 
 
 def _check_estimable(model: Model, design: Design, data: Any) -> None:
@@ -149,8 +162,8 @@ def _highest_maximum(surface: "_Surface") -> tuple[Floats, Floats]:
         raise DataError("The search for the maximum did not settle; use ogive.fit instead.")
     for other, _ in found[1:]:
         for term in design.terms:
-            if (start := _crossed(design, term, found[0][0], other)) is not None:
-                climb(start)
+            if (crossed := _crossed(design, term, found[0][0], other)) is not None:
+                climb(crossed)
     return found[0]
 
 

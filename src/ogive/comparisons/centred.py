@@ -5,17 +5,15 @@ the slope again, and hide their own faults. The canonical parameters have no suc
 they are what is tested, and only the values shown are put back into the user's units.
 """
 
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.comparisons.quantities import Layout
-from ogive.diagnostics import Diagnostics, diagnose
 from ogive.models.design import Design
 from ogive.models.outputs import output_name, outputs, parameter_names
-from ogive.results.fit import Fit
+from ogive.results.mixing import recentred
 
 CENTRED = " at the predictor means"
 
@@ -37,7 +35,7 @@ def layout(design: Design) -> Layout:
 def quantity_names(design: Design) -> list[str]:
     """`Layout.names`, marking each parameter that is not the one that a fit reports."""
     names = layout(design).names(parameter_names(design))
-    for at in _recentred(design).tolist():
+    for at in recentred(design).tolist():
         names[at] += CENTRED
     return names
 
@@ -56,28 +54,3 @@ def in_user_units(design: Design, quantities: Ints, values: Floats) -> Floats:
     with np.errstate(over="ignore"):
         shown[is_sigma[at]] = np.exp(shown[is_sigma[at]])
     return shown
-
-
-def strict_diagnostics(fit: Fit) -> Diagnostics:
-    """For each parameter, the worse of its diagnostics as reported and as centred."""
-    reported, at = fit.diagnostics, _recentred(fit.design)
-    if not len(at):
-        return reported
-    centred = diagnose(fit.draws.values[..., at])
-    worse = {"r_hat": np.fmax, "ess_bulk": np.fmin, "ess_tail": np.fmin, "stuck": np.logical_or}
-    merged = {name: getattr(reported, name).copy() for name in worse}
-    for name, values in merged.items():
-        values[at] = worse[name](values[at], getattr(centred, name))
-    return replace(reported, **merged)
-
-
-def _recentred(design: Design) -> Ints:
-    """The parameters that depend on where some predictor's zero is."""
-    moved = np.zeros(design.size, bool)
-    for term in design.terms + design.constants:
-        for shift in term.coding.shifts:
-            if shift.target != "thresholds":
-                moved[design.slices[shift.target]][shift.to] = True
-            elif term.parameter == "location":
-                moved[design.threshold_slice] = True
-    return np.flatnonzero(moved)

@@ -68,6 +68,7 @@ def kfold(
     design = lower(model, data)
     check_room(design, settings)
     check_ties(design)
+    check_ties(design)
     split = fold_split(model, [design], as_table(data), folds, by, settings.seed)
     with Store(store) as kept:
         results = run_tasks(

@@ -81,6 +81,7 @@ def compare_grid(
     for design in designs.values():
         check_room(design, settings)
         check_ties(design)
+        check_ties(design)
     if folds is not None:
         first = next(iter(models.values()))
         split = fold_split(first, list(designs.values()), table, folds, fold_by, settings.seed)

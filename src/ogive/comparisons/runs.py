@@ -11,11 +11,11 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.backends import check_backend
 from ogive.backends.base import Backend, Draws, Settings
-from ogive.comparisons.centred import layout, strict_diagnostics
+from ogive.comparisons.centred import layout
 from ogive.comparisons.density_check import DensityCheck, check_density
 from ogive.comparisons.isolation import Worker, cause
 from ogive.comparisons.quantities import Sample
-from ogive.diagnostics import LEAST_DRAWS, Diagnostics, judge, too_divergent
+from ogive.diagnostics import LEAST_DRAWS, Diagnostics, too_divergent
 from ogive.errors import BackendError, ModelError
 from ogive.fitting import sample
 from ogive.machine import memory
@@ -200,16 +200,9 @@ class Run:
         design, values = fit.design, fit.draws.values
         with np.errstate(all="ignore"):
             sample = Sample(values, _thinned_log_density(design, values), layout(design))
-        diagnostics = strict_diagnostics(fit)
-        problems = fit.convergence.problems
-        if not problems:
-            centred = judge(diagnostics, fit.names, 0, len(fit.canonical)).problems
-            problems = tuple(f"With the predictors centred: {problem}" for problem in centred)
-        split = modes_problem(design, values) if problems else None
-        if split and split not in problems:
-            problems = (split, *problems)
-        self.fit, self.sample, self.diagnostics = fit, sample, diagnostics
-        self.problems, self.split_chains = problems, bool(split)
+        self.fit, self.sample, self.diagnostics = fit, sample, fit.strict_diagnostics
+        self.problems = fit.convergence.problems
+        self.split_chains = bool(self.problems and modes_problem(design, values))
 
     def growth_to_converge(self) -> float:
         ess = np.nan_to_num(self.least_ess, nan=_AGREEMENT_ESS)

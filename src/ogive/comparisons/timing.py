@@ -18,6 +18,7 @@ from ogive.errors import listing
 from ogive.fitting import check_room, checked_settings
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
+from ogive.models.ties import check_ties
 from ogive.text import notebook_html, records, table_text
 
 
@@ -42,6 +43,7 @@ def benchmark(
     settings = checked_settings(chains, draws, None, seed, progress)
     runs, design = planned_runs(backends, {}, budget, timeout), lower(model, data)
     check_room(design, settings)
+    check_ties(design)
     with workers(runs, design):
         for run in runs:
             if progress:

@@ -27,6 +27,7 @@ from ogive.fitting import check_room, check_seconds, checked_settings
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
+from ogive.models.ties import check_ties
 from ogive.results.fit import Fit
 from ogive.resuming import Store
 
@@ -72,6 +73,7 @@ def validate(
     runs = planned_runs(backends, external, budget, timeout)
     design = lower(model, data)
     check_room(design, settings)
+    check_ties(design)
     for name, source in external.items():
         run = next(run for run in runs if run.name == str(name))
         given, run.unused = read_external(design, source, name)

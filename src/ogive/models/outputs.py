@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.models import reference
 from ogive.models.coding import Shift
 from ogive.models.design import Design, Term
 
@@ -121,7 +120,7 @@ def from_user(design: Design, user: Floats) -> Floats:
 
 def named(design: Design, user: Floats) -> Mapping[str, Floats]:
     """Each output's values [..., labels] or [...], known ones included, from `to_user`'s."""
-    known = {"thresholds": reference.thresholds(design, user)}
+    known = {"thresholds": design.thresholds.complete(user[..., design.threshold_slice])}
     for term in design.constants:
         name, value = output_name(design, term), design.coefficients(user, term)
         known[name] = np.exp(value) if name == "sigma" else value / term.coding.spread

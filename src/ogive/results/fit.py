@@ -23,6 +23,7 @@ from ogive.results.contrasts import contrasts_table
 from ogive.results.effects import effects_table
 from ogive.results.groups import chosen_factor, groups_table
 from ogive.results.loo import Loo, loo
+from ogive.results.mixing import strict_diagnostics
 from ogive.results.modes import modes_problem
 from ogive.results.moments import moments_table
 from ogive.results.prediction import Prediction
@@ -86,8 +87,18 @@ class Fit:
         return diagnose(self.values)
 
     @cached_property
+    def strict_diagnostics(self) -> Diagnostics:
+        """The worse of `diagnostics`, and of the same with the predictors centred."""
+        return strict_diagnostics(self.design, self.draws.values, self.diagnostics)
+
+    @cached_property
     def convergence(self) -> Convergence:
         found = judge(self.diagnostics, self.names, self.draws.divergences, len(self.canonical))
+        if found.converged:
+            centred = judge(self.strict_diagnostics, self.names, 0, len(self.canonical)).problems
+            found = Convergence(
+                not centred, tuple(f"With the predictors centred: {x}" for x in centred)
+            )
         # Separate modes are the cause of whatever else is amiss, and more draws are no remedy.
         cause = self.draws.problem
         if not (cause or found.converged):

@@ -49,7 +49,7 @@ class Modes:
 
 def separate_modes(design: Design, a: Floats, b: Floats) -> Modes | None:
     """The modes of canonical draws [..., parameter], or None unless a valley parts them."""
-    a, b = _thinned(a), _thinned(b)
+    a, b = thinned(a), thinned(b)
     if min(len(a), len(b)) < _LEAST_DRAWS or not (np.isfinite(a).all() and np.isfinite(b).all()):
         return None
     (centre_a, spread_a), (centre_b, spread_b) = centre_and_spread(a), centre_and_spread(b)
@@ -58,7 +58,7 @@ def separate_modes(design: Design, a: Floats, b: Floats) -> Modes | None:
         apart = np.argsort(-distance, kind="stable")[: np.count_nonzero(distance > _APART)]
         if not len(apart) or not _valley_depth(design, centre_a, centre_b) > _LEAST_DEPTH:
             return None
-        gap = np.median(_height(design, a)) - np.median(_height(design, b))
+        gap = np.median(height(design, a)) - np.median(height(design, b))
         medians = [np.median(to_user(design, draws)[:, apart], axis=0) for draws in (a, b)]
     names = parameter_names(design)
     return Modes([names[at] for at in apart], np.column_stack(medians), float(gap))
@@ -78,7 +78,7 @@ def modes_problem(design: Design, values: Floats) -> str | None:
     return f"The chains sit in different modes: {described}"
 
 
-def _thinned(values: Floats) -> Floats:
+def thinned(values: Floats) -> Floats:
     draws = values.reshape(-1, values.shape[-1])
     return draws[:: max(1, len(draws) // _DRAWS)]
 
@@ -91,20 +91,20 @@ def _valley_depth(design: Design, start: Floats, end: Floats) -> float:
         effects = design.slices[name]
         standardised = np.linspace(start[effects] / start[sd], end[effects] / end[sd], len(path))
         path[:, effects] = standardised * path[:, [sd]]
-    height = _height(design, path)
-    sides = np.minimum(np.maximum.accumulate(height), np.maximum.accumulate(height[::-1])[::-1])
-    return float((sides - height).max())
+    along = height(design, path)
+    sides = np.minimum(np.maximum.accumulate(along), np.maximum.accumulate(along[::-1])[::-1])
+    return float((sides - along).max())
 
 
-def _height(design: Design, values: Floats) -> Floats:
+def height(design: Design, values: Floats) -> Floats:
     """The reference log density, with each pooled effect measured in its conditional SD.
 
     The plain density grows without bound as a pooled term's SD shrinks, though little mass is
     there. It would make a mode of every funnel's neck, and favour whichever mode pools the most.
     """
-    height = log_density(design, values)
+    total = log_density(design, values)
     for term in design.terms:
         if term.pooled:
             sd = values[:, [design.sd_positions[term.name]]]
-            height -= np.log(information(design, term) + sd**-2).sum(axis=1) / 2
-    return height
+            total -= np.log(information(design, term) + sd**-2).sum(axis=1) / 2
+    return total

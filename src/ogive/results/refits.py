@@ -58,7 +58,7 @@ def refit(
     test = Cells(every.row[cells], every.y[cells], count)
     log_p, mcse = _predicted(training, draws.values, test, settings.seed)
     converged = judge(found, parameter_names(design), draws.divergences, total).converged
-    return {"log_p": log_p, "mcse": mcse, "converged": converged}
+    return {"log_p": log_p, "mcse": mcse, "converged": converged and not draws.problem}
 
 
 def refit_by_gibbs(design: Design, settings: Settings, cell: int) -> Result:

@@ -68,11 +68,11 @@ class Runner:
             # Stan derives each chain's stream from the seed and the id, wherever the chain runs.
             inits = None
             if starts is not None:
-                inits = self.folder / f"start-{number}.json"
-                inits.write_text(json.dumps({"raw": starts[number].tolist()}))
+                inits = str(self.folder / f"start-{number}.json")
+                Path(inits).write_text(json.dumps({"raw": starts[number].tolist()}))
             fit = self.model.sample(
                 self.data,
-                inits=inits and str(inits),
+                inits=inits,
                 chains=1,
                 chain_ids=[number + 1],
                 output_dir=self.folder / str(number),

@@ -17,13 +17,13 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.backends.base import Density, Draws, Settings
 from ogive.backends.gibbs.chains import Chains
-from ogive.backends.gibbs.effort import go_on
+from ogive.backends.gibbs.effort import rehearse
 from ogive.backends.gibbs.modes import find_modes
 from ogive.backends.gibbs.posterior import FORCE, VALUE, U
 from ogive.backends.gibbs.sweep import sweep
 from ogive.backends.gibbs.target import Target
 from ogive.backends.gibbs.warmup import warm_up
-from ogive.backends.gibbs.weighing import weigh
+from ogive.backends.gibbs.weighing import no_doubt, weigh
 from ogive.compiling import timed_compilation
 from ogive.machine import cores
 from ogive.models.design import Design
@@ -43,20 +43,18 @@ def sample(design: Design, settings: Settings) -> Draws:
         progress_bar(settings.progress, "gibbs", settings.chains * settings.draws) as bar,
     ):
         bar.set_postfix_str("warming up" if sweep.signatures else "compiling or loading the sweep")
-        chains, easy, doubt = tuned_chains(design, settings, pool)
+        chains, doubt = tuned_chains(design, settings, pool)
+        rehearse(chains, settings.draws)
         bar.set_postfix_str("")
         values = chains.sample(settings.draws, bar.update)
-        if not easy:
-            bar.set_postfix_str("checking, and going on if need be")
-            go_on(chains, values)
     seconds = time.perf_counter() - started - compile_seconds()
     return Draws(values, seconds, compile_seconds(), problem=doubt(values))
 
 
 def tuned_chains(
     design: Design, settings: Settings, pool: Executor
-) -> tuple[Chains, bool, Callable[[Floats], str]]:
-    """Chains after warm-up, whether the posterior is easy, and a check of their draws' modes."""
+) -> tuple[Chains, Callable[[Floats], str]]:
+    """Chains after warm-up, and a check of their draws' modes."""
     seeds = np.random.SeedSequence(settings.seed)
     chains = Chains(design, seeds.spawn(settings.chains), pool)
     factors = [tuning.blocks for tuning in chains.tunings if len(tuning.steps) > 1]
@@ -70,14 +68,15 @@ def tuned_chains(
         return more
 
     if len(modes) > 1:
-        easy, (chains, doubt) = False, weigh(modes, new_chains)
+        chains, doubt = weigh(modes, new_chains)
     else:
         chains.add_moves(jumps)
-        easy, doubt = warm_up(chains, modes[0]), lambda _: ""
+        warm_up(chains, modes[0])
+        doubt = no_doubt
     least = settings.warmup or 0
     for done in range(0, least, _WARMUP_BATCH):
         chains.explore(min(_WARMUP_BATCH, least - done))
-    return chains, easy, doubt
+    return chains, doubt
 
 
 def density(design: Design) -> Density:

@@ -36,7 +36,7 @@ class Chains:
         self.target = Target(design, self._padding, np.zeros(design.rows, int), blocks[0].row_block)
         self.streams = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
         self.states: list[State] = []
-        self.thin = 1
+        self.thin, self.slowness = 1, 0.0  # As effort.py sets and measures them.
         self.extra_moves: list[Move] = []
         self.region: Callable[[Floats], bool] | None = None  # Holds warm-up within one mode.
         self.in_turn = False  # The extra moves share their working memory.

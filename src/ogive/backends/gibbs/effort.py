@@ -1,7 +1,6 @@
 """How much work a draw gets: the steps of each block, and the sweeps between kept draws."""
 
 import math
-from itertools import count
 
 import numpy as np
 
@@ -16,8 +15,12 @@ DEAR = 1e4  # The cost of a sweep past which warm-up is sparing with them.
 _CROWD = 200  # Blocks.
 _MOST_STEPS = 64
 _MOST_THIN = 50
-_DOUBLINGS = 3
-_LITTLE_WORK = 2e8  # In CDFs: about a second. Below it, the chains may double more often.
+_LITTLE_WORK = 2e8  # In CDFs: about a second.
+_SOMEWHAT_SLOW = 0.75
+_REHEARSAL_WORK = 2e7  # A cheap rehearsal goes on for this long, to meet rarer excursions,
+_REHEARSAL_LENGTHS = 0.5, 6  # within these multiples of the run's own length.
+_ESS_MARGIN = 2.0  # Over the least that counts as converged.
+_MOST_GROWTH = 8  # Of the thinning, once a run takes more than a little work.
 _ENOUGH_DRAWS = 2000  # Whoever asks for fewer wants a quick look.
 _HOPELESS_ESS = 20
 
@@ -38,32 +41,36 @@ def choose_effort(chains: Chains) -> None:
     for _ in range(4):
         thin = min(most, math.ceil(chains.thin * min(slowness.max(), 6) - 0.1))
         if thin <= chains.thin:
-            return
+            break
         chains.thin = thin
         slowness = _measure(chains, slowness)
+    chains.slowness = float(slowness.max())
 
 
-def go_on(chains: Chains, values: Floats) -> None:
-    """While the draws fall short, double the chains' length and keep every other draw of the whole.
+def rehearse(chains: Chains, draws: int) -> None:
+    """Where mixing is in doubt, thin until a trial run would converge with room to spare.
 
-    A short warm-up cannot foresee a rare, slow excursion. Starting again would drop just the runs
-    that met one, so nothing is discarded.
+    A short warm-up cannot foresee a rare, slow excursion. The trials are thrown away: to go on
+    with the kept run until it passed would favour runs that met none, and so thin out the tails.
     """
-    draws, (highest, lowest) = values.shape[1], limits(values.shape[2])
-    for doublings in count() if values[..., 0].size >= _ENOUGH_DRAWS else ():
-        cheap = chains.cost * chains.thin * values[..., 0].size < _LITTLE_WORK
-        if doublings >= _DOUBLINGS and not cheap:
-            return
-        found = diagnose(values)
-        ess = np.minimum(found.ess_bulk, found.ess_tail).min()
-        # With margins, since the fit is judged in the user's units.
-        enough = ess > 1.25 * lowest and found.r_hat.max() < highest - 0.001
-        if enough or not (cheap or ess > _HOPELESS_ESS):
+    total, first = draws * len(chains.states), chains.thin
+
+    def is_cheap() -> bool:
+        return chains.cost * chains.thin * total < _LITTLE_WORK
+
+    doubtful = chains.thin > 1 or (chains.slowness > _SOMEWHAT_SLOW and is_cheap())
+    if not doubtful or total < _ENOUGH_DRAWS:
+        return
+    wanted = _ESS_MARGIN * limits(chains.target.design.size)[1]
+    while is_cheap() or chains.thin < _MOST_GROWTH * first:
+        length = np.clip(_REHEARSAL_WORK / (chains.cost * chains.thin * total), *_REHEARSAL_LENGTHS)
+        found = diagnose(chains.sample(math.ceil(length * draws), lambda _: None))
+        ess = np.minimum(found.ess_bulk, found.ess_tail).min() / length
+        if ess > wanted or not (ess > _HOPELESS_ESS or is_cheap()):
             return
         chains.thin *= 2
-        for chain in values:
-            chain[: (draws + 1) // 2] = chain[(draws - 1) % 2 :: 2]
-        values[:, (draws + 1) // 2 :] = chains.sample(draws // 2, lambda _: None)
+        if ess > wanted / 2 and not is_cheap():  # Another trial would cost more than it tells.
+            return
 
 
 def _measure(chains: Chains, before: Floats | None = None) -> Floats:

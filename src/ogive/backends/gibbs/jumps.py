@@ -194,7 +194,7 @@ class ModeJump:
 
     def __call__(self, u: Floats, rng: np.random.Generator) -> bool:
         mode, z, log_volume = self.locate(u)
-        other = (mode + rng.integers(1, len(self.transports))) % len(self.transports)
+        other = (mode + int(rng.integers(1, len(self.transports)))) % len(self.transports)
         moved, log_ratio = self.propose(u, z, log_volume, other)
         accepted = log_ratio > -rng.standard_exponential() and self.locate(moved)[0] == other
         if accepted:

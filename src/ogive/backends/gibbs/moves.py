@@ -148,7 +148,8 @@ def _advance(priors: Priors, state: State, scope: Scope, moves: Moves, m: int, w
     for k in range(own):
         kind = priors.kind[scope.members[k]]
         if kind >= 0 and priors.pools[kind, 2]:
-            new = coordinate(row(priors.table, kind, 0), u[k])[0] ** -2
+            sd = coordinate(row(priors.table, kind, 0), u[k])[0]
+            new = 1 / (sd * sd)  # A power of 0 would raise, where this move must be rejected.
             for i in range(n):
                 precision[i] = new if row(moves.sd, m, 0)[i] == k else precision[i]
     for i in range(n):

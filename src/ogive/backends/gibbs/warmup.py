@@ -27,14 +27,13 @@ from ogive.backends.gibbs.search import Mode
 _REJECTION = 0.06  # The rate to aim for, in a block of one parameter.
 
 
-def warm_up(chains: Chains, mode: Mode) -> bool:
-    """Tune for a posterior with one mode. Returns whether it is easy."""
+def warm_up(chains: Chains, mode: Mode) -> None:
+    """Tune for a posterior with one mode."""
     pooled = any(term.coding.grouped for term in chains.target.design.terms)
     if _scatter(chains, mode) and not (pooled or chains.extra_moves) and _tuned_at_once(chains):
-        return True
+        return
     _tune_blocks(chains)
     choose_effort(chains)
-    return False
 
 
 def tune(chains: Chains, mode: Mode) -> None:

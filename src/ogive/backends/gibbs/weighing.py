@@ -58,7 +58,7 @@ def weigh(
         state.vectors[U] = draws[-1 - number * len(draws) // len(chains.states)]
     if len(pilots) == 1:
         choose_effort(chains)
-        return chains, lambda _: ""
+        return chains, no_doubt
     jump = ModeJump(target, [pilot.transport for pilot in pilots])
     for number, pilot in enumerate(pilots):
         pilot.exit_rate = _exit_rate(jump, number, pilot.draws)
@@ -68,6 +68,11 @@ def weigh(
     chains.in_turn = True
     choose_effort(chains)
     return chains, lambda values: _doubt(chains, jump, pilots, values)
+
+
+def no_doubt(values: Floats) -> str:
+    """There is only one mode to weigh."""
+    return ""
 
 
 def _pilots(modes: list[Mode], new_chains: Callable[[], Chains]) -> list[_Pilot]:
