@@ -28,6 +28,8 @@ studies: $(VENV)/installed
 	$(BIN)/python studies/verdict.py
 	$(BIN)/python studies/calibration.py
 	$(BIN)/python studies/default_priors.py
+	$(BIN)/python studies/modes.py
+	$(BIN)/python studies/lengthening.py
 	$(BIN)/python studies/stress.py
 	$(BIN)/python studies/loo_memory.py
 
