@@ -4,6 +4,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,14 @@ from ogive.arrays import Floats
 from ogive.backends.base import Draws
 from ogive.errors import DataError, OgiveError
 from ogive.files import replacing
+from ogive.models.categories import Categories
 from ogive.models.coding import Coding, Factor, Part, Shift
 from ogive.models.design import Cells, Design, Source, Term, Thresholds
 from ogive.models.formula import Variable
 from ogive.models.outputs import outputs
 from ogive.models.prior import Prior
 from ogive.models.spec import Model
+from ogive.models.table import key
 from ogive.results.fit import Fit
 from ogive.results.tree import posterior_tree
 
@@ -31,21 +34,21 @@ LAYOUT: dict[str, tuple[type, str]] = {
     "Model": (
         Model,
         "formula scale link thresholds levels missing weights priors family thresholds_by "
-        "reverse shape",
+        "reverse shape baselines item_levels",
     ),
     "Design": (Design, "link terms constants thresholds cells unit levels factors columns source"),
     "Term": (Term, "name parameter size index x prior pooled coding"),
     "Thresholds": (Thresholds, "rule offsets known row_set prior by levels"),
     "Cells": (Cells, "row y count"),
-    "Source": (Source, "position cell count dropped notes"),
+    "Source": (Source, "position cell count dropped notes digests"),
     "Prior": (Prior, "family loc scale df shape rate lower upper of_sigma"),
     "Coding": (Coding, "factors combinations parts only spread grouped baseline shifts"),
-    "Factor": (Factor, "labels numeric"),
+    "Factor": (Factor, "labels numeric codes"),
     "Part": (Part, "variables centre"),
     "Shift": (Shift, "target to of weight"),
     "Variable": (Variable, "column transform power"),
 }
-_RECORDS = {kind: name for name, (kind, _) in LAYOUT.items()}
+_RECORDS = {kind: name for name, (kind, _) in LAYOUT.items()} | {Categories: "Factor"}
 _ENGINE: Any = "h5netcdf"
 
 
@@ -143,7 +146,9 @@ def _fit(tree: Any) -> Fit:
         raise ValueError("The checksum differs.")
     seconds = content["seconds"], content["compile_seconds"]
     draws = Draws(values, *seconds, content["divergences"], content.get("problem", ""))
-    return Fit(content["model"], content["design"], draws, content["backend"], content["seed"])
+    model, design = content["model"], content["design"]
+    levels = Categories(**vars(design.levels), missing=tuple(map(key, model.missing)))
+    return Fit(model, replace(design, levels=levels), draws, content["backend"], content["seed"])
 
 
 def _encoded(value: Any, arrays: dict[str, Floats]) -> Any:
@@ -154,7 +159,7 @@ def _encoded(value: Any, arrays: dict[str, Floats]) -> Any:
     if isinstance(value, tuple | list):
         return [_encoded(item, arrays) for item in value]
     if isinstance(value, dict):
-        return {"table": {key: _encoded(item, arrays) for key, item in value.items()}}
+        return {"table": {name: _encoded(item, arrays) for name, item in value.items()}}
     if kind := _RECORDS.get(type(value)):
         return {kind: {f: _encoded(getattr(value, f), arrays) for f in LAYOUT[kind][1].split()}}
     return value.item() if isinstance(value, np.generic) else value
@@ -170,7 +175,7 @@ def _decoded(value: Any, stored: Any, arrays: list[Floats]) -> Any:
     if kind == "array":
         arrays.append(stored[content].to_numpy())
         return arrays[-1]
-    fields = {key: _decoded(item, stored, arrays) for key, item in content.items()}
+    fields = {name: _decoded(item, stored, arrays) for name, item in content.items()}
     return fields if kind == "table" else LAYOUT[kind][0](**fields)
 
 

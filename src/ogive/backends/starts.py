@@ -17,8 +17,8 @@ from ogive.backends import hints
 from ogive.backends.base import Settings
 from ogive.models.design import Design, Term
 from ogive.models.matrices import term_matrix
+from ogive.models.spec import HEAVY_LINKS
 
-_HEAVY_LINKS = ("cauchit", "stable")
 _FAR = 5.0  # Robust SDs, past which a predictor or a group is an outlier.
 _MAD_TO_SD = 1.4826
 _FULL_POOLING = 0.03  # An SD, in units, that leaves the groups all but equal.
@@ -152,7 +152,7 @@ def _poolings(rough: _RoughFit) -> Iterator[Floats]:
     pooled = [term for term in design.terms if term.pooled]
     scaled = any(t.parameter == "scale" and t.index is not None for t in design.terms)
     tight = any(term.prior.scale < _TIGHT_PRIOR * rough.unit(term) for term in pooled)
-    doubtful = scaled or tight or design.link in _HEAVY_LINKS
+    doubtful = scaled or tight or design.link in HEAVY_LINKS
     if not pooled or not (doubtful or any(_has_odd_level(rough, term) for term in pooled)):
         return
     kinds = {term.parameter for term in pooled}
@@ -189,7 +189,7 @@ def _has_odd_level(rough: _RoughFit, term: Term) -> bool:
 def _robust_fits(rough: _RoughFit) -> Iterator[Floats]:
     """Fits that leave out the rows with outlying predictors, or the answers on one side."""
     design = rough.design
-    heavy = design.link in _HEAVY_LINKS
+    heavy = design.link in HEAVY_LINKS
     slopes = [term for term in design.terms if term.coding.parts]
     if slopes and (heavy or any(term.parameter == "scale" for term in slopes)):
         leverage = np.max([_robust_distance(design, term) for term in slopes], axis=0)

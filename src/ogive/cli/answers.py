@@ -5,7 +5,7 @@ from argparse import Namespace
 from ogive.cli.output import Output
 from ogive.errors import ModelError
 from ogive.models.design import Design
-from ogive.results.contrasts import position_of
+from ogive.models.table import position_of
 from ogive.results.effects import predictors
 from ogive.results.fit import Fit
 from ogive.results.groups import chosen_factor
@@ -22,7 +22,7 @@ def asked_for(options: Namespace, design: Design, factor: str | None) -> dict[st
     if options.contrasts is not None or options.against is not None:
         asked["contrasts"] = own = chosen_factor(design, options.contrasts or factor)
         if options.against is not None:
-            position_of(design, own, options.against)
+            position_of(design.factors[own], options.against, own)
     if options.effects:
         predictors(design)
         asked["effects"] = None

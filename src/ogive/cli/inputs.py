@@ -81,7 +81,8 @@ def read_inputs(options: Namespace, both_named: bool = False) -> Inputs:
         raise ModelError(
             "Give a model: a formula such as 'rating ~ price', a .toml file, or --response."
         )
-    models = {name: _with_options(model, options) for name, model in models.items()}
+    used = {variable.column for model in models.values() for variable in model.variables()}
+    models = {name: _with_options(model, options, table, used) for name, model in models.items()}
     return Inputs(table, models, files + tables)
 
 
@@ -132,25 +133,39 @@ def _exists(word: str) -> bool:
     return len(word) < 250 and Path(word).exists()
 
 
-def _with_options(model: Model, options: Namespace) -> Model:
+def _with_options(model: Model, options: Namespace, table: pd.DataFrame, used: set[str]) -> Model:
+    """`used` are the columns of all the command's models."""
     given = {name: value for name in _KEYWORDS if (value := getattr(options, name)) is not None}
     # One word such as "poor,fair,good" cannot be a whole scale, so it is a list.
     if len(given.get("levels", ())) == 1:
         given["levels"] = given["levels"][0].split(",")
-    if "missing" in given:  # "-9,-8" is a list, and "Sorry, no idea" is one label.
-        parts = (part for word in given["missing"] for part in re.split(r",(?! )", word))
-        given["missing"] = list(dict.fromkeys([*given["missing"], *parts]))
-    priors, shape = (
-        {**model.priors, **_pairs(options.prior)},
-        {**model.shape, **_pairs(options.shape)},
+    if "missing" in given:
+        given["missing"] = [part for word in given["missing"] for part in _listed(word, table)]
+    model = replace(model, **given)
+    of_others = used - {variable.column for variable in model.variables()}
+    baselines = _pairs(options.baseline, "arm=placebo", first=True)
+    items = _pairs(options.item_levels, "q1=0,1")
+    return replace(
+        model,
+        priors={**model.priors, **_pairs(options.prior, "location=normal(0, 2)")},
+        shape={**model.shape, **_pairs(options.shape, "alpha=1")},
+        baselines={**model.baselines, **{k: v for k, v in baselines.items() if k not in of_others}},
+        item_levels={**model.item_levels, **{k: v.split(",") for k, v in items.items()}},
     )
-    return replace(model, priors=priors, shape=shape, **given)
 
 
-def _pairs(words: list[str]) -> dict[str, str]:
+def _listed(word: str, table: pd.DataFrame) -> list[str]:
+    """A word such as "-9,-8" is a list, and "Sorry, no idea" is one label."""
+    parts = re.split(r",(?! )", word)
+    return [word] if len(parts) > 1 and table.isin([word]).any(axis=None) else parts
+
+
+def _pairs(words: list[str], example: str, first: bool = False) -> dict[str, str]:
+    """Each word is cut at its last "=", or at its `first` if the value may hold one."""
     if wrong := [word for word in words if "=" not in word]:
-        raise ModelError(f"Write {wrong[0]!r} as NAME=VALUE, as in 'location=normal(0, 2)'.")
-    return {name.strip(): value for name, _, value in (word.rpartition("=") for word in words)}
+        raise ModelError(f"Write {wrong[0]!r} as NAME=VALUE, as in {example!r}.")
+    parts = (word.partition("=") if first else word.rpartition("=") for word in words)
+    return {name.strip(): value for name, _, value in parts}
 
 
 def reading(options: Namespace) -> dict[str, Any]:

@@ -188,10 +188,15 @@ def _model(parser: ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="VALUE",
-        help="responses that mean no answer",
+        help="codes or labels that mean no answer",
     )
     add("--reverse", nargs="+", metavar="ITEM", help="items whose categories run the other way")
     add("--weights", metavar="COLUMN", help="frequencies")
+    for name, metavar, summary in (
+        ("--baseline", "FACTOR=LEVEL", "the level that the others are measured against"),
+        ("--item-levels", "ITEM=LEVEL,...", "the categories of an item with a scale of its own"),
+    ):
+        add(name, action="append", default=[], metavar=metavar, help=summary)
     add(
         "--prior",
         action="append",

@@ -46,7 +46,9 @@ def add_predictions(output: Output, fit: Fit, rows: pd.DataFrame) -> None:
     }
     table = pd.concat([pd.DataFrame(predictors, rows.index), found], axis=1)
     table.index = pd.RangeIndex(1, len(table) + 1, name="row")
-    bounds = [name for name in found.columns[found.shape[1] // 3 :] if name.startswith("p_")]
+    bounds = [
+        f"p_{label}_{end}" for label in fit.design.levels.labels for end in ("lower", "upper")
+    ]
     output.add("predictions", table, "Predictions, with 95% intervals:", table.drop(columns=bounds))
     notes = list(rows.attrs.get("notes", ()))
     if gaps := int(found["expected"].isna().sum()):

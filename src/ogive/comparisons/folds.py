@@ -98,7 +98,7 @@ def fold_split(
     levels, _ = entry_levels(by, model, designs, table)
     if (levels < 0).any():
         raise DataError(f"Column {by!r} is empty in some rows; fill it in, or remove those rows.")
-    group, seen = pd.factorize(levels)
+    group, seen = pd.factorize(levels, sort=True)
     _check_enough(folds, len(seen), f"groups of {by!r}")
     fold = (rng.permutation(len(seen)) % folds)[group]
     method = f"{folds}-fold cross-validation on new groups of {by!r}"

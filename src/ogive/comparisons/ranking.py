@@ -138,6 +138,12 @@ def _check_pair(name_a: str, a: Design, name_b: str, b: Design) -> None:
             f"{both} were fitted to different data; fit both to one table, in the same order "
             "and with the same response and weights."
         )
+    for name, (values, order) in a.source.digests.items():
+        if (other := b.source.digests.get(name)) and other[0] == values and other[1] != order:
+            raise DataError(
+                f"{both} were fitted to tables with {name!r} in different orders, so their answers "
+                "cannot be paired; fit both to one table, in the same order."
+            )
     if a.link != "gaussian" and not np.array_equal(_scale_sizes(a), _scale_sizes(b)):
         raise DataError(
             f"{both} give some items different categories; declare the same `levels` in both."

@@ -20,9 +20,15 @@ class Factor:
 
     labels: tuple[str, ...]
     numeric: bool = False
+    codes: tuple[str, ...] = ()  # What each level was stored as, if the labels are value labels.
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def take(self, levels: Sequence[int] | Ints) -> "Factor":
+        """Those levels, in that order."""
+        codes = tuple(self.codes[at] for at in levels) if self.codes else ()
+        return Factor(tuple(self.labels[at] for at in levels), self.numeric, codes)
 
     def index(self, name: str | None = None) -> pd.Index:
         labels = pd.Index(self.labels, name=name)
@@ -119,3 +125,15 @@ def distinct(columns: Sequence[Floats | Ints]) -> tuple[Ints, Ints]:
     first = np.empty(size, np.int64)
     first[key[::-1]] = np.arange(len(key) - 1, -1, -1)
     return key, first
+
+
+def sorted_distinct(columns: Sequence[Floats | Ints]) -> tuple[Ints, Ints]:
+    """As `distinct`, but numbered in sorted order, which the order of the rows cannot change."""
+    key, first = distinct(columns)
+    ranks = np.zeros(len(first), np.int64)
+    for column in columns:
+        values, own = np.unique(column[first], return_inverse=True)
+        seen, ranks = np.unique(ranks * len(values) + own, return_inverse=True)
+        if len(seen) == len(first):
+            break
+    return ranks[key], first[np.argsort(ranks)]

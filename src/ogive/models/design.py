@@ -5,12 +5,13 @@ The *canonical parameters* are one flat vector: each term's coefficients in orde
 each pooled term in order, then the estimated thresholds. Every backend returns draws of it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from ogive.arrays import Bools, Floats, Ints
+from ogive.models.categories import Categories
 from ogive.models.coding import Coding, Factor
 from ogive.models.prior import Prior
 
@@ -89,6 +90,8 @@ class Source:
     count: Floats
     dropped: dict[str, int]  # Rows (or answers, if wide) left out, by the column that was empty.
     notes: tuple[str, ...]
+    # For some columns: a hash of the values, and one of their order too.
+    digests: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +104,7 @@ class Design:
     thresholds: Thresholds
     cells: Cells
     unit: float  # The rough size of sigma, known before sampling.
-    levels: Factor  # The response's categories, lowest first.
+    levels: Categories
     factors: dict[str, Factor]
     columns: dict[str, Floats | Ints]  # By row: a factor's codes, or a number as the user gave it.
     source: Source

@@ -25,7 +25,7 @@ _TOKEN = re.compile(rf"`(?:[^`]|``)+`|{_NAME}|\d+|\|\||\*\*|\S")
 
 @dataclass(frozen=True)
 class Variable:
-    """A column, perhaps transformed. The transform "C" makes it a factor."""
+    """A column, perhaps transformed. The transform "C" makes it a factor, and "I" a number."""
 
     column: str
     transform: str = ""
@@ -34,7 +34,9 @@ class Variable:
     def __str__(self) -> str:
         if self.power > 1:
             return f"{self.column}^{self.power}"
-        return self.column if self.transform in ("", "C") else f"{self.transform}({self.column})"
+        return (
+            self.column if self.transform in ("", "C", "I") else f"{self.transform}({self.column})"
+        )
 
 
 Product = tuple[Variable, ...]  # An interaction. The empty product is the intercept.
@@ -216,9 +218,9 @@ class _Parser:
         functions = [*TRANSFORMS, "C", "factor", "I"]
         if name not in functions:
             raise ModelError(f"A formula has no function {name!r}; {suggestion(name, functions)}")
-        variable = Variable(self.name(), {"factor": "C", "I": ""}.get(name, name))
+        variable = Variable(self.name(), "C" if name == "factor" else name)
         if name == "I" and self.take("^", "**"):
-            variable = replace(variable, power=self.exponent())
+            variable = Variable(variable.column, power=self.exponent())
         self.expect(")")
         return variable
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ogive.arrays import Floats, Ints
-from ogive.errors import DataError, ModelError, suggestion
+from ogive.errors import DataError, ModelError, listing, suggestion
 from ogive.models import table as tables
-from ogive.models.coding import Factor, distinct
+from ogive.models.categories import Categories
+from ogive.models.coding import Factor, sorted_distinct
 from ogive.models.defaults import (
     SHAPE_RANGES,
     LatentScale,
@@ -23,10 +24,12 @@ from ogive.models.formula import Effect, Variable
 from ogive.models.identify import check_identified
 from ogive.models.items import check_keyed, partial_votes
 from ogive.models.named import for_two_categories
+from ogive.models.predictors import Predictor, read_predictor, with_baseline
 from ogive.models.prior import Prior
-from ogive.models.response import Answers, positions, read_answers
+from ogive.models.response import Answers, read_answers
 from ogive.models.spec import Model
 from ogive.models.terms import Rows, code_factors, standardise, without_unused_levels
+from ogive.models.threshold_sets import set_categories
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,7 @@ class _Entries:
     count: Floats
     position: Ints
     dropped: dict[str, int]
+    notes: list[str]
 
 
 def lower(model: Model, data: Any) -> Design:
@@ -51,7 +55,7 @@ def lower(model: Model, data: Any) -> Design:
     if model.thresholds == "pinned" and len(answers.levels) == 2:
         model = for_two_categories(model)
     entries = _entries(model, table, answers)
-    key, first = distinct([*entries.columns.values()] or [np.zeros(len(entries.y), int)])
+    key, first = sorted_distinct([*entries.columns.values()] or [np.zeros(len(entries.y), int)])
     columns = {name: values[first] for name, values in entries.columns.items()}
     used = entries.count > 0
     row, count = np.broadcast_to(key[:, None], used.shape)[used], entries.count[used]
@@ -63,11 +67,13 @@ def lower(model: Model, data: Any) -> Design:
     if (trimmed := without_unused_levels(rows, terms)) is not rows:
         rows = trimmed
         terms, latent = _terms(model, rows, scale)
-    thresholds, y = _thresholds(model, answers.levels, rows, row, y, latent, bool(partial))
+    thresholds, y = _thresholds(model, answers.levels, rows, row, y, count, latent, bool(partial))
     cells, cell = collapse(row, y, count)
     # ogive.read says which lines it left out. Anyone else's `attrs` may hold anything.
     read = table.attrs.get("notes")
-    notes = (*map(str, read if isinstance(read, list) else ()), *_notes(model, entries, rows))
+    notes = [*map(str, read if isinstance(read, list) else ()), *entries.notes]
+    notes += _notes(model, entries, rows, thresholds)
+    digests = tables.digests(table, entries.columns)
     design = Design(
         link="gaussian" if model.family == "gaussian" else model.link,
         terms=tuple(term for term in terms if term.prior.family != "constant"),
@@ -78,47 +84,13 @@ def lower(model: Model, data: Any) -> Design:
         levels=answers.levels,
         factors=rows.factors,
         columns=dict(rows.columns),
-        source=Source(entries.position[used], cell, count, entries.dropped, notes),
+        source=Source(entries.position[used], cell, count, entries.dropped, tuple(notes), digests),
     )
     if design.size == 0:
         raise ModelError("Every parameter of this model is constant; free at least one.")
     check_identified(design)
     check_keyed(design, model.reverse)
     return design
-
-
-def _variables(model: Model) -> list[Variable]:
-    effects = [effect for effects in model.effects().values() for effect in effects]
-    by = [Variable(model.thresholds_by, "C")] if model.thresholds_by else []
-    return [variable for effect in effects for variable in effect.product + effect.by] + by
-
-
-def _predictor(values: pd.Series, uses: list[Variable]) -> tuple[Floats | Ints, Factor | None]:
-    as_factor = any(use.transform == "C" for use in uses)
-    as_number = any(use.transform not in ("", "C") or use.power > 1 for use in uses)
-    if as_factor and not as_number and all(use.transform == "C" for use in uses):
-        return tables.factor(values)
-    if not as_number and (coded := tables.factor_if_meant(values)):
-        return coded
-    if as_factor:
-        raise ModelError(
-            f"Column {values.name!r} is used both as a number and as a factor; "
-            "wrap it in C() everywhere, or copy it under another name."
-        )
-    return tables.numbers(values, "correct it, or wrap the column in C() if it is a factor"), None
-
-
-def _check_for_codes(column: pd.Series, values: Floats, model: Model) -> None:
-    """`missing` is for the response, but a survey's -99 would wreck a slope just as well."""
-    if not model.missing:
-        return
-    coded = np.isin(values, [tables.as_number(code) for code in model.missing])
-    rest = values[~coded & ~np.isnan(values)]
-    if coded.any() and len(rest) and (span := np.ptp(rest)):
-        far = coded & ((values < rest.min() - span) | (values > rest.max() + span))
-        if far.any():
-            problem = "which is in `missing`, and far from its other values; empty those cells"
-            tables.refuse(column, far, f"{problem}, as `missing` is for the response alone")
 
 
 def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
@@ -136,34 +108,21 @@ def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
         weights = np.repeat(tables.counts(tables.column(table, model.weights)), repeats)
         empty[model.weights], count = np.isnan(weights), count * weights[:, None]
 
-    columns, factors = {}, {}
-    variables = _variables(model)
-    for name in dict.fromkeys(variable.column for variable in variables):
-        factor: Factor | None
-        if name in answers.names:
-            raise ModelError(f"Column {name!r} is the response; remove it from the predictors.")
-        if wide and name == "item":
-            values, factor = position[:, 0] % repeats, Factor(tuple(answers.names))
-        elif wide and name == "person" and name not in table:
-            values, factor = tables.factor(pd.Series(table.index.to_flat_index()))
-            if len(factor) < len(table):
-                values, factor = tables.factor(pd.Series(np.arange(1, len(table) + 1)))
-            values = np.repeat(values, repeats)
-        else:
-            uses = [variable for variable in variables if variable.column == name]
-            values, factor = _predictor(tables.column(table, name), uses)
-            if factor is None:
-                _check_for_codes(tables.column(table, name), values, model)
-            values = np.repeat(values, repeats) if wide else values
-        columns[name], empty[name] = values, np.isnan(values) if factor is None else values < 0
-        if factor is not None:
-            factors[name] = factor
-
+    predictors = _predictors(model, table, answers, position[:, 0])
+    empty |= {name: found.empty for name, found in predictors.items()}
     kept, dropped = np.ones(len(y), bool), {}
     for name, gaps in empty.items():
         if lost := int(np.count_nonzero(gaps & kept)):
             dropped[name] = lost
             kept &= ~gaps
+    for name, baseline in model.baselines.items():
+        if name not in predictors:
+            raise ModelError(
+                f"`baselines` names {name!r}, which the model lacks; {suggestion(name, predictors)}"
+            )
+        with_baseline(predictors[name], name, baseline, kept & count.any(axis=1))
+    columns = {name: found.values for name, found in predictors.items()}
+    factors = {name: found.factor for name, found in predictors.items() if found.factor is not None}
     if dropped:
         y, count, position = y[kept], count[kept], position[kept]
         columns = {name: values[kept] for name, values in columns.items()}
@@ -172,11 +131,43 @@ def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
             dropped
         )
         raise DataError(f"The data has no ratings{why}; check the columns that the model names.")
-    return _Entries(columns, factors, y, count, position, dropped)
+    notes = [note for found in predictors.values() for note in found.notes]
+    matched = answers.matched.union(*(found.matched for found in predictors.values()))
+    if unmatched := [value for value in model.missing if tables.key(value) not in matched]:
+        notes.append(f"In `missing`, {listing(unmatched)} matched nothing.")
+    return _Entries(columns, factors, y, count, position, dropped, notes)
 
 
-def _latent_scale(model: Model, levels: Factor, y: Floats, count: Floats) -> LatentScale:
+def _predictors(
+    model: Model, table: pd.DataFrame, answers: Answers, position: Ints
+) -> dict[str, Predictor]:
+    """Each predictor, with a value for each entry. A wide table has an entry for each item."""
+    wide, variables, predictors = model.response.form == "items", model.variables(), {}
+    repeats = len(answers.names) if wide else 1
+    for name in dict.fromkeys(variable.column for variable in variables):
+        if name in answers.names:
+            raise ModelError(f"Column {name!r} is the response; remove it from the predictors.")
+        if wide and name == "item":
+            predictors[name] = Predictor(position % repeats, Factor(tuple(answers.names)))
+            continue
+        if wide and name == "person" and name not in table:
+            level, persons = tables.factor(pd.Series(table.index.to_flat_index()))
+            if len(persons) < len(table):
+                level, persons = tables.factor(pd.Series(np.arange(1, len(table) + 1)))
+            found = Predictor(level, persons)
+        else:
+            uses = [variable for variable in variables if variable.column == name]
+            found = read_predictor(tables.column(table, name), uses, model)
+        predictors[name] = (
+            replace(found, values=np.repeat(found.values, repeats)) if wide else found
+        )
+    return predictors
+
+
+def _latent_scale(model: Model, levels: Categories, y: Floats, count: Floats) -> LatentScale:
     if model.family == "gaussian":
+        y, at = np.unique(y, return_inverse=True)  # The order of the rows would change rounding.
+        count = np.bincount(at, count)
         mean = float(np.average(y, weights=count))
         sd = float(np.average((y - mean) ** 2, weights=count)) ** 0.5
         if np.ptp(y) == 0:
@@ -186,7 +177,7 @@ def _latent_scale(model: Model, levels: Factor, y: Floats, count: Floats) -> Lat
         return LatentScale(sd, mean, 2.5 * sd)
     if model.thresholds == "free":
         return LatentScale()
-    at = positions(levels)
+    at = levels.positions
     width = float(len(at) * (at[1] - at[0]))
     return LatentScale(0.3 * width, float(at.mean()), width)
 
@@ -229,12 +220,22 @@ def _terms(model: Model, rows: Rows, latent: LatentScale) -> tuple[list[Term], L
 
 
 def _plain(effect: Effect, rows: Rows) -> Effect:
-    product = (Variable(v.column) if v.column in rows.factors else v for v in effect.product)
+    product = (
+        Variable(v.column) if v.column in rows.factors or v.transform == "I" else v
+        for v in effect.product
+    )
     return Effect(tuple(dict.fromkeys(product)), effect.by)
 
 
 def _thresholds(
-    model: Model, levels: Factor, rows: Rows, row: Ints, y: Ints, latent: LatentScale, partial: bool
+    model: Model,
+    levels: Categories,
+    rows: Rows,
+    row: Ints,
+    y: Ints,
+    count: Floats,
+    latent: LatentScale,
+    partial: bool,
 ) -> tuple[Thresholds, Ints]:
     """The thresholds, and each answer's category within its own set."""
     by, size = model.thresholds_by, len(levels)
@@ -246,14 +247,16 @@ def _thresholds(
         ), y
     order = np.arange(size)[None]
     if by:
-        order = _item_levels(model, rows.factors[by], size, row_set[row], y, partial)
+        items = rows.factors[by]
+        counts = np.bincount(row_set[row] * size + y, count, len(items) * size).reshape(-1, size)
+        order = set_categories(model, levels, items, counts, partial)
         place = np.zeros((len(order), size + 1), int)
         np.put_along_axis(place, order, np.arange(size)[None], axis=1)
         y = place[row_set[row], y]
     offsets = np.concatenate([[0], np.cumsum((order >= 0).sum(axis=1) - 1)])
     known = np.full(offsets[-1], np.nan)
     if model.thresholds != "free":
-        at = positions(levels)
+        at = levels.positions
         known = (at[1:] + at[:-1]) / 2
         if model.thresholds == "pinned":
             known[1:-1] = np.nan
@@ -261,38 +264,18 @@ def _thresholds(
     return Thresholds(model.thresholds, offsets, known, row_set, prior, by, order), y
 
 
-def _item_levels(
-    model: Model, items: Factor, size: int, item: Ints, y: Ints, partial: bool
-) -> Ints:
-    """Each item's categories: the declared scale, or else the span that it was seen to use.
-
-    With partial votes an item has only the values that it gave: each unused one would need a
-    threshold of its own, and those would pull its discrimination down.
-    """
-    low, high = np.full(len(items), size - 1), np.zeros(len(items), int)
-    np.minimum.at(low, item, y)
-    np.maximum.at(high, item, y)
-    whole = (low >= high) | (model.levels is not None)
-    low[whole], high[whole] = 0, size - 1
-    reverse = np.zeros(len(items), bool)
-    for name in map(tables.label, model.reverse):
-        if name not in items.labels:
-            raise ModelError(
-                f"There is no item {name!r} to reverse; {suggestion(name, items.labels)}"
-            )
-        reverse[items.labels.index(name)] = True
-    steps = np.arange(size)
-    has = (low[:, None] <= steps) & (steps <= high[:, None])
-    if partial:
-        has = (low[:, None] == steps) | (steps == high[:, None])
-        has[item, y] = True
-    order = np.argsort(np.where(has, np.where(reverse[:, None], -steps, steps), size), axis=1)
-    return np.where(steps < has.sum(axis=1, keepdims=True), order, -1)
-
-
-def _notes(model: Model, entries: _Entries, rows: Rows) -> tuple[str, ...]:
-    merged = len(entries.y) - len(rows.weight)
+def _notes(model: Model, entries: _Entries, rows: Rows, thresholds: Thresholds) -> list[str]:
+    notes, merged = [], len(entries.y) - len(rows.weight)
     if model.response.form == "counts" and merged and entries.columns:
         same = " and ".join(map(repr, entries.columns))
-        return (f"{merged:,} rows of counts were added to an earlier row with the same {same}.",)
-    return ()
+        notes.append(
+            f"{merged:,} rows of counts were added to an earlier row with the same {same}."
+        )
+    sizes = thresholds.categories
+    if thresholds.by and sizes.min() < sizes.max():
+        shorter = np.array(rows.factors[thresholds.by].labels)[sizes < sizes.max()]
+        notes.append(
+            f"{listing(shorter, 5)} have a shorter scale than the other items; `levels` gives all "
+            "the same one, and `item_levels` each its own."
+        )
+    return notes

@@ -1,5 +1,6 @@
 """A fitted Design on other rows, coded exactly as the fitted ones were."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,8 @@ from ogive.errors import DataError, suggestion
 from ogive.models import table as tables
 from ogive.models.coding import Factor, distinct
 from ogive.models.design import Cells, Design, Term
+from ogive.models.predictors import is_date, read_numbers, refuse_codes
+from ogive.models.spec import HEAVY_LINKS
 
 
 def read_rows(
@@ -17,35 +20,37 @@ def read_rows(
 ) -> tuple[dict[str, Floats | Ints], dict[str, Factor], Bools]:
     """The predictors of the complete rows, the factors with any new levels, and which rows."""
     columns, factors, complete = {}, {}, np.ones(len(table), bool)
-    for name in design.columns:
+    missing = set(design.levels.missing)
+    for name, fitted in design.columns.items():
         given = tables.column(table, name)
         if name in design.factors:
-            codes, found = tables.factor(given)
-            known = design.factors[name]
-            labels = _as_fitted(found.labels, known)
-            factors[name] = Factor(tuple(dict.fromkeys(known.labels + labels)))
-            recode = pd.Index(factors[name].labels).get_indexer(pd.Index(labels))
-            columns[name] = np.append(recode, -1)[codes]
-            complete &= codes >= 0
+            columns[name], factors[name] = _levels(given, design.factors[name], missing)
+            complete &= columns[name] >= 0
         else:
-            columns[name] = tables.numbers(given)
+            columns[name] = read_numbers(given, missing, fitted).values
             complete &= ~np.isnan(columns[name])
+            if design.link not in HEAVY_LINKS:
+                unseen = np.where(np.isin(columns[name], fitted), np.nan, columns[name])
+                refuse_codes(given, unseen, fitted)
     return {name: values[complete] for name, values in columns.items()}, factors, complete
 
 
-def _as_fitted(labels: tuple[str, ...], known: Factor) -> tuple[str, ...]:
-    """New rows may spell 12 as "12.0", and True as 1. Neither is an unseen level."""
-    fitted = set(known.labels)
-    truths = fitted <= {"False", "True"}
+def _levels(given: pd.Series, known: Factor, missing: set[str]) -> tuple[Ints, Factor]:
+    """Each row's level, and the fitted levels followed by the new ones."""
+    level, found = tables.factor(given)
+    places, new = tables.positions_in(known, found, str(given.name)), dict[str, int]()
+    for at in (at for at, place in enumerate(places) if place < 0):
+        text = found.labels[at]
+        if is_date(text) and is_date(known.labels[0]) and _shape(text) != _shape(known.labels[0]):
+            problem = f"and the fit has dates like {known.labels[0]!r}; write them that way"
+            tables.refuse(given, level == at, problem)
+        if not missing & set(map(tables.key, [text, *found.codes[at : at + 1]])):
+            places[at] = new.setdefault(text, len(known) + len(new))
+    return np.array([*places, -1])[level], Factor(known.labels + tuple(new))
 
-    def respelt(text: str) -> str:
-        number = {"false": 0.0, "true": 1.0}.get(text.lower(), tables.as_number(text))
-        if truths and number in (0, 1):
-            return str(bool(number))
-        # A long id is already exact, and would be rounded as a float.
-        return tables.label(number) if known.numeric and abs(number) < 2**53 else text
 
-    return tuple(text if text in fitted else respelt(text) for text in labels)
+def _shape(date: str) -> str:
+    return re.sub(r"\w+", "", date)[:2]
 
 
 def rebind(

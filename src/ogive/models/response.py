@@ -1,10 +1,10 @@
-"""The response as entries (table row, answer, count), and the order of its categories."""
+"""The response as entries (table row, answer, count), on a scale that is decided here, once."""
 
 import math
-import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,12 @@ from ogive import limits
 from ogive.arrays import Floats, Ints
 from ogive.errors import DataError, ModelError, listing
 from ogive.models import table as tables
-from ogive.models.coding import Factor
+from ogive.models.categories import Categories
 from ogive.models.spec import Model
-from ogive.models.wording import suggested_order
+from ogive.models.table import key
+from ogive.models.wording import ask_for_order, means_no_answer
+
+_MOST_STRAYS = 3  # Surveys put up to three codes for no answer past the end of a scale.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,8 @@ class Answers:
     names: list[str]
     y: Floats  # NaN where missing.
     count: Floats  # NaN where missing.
-    levels: Factor
+    levels: Categories
+    matched: set[str]  # The values of `missing` that occur, as keys.
 
 
 def response_columns(model: Model, table: pd.DataFrame) -> list[str]:
@@ -46,175 +50,176 @@ def response_columns(model: Model, table: pd.DataFrame) -> list[str]:
 
 def read_answers(model: Model, table: pd.DataFrame) -> Answers:
     names = response_columns(model, table)
-    columns = [tables.column(table, name) for name in names]
+    missing = tuple(map(key, model.missing))
     if model.response.form == "counts":
-        return _count_columns(model, names, columns)
-    if model.family == "gaussian":
-        y, levels = (
-            np.column_stack([metric_answers(model, column) for column in columns]),
-            Factor(()),
-        )
+        return _count_columns(model, names, [tables.column(table, name) for name in names])
+    columns = [tables.column(table, name) for name in names]
+    if model.family == "gaussian" and not missing:  # A measurement has too many values to list.
+        y, levels, matched = np.column_stack(list(map(_metric, columns))), Categories(()), set()
     else:
-        y, levels = _ordinal(model, columns)
-    return Answers(names, y, np.broadcast_to(1.0, y.shape), levels)
+        coded = [_Column(values, missing) for values in columns]
+        matched = set().union(*(column.matched for column in coded))
+        if model.family == "gaussian":
+            y, levels = (
+                np.column_stack([_metric(x.without_missing()) for x in coded]),
+                Categories(()),
+            )
+        else:
+            y, levels = _ordinal(model, coded)
+    return Answers(
+        names, y, np.broadcast_to(1.0, y.shape), replace(levels, missing=missing), matched
+    )
 
 
-def positions(levels: Factor) -> Floats:
-    """Where the categories lie on the latent scale: their own values if evenly spaced."""
-    if levels.numeric:
-        values = np.array(levels.labels, float)
-        steps = np.diff(values)
-        if steps[0] > 0 and np.abs(steps - steps[0]).max() <= 1e-6 * steps[0]:
-            return values
-    return np.arange(1.0, len(levels) + 1)
+def metric_answers(model: Model, values: pd.Series) -> Floats:
+    """A response column as numbers, NaN where it is empty or `missing`."""
+    return _metric(_Column(values, map(key, model.missing)).without_missing())
 
 
-def scores(levels: Factor) -> Floats:
-    """What each category counts for in an average: its own number, or else its place."""
-    return np.array(levels.labels, float) if levels.numeric else positions(levels)
+def _metric(values: pd.Series) -> Floats:
+    return tables.numbers(values, "list it in `missing`, or correct it")
 
 
-def _key(value: object) -> str:
-    """What two spellings of one category share."""
-    number = tables.as_number(value)
-    return tables.folded(value) if math.isnan(number) else f"{number + 0:.12g}"
+class _Column:
+    """A response column as its distinct values, each of which goes by a code and a label."""
 
+    def __init__(self, values: pd.Series, missing: Iterable[str]) -> None:
+        self.values, self.labelled = values, tables.value_labels(values)
+        self.level, found = tables.factor(values)
+        self.codes, self.labels = found.codes or found.labels, found.labels
+        self.keys, listed = list(map(key, self.codes)), set(missing)
+        used = np.bincount(self.level + 1, minlength=len(found) + 1)[1:] > 0
+        named = [{a, key(b)} & listed for a, b in zip(self.keys, self.labels, strict=True)]
+        self.matched = set().union(*(own for own, seen in zip(named, used, strict=True) if seen))
+        self.missing = np.array([*map(bool, named), True])  # Last for an empty cell.
+        self.answers = np.flatnonzero(used & ~self.missing[:-1]).tolist()
 
-def _declared(values: Sequence[object]) -> Factor:
-    if len({_key(value) for value in values}) < len(values):
-        raise ModelError(f"The levels {listing(values)} repeat a category; list each once.")
-    numbers = [math.nan if isinstance(v, bool) else tables.as_number(v) for v in values]
-    numeric = not np.isnan(numbers).any()
-    return Factor(tuple(map(tables.label, numbers if numeric else values)), numeric)
+    def without_missing(self) -> pd.Series:
+        return self.values.mask(self.missing[self.level])
+
+    def refuse(self, levels: Sequence[int], problem: str) -> NoReturn:
+        tables.refuse(self.values, np.isin(self.level, levels), problem)
 
 
 def _count_columns(model: Model, names: list[str], columns: list[pd.Series]) -> Answers:
     if not 2 <= len(names) <= limits.CATEGORIES:
         raise ModelError(f"Give counts() from 2 to {limits.CATEGORIES} columns, lowest first.")
-    levels = _declared(model.levels or range(1, len(names) + 1))
+    levels = Categories.of(model.levels or range(1, len(names) + 1), {})
     if len(levels) != len(names):
         raise ModelError(f"counts() has {len(names)} columns; give `levels` one label for each.")
     if model.missing:
         raise ModelError("`missing` does not apply to counts(); leave that column out instead.")
     count = np.column_stack([tables.counts(column) for column in columns])
     if model.family == "gaussian":
-        return Answers(names, np.broadcast_to(scores(levels), count.shape), count, Factor(()))
-    return Answers(names, np.broadcast_to(np.arange(len(names)), count.shape), count, levels)
+        return Answers(
+            names, np.broadcast_to(levels.scores, count.shape), count, Categories(()), set()
+        )
+    return Answers(names, np.broadcast_to(np.arange(len(names)), count.shape), count, levels, set())
 
 
-def metric_answers(model: Model, column: pd.Series) -> Floats:
-    if model.missing:
-        codes, seen = tables.factor(column)
-        missing = {_key(value) for value in model.missing}
-        column = column.mask(np.array([*(_key(v) in missing for v in seen.labels), True])[codes])
-    return tables.numbers(column, "list it in `missing`, or correct it")
-
-
-def _ordinal(model: Model, columns: list[pd.Series]) -> tuple[Floats, Factor]:
-    missing = {_key(value) for value in model.missing}
-    coded = [tables.factor(column) for column in columns]
-    seen: dict[str, str] = {}
-    for codes, found in coded:
-        for at in np.flatnonzero(np.bincount(codes + 1)[1:])[: 4 * limits.CATEGORIES]:
-            if (key := _key(found.labels[at])) not in missing:
-                seen.setdefault(key, found.labels[at])
-    absent = {key for key in seen if tables.means_no_number(key)}
-    absent -= {_key(value) for value in model.levels or ()}
+def _ordinal(model: Model, columns: list[_Column]) -> tuple[Floats, Categories]:
+    declared = {key(value) for value in model.levels or ()}
+    if both := [value for value in model.missing if key(value) in declared]:
+        raise ModelError(f"{listing(both)} is in both `levels` and `missing`; choose one.")
+    seen = {x.keys[at]: x.codes[at] for x in columns for at in x.answers[: 4 * limits.CATEGORIES]}
     # "NA" among numbers is a gap, but "None" or "N/A" among words may be a category.
-    worded = [key for key in seen.keys() - absent if math.isnan(tables.as_number(key))]
-    if not worded and len(absent) < len(seen):
-        missing |= absent
-        seen = {key: text for key, text in seen.items() if key not in absent}
-    levels = _declared(model.levels or _own_order(columns, missing) or _inferred(columns, seen))
+    gaps = {text for text in seen.keys() - declared if tables.means_no_number(text)}
+    if gaps != seen.keys() and all(map(_is_number, seen.keys() - gaps)):
+        seen = {text: code for text, code in seen.items() if text not in gaps}
+        for column in columns:
+            column.answers = [at for at in column.answers if column.keys[at] not in gaps]
+    order = model.levels or _own_order(columns) or _inferred(columns, seen)
+    levels = Categories.of(order, _shared_labels(columns))
     if len(levels) < 2 or len(levels) > limits.CATEGORIES:
         raise DataError(
             f"The response has {len(levels)} categories ({listing(levels.labels, 5)}), and needs "
             f"2 to {limits.CATEGORIES}; declare them in `levels`, or use family='gaussian'."
         )
-    position = {_key(text): float(at) for at, text in enumerate(levels.labels)}
-    position |= dict.fromkeys(missing - set(position), math.nan)
-    if both := [text for text in levels.labels if model.levels and _key(text) in missing]:
-        raise ModelError(f"{listing(both)} is in both `levels` and `missing`; choose one.")
-    y = np.empty((len(columns[0]), len(columns)))
-    for at, (column, (codes, found)) in enumerate(zip(columns, coded, strict=True)):
-        keys = map(_key, found.labels)
-        recode = [math.nan if key in missing else position.get(key, -1.0) for key in keys]
-        y[:, at] = np.array([*recode, math.nan])[codes]
-        if (unknown := y[:, at] < 0).any():
+    place = {key(value): at for at, value in enumerate(order)}
+    y = np.empty((len(columns[0].values), len(columns)))
+    for number, column in enumerate(columns):
+        recode = np.full(len(column.keys) + 1, np.nan)
+        for at in column.answers:
+            recode[at] = place.get(column.keys[at], place.get(key(column.labels[at]), -1))
+        if (recode < 0).any():
             problem = (
                 f"which is not one of {listing(levels.labels)}; add it to `levels` or `missing`"
             )
-            tables.refuse(column, unknown, problem)
+            column.refuse(np.flatnonzero(recode < 0).tolist(), problem)
+        y[:, number] = recode[column.level]
     return y, levels
 
 
-def _own_order(columns: list[pd.Series], missing: set[str]) -> list[object]:
-    dtype = columns[0].dtype
-    if all(column.dtype.kind == "b" for column in columns):
+def _is_number(text: str) -> bool:
+    return not math.isnan(tables.as_number(text))
+
+
+def _shared_labels(columns: list[_Column]) -> dict[str, str]:
+    """The value labels on which all columns agree."""
+    labels: dict[str, set[str]] = {}
+    for column in columns:
+        for code, text in column.labelled.items():
+            labels.setdefault(code, set()).add(text)
+    return {code: min(own) for code, own in labels.items() if len(set(map(key, own))) == 1}
+
+
+def _own_order(columns: list[_Column]) -> list[object]:
+    """That of an ordered Categorical. Value labels have none but that of their codes."""
+    first, dtype = columns[0], columns[0].values.dtype
+    if all(column.values.dtype.kind == "b" for column in columns):
         return [False, True]
     ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
-    if ordered and all(column.dtype == dtype for column in columns):
-        return [value for value in dtype.categories if _key(value) not in missing]
+    by_codes = first.labelled and first.codes == tuple(sorted(first.codes, key=tables.as_number))
+    if ordered and not by_codes and all(column.values.dtype == dtype for column in columns):
+        return [code for code, gap in zip(first.codes, first.missing, strict=False) if not gap]
     return []
 
 
-def _inferred(columns: list[pd.Series], seen: dict[str, str]) -> list[object]:
+def _inferred(columns: list[_Column], seen: dict[str, str]) -> list[object]:
     """Numeric levels on their grid, with single unseen ones filled in."""
+
+    def refuse(value: object, problem: str) -> NoReturn:
+        column = next(column for column in columns if key(value) in column.keys)
+        column.refuse([at for at, own in enumerate(column.keys) if own == key(value)], problem)
+
     if set(seen) == {"false", "true"}:
-        return [seen["false"], seen["true"]]
-    words = [text for text in seen.values() if math.isnan(tables.as_number(text))]
+        return [False, True]
+    words = sorted(text for text in seen.values() if not _is_number(text))
     if words and 2 * len(words) < len(seen):
-        _refuse_value(columns, words[0], "which is not a number; list it in `missing` or `levels`")
+        refuse(words[0], "which is not a number; list it in `missing` or `levels`")
     if words:
-        raise DataError(_ask_for_order(str(columns[0].name), list(seen.values())))
+        labels = _shared_labels(columns)
+        texts = sorted(labels.get(code, code) for code in seen.values())
+        raise DataError(ask_for_order(str(columns[0].values.name), texts))
     values = sorted(map(float, seen))
     if not 2 <= len(values) <= limits.CATEGORIES:
         return list(values)
+    remedy = "list it in `missing`, or give the whole scale in `levels`"
     gaps = np.diff(values)
     whole = all(value.is_integer() for value in values)
     step = 1.0 if whole and gaps.min() <= 2 else gaps.min()
     steps = np.round(gaps / step)
-    wrong = (steps > 2) | (np.abs(gaps / step - steps) > 0.05)
-    wrong[0] |= values[:2] == [-1, 1] and values[-1] > 2  # -1 is a common code for no answer.
+    wrong = (steps > 2) | (np.abs(gaps / step - steps) > 0.05) | _cuts_off_codes(values, steps)
     if wrong.any():
         at = int(np.argmax(wrong))
         stray = values[at + 1] if 2 * (at + 1) >= len(values) else values[at]
-        _refuse_value(
-            columns,
+        refuse(
             stray,
-            f"which is out of step with the other ratings (none lies between {values[at]:g} and "
-            f"{values[at + 1]:g}); list it in `missing`, or give the whole scale in `levels`",
+            f"whose value {stray:g} is out of step with the other ratings (none lies between "
+            f"{values[at]:g} and {values[at + 1]:g}); {remedy}",
         )
+    for end in values[0], values[-1]:
+        if any(means_no_answer(column.labelled.get(key(end), "")) for column in columns):
+            refuse(end, f"whose code {end:g} seems to mean no answer; {remedy}")
     unseen = [(a + b) / 2 for (a, b), n in zip(pairwise(values), steps, strict=True) if n == 2]
     return [*sorted(values + unseen)]
 
 
-def _ask_for_order(name: str, labels: list[str]) -> str:
-    if len(labels) > 25:
-        return (
-            f"Column {name!r} has {len(labels):,} different texts or more, such as "
-            f"{listing(labels, 5)}, in no known order; name another response, or give `levels`."
-        )
-    levels, missing = suggested_order(labels)
-    python, shell = f"levels={levels!r}", f"--levels {_typed(levels)}"
-    if missing:
-        python, shell = f"{python}, missing={missing!r}", f"{shell} --missing {_typed(missing)}"
-    return (
-        f"The order of the categories in column {name!r} is unknown; list them lowest first, with "
-        f"any that mean no answer as missing, after checking the order in {python} or, on the "
-        f"command line, {shell}"
-    )
-
-
-def _typed(labels: list[str]) -> str:
-    return " ".join(shlex.quote(text) if text.isprintable() else repr(text) for text in labels)
-
-
-def _refuse_value(columns: list[pd.Series], value: object, problem: str) -> None:
-    for column in columns:
-        codes, found = tables.factor(column)
-        wrong: Ints = np.array([*(_key(text) == _key(value) for text in found.labels), False])[
-            codes
-        ]
-        if wrong.any():
-            tables.refuse(column, wrong, problem)
+def _cuts_off_codes(values: list[float], steps: Ints) -> Floats:
+    """The gaps that part a run of ratings from a few values, at an end that scales do not have."""
+    below, above = np.arange(1, len(values)), np.arange(len(values) - 1, 0, -1)
+    low, high = values[0], values[-1]
+    odd_low, odd_high = not (0 <= low <= 1 or low == -high), high % 5 != 0 and low != -high
+    at_top = odd_high & (above <= _MOST_STRAYS) & (below > np.maximum(above, 2))
+    at_bottom = odd_low & (below <= _MOST_STRAYS) & (above > below) & (np.array(values[:-1]) < 0)
+    return (steps == 2) & (at_top | at_bottom) & (steps == 1).any()

@@ -11,10 +11,11 @@ import numpy as np
 
 from ogive import limits
 from ogive.errors import ModelError, suggestion
-from ogive.models.formula import Effect, Response, parse_effects, parse_formula
+from ogive.models.formula import Effect, Response, Variable, parse_effects, parse_formula
 from ogive.models.prior import parse_prior
 
 LINKS = ("probit", "logit", "cloglog", "loglog", "cauchit", "stable")
+HEAVY_LINKS = ("cauchit", "stable")
 _CHOICES = {
     "link": LINKS,
     "thresholds": ("free", "pinned", "fixed"),
@@ -35,14 +36,16 @@ class Model:
         scale: A formula for log sigma.
         link: F: "probit", "logit", "cloglog", "loglog", "cauchit" or "stable".
         thresholds: "free", "pinned" (the outer two are known) or "fixed" (all are known).
-        levels: The response's categories, lowest first.
-        missing: Responses that mean "no answer".
+        levels: The response's categories, lowest first, by code or by value label.
+        missing: Values that mean "no answer", by code or by value label.
         weights: A column of frequencies.
         priors: Priors by class or by term, such as {"location": "normal(0, 2)"}.
         family: "ordinal", or "gaussian" for y ~ normal(mu, sigma).
         thresholds_by: A column whose every level has its own thresholds.
         reverse: Levels of `thresholds_by` whose categories run the other way.
         shape: For the stable link, "1" or "0 + factor" for "alpha" and for "beta".
+        baselines: The level that a factor's others are measured against, by column.
+        item_levels: The categories of each level of `thresholds_by` that has a scale of its own.
     """
 
     formula: str
@@ -58,6 +61,8 @@ class Model:
     thresholds_by: str | None = None
     reverse: Sequence[Label] = ()
     shape: Mapping[str, str] = field(default_factory=dict, hash=False)
+    baselines: Mapping[str, Label] = field(default_factory=dict, hash=False)
+    item_levels: Mapping[str, Sequence[Label]] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         for spec in fields(self):
@@ -76,8 +81,9 @@ class Model:
             raise ModelError("`shape` takes 'alpha' and 'beta', and needs link='stable'.")
         if self.thresholds_by and self.thresholds != "free":
             raise ModelError("`thresholds_by` needs thresholds='free'; remove one of them.")
-        if self.reverse and not self.thresholds_by:
-            raise ModelError("`reverse` names levels of `thresholds_by`; give that column too.")
+        for name in "reverse", "item_levels":
+            if getattr(self, name) and not self.thresholds_by:
+                raise ModelError(f"`{name}` names levels of `thresholds_by`; give that column too.")
         if self.levels is not None and not 2 <= len(self.levels) <= limits.CATEGORIES:
             raise ModelError(f"Give `levels` from 2 to {limits.CATEGORIES} categories.")
 
@@ -93,6 +99,12 @@ class Model:
                 name: parse_effects(self.shape.get(name, "1")) for name in ("alpha", "beta")
             }
         return effects
+
+    def variables(self) -> list[Variable]:
+        """Every use of a column as a predictor."""
+        effects = [effect for effects in self.effects().values() for effect in effects]
+        by = [Variable(self.thresholds_by, "C")] if self.thresholds_by else []
+        return [variable for effect in effects for variable in effect.product + effect.by] + by
 
     def to_dict(self) -> dict[str, Any]:
         """The keywords that differ from their defaults, as a model file would hold them."""
@@ -132,6 +144,12 @@ def _checked(name: str, value: Any) -> Any:
         ):
             return dict(value)
         raise ModelError(f"Give `{name}` as a table of names and texts, not {value!r}.")
+    if name in ("baselines", "item_levels"):
+        if not isinstance(value, Mapping | None):
+            raise ModelError(f"Give `{name}` as a table by name, not {value!r}.")
+        if name == "baselines":
+            return {str(key): _labels(name, [level])[0] for key, level in (value or {}).items()}
+        return {str(key): _labels("levels", levels) for key, levels in (value or {}).items()}
     if name in ("levels", "missing", "reverse"):
         return _labels(name, () if value is None else value)
     if name == "scale" and value is None:

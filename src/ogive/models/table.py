@@ -5,7 +5,9 @@ import math
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime, time
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,14 +15,28 @@ import pandas as pd
 
 from ogive import limits
 from ogive.arrays import Floats, Ints
-from ogive.errors import DataError, suggestion
+from ogive.errors import DataError, ModelError, listing, suggestion
 from ogive.models.coding import Factor
 
-ORIGIN = "ogive.lines"  # The key in a table's `attrs` under which `read` says where its rows lay.
+# Keys in a table's `attrs`, under which `read` says where its rows lay, and what some numbers mean.
+ORIGIN, VALUE_LABELS = "ogive.lines", "ogive.labels"
 NOT_A_NUMBER = r"na|n/a|#n/a|nan|null|none|<na>|\.|-"  # Missing, but only among numbers.
 _NO_NUMBER = re.compile(NOT_A_NUMBER, re.IGNORECASE)
-_DRESSED_NUMBER = re.compile(r"[-(\u2212]?[^\w\s]?\s?\d[\d.,]*\s?([-)%]|[^\d\s]{1,5})?")
-_DRESSED_LEVELS = 10  # "5 mg" and "10 mg" are levels, but many such values are a measurement.
+_WHOLE = re.compile(r"([-+]?[0-9]{1,100})(\.0*)?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
+_FEWEST_DIGESTS, _MOST_DIGESTS, _DIGESTED_CELLS = 3, 16, 1_000_000
+
+
+class Labelled(str):
+    """A value label that keeps its code, so that both outlast whatever is done to the table."""
+
+    code: str
+
+    @classmethod
+    def of(cls, text: str, code: str) -> "Labelled":
+        found = cls(text)
+        found.code = code
+        return found
 
 
 def as_table(data: Any) -> pd.DataFrame:
@@ -73,7 +89,22 @@ def label(value: object) -> str:
     """A value as a level's text. 1 and 1.0 are the same level."""
     if isinstance(value, float | np.floating):
         return str(int(value)) if float(value).is_integer() else f"{value:.15g}"
+    if isinstance(value, datetime) and value == datetime.combine(value, time()):
+        return str(value.date())
     return str(value).strip()
+
+
+def key(value: object) -> str:
+    """What all spellings of one value share: 7, "7.0" and "007"; or "Leeds" and "leeds"."""
+    text = label(value)
+    if whole := _WHOLE.fullmatch(text):
+        return str(int(whole[1]))  # A long id would be rounded as a float.
+    if not math.isnan(number := as_number(text)):
+        return f"{number + 0:.12g}"
+    if _ISO_DATE.fullmatch(text):
+        with suppress(ValueError):
+            return label(datetime.fromisoformat(text))
+    return folded(text)
 
 
 def as_number(value: Any) -> float:
@@ -102,23 +133,89 @@ def _place(values: pd.Series, at: int) -> str:
     return f"data row {at + 1}"
 
 
-def factor(values: pd.Series) -> tuple[Ints, Factor]:
-    """Level codes, -1 where empty. Numbers are sorted, and text keeps its order of appearance."""
+def value_labels(values: pd.Series) -> dict[str, str]:
+    """The label of each code of a column from SPSS or Stata. A code may be its own label."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        codes, seen = values.cat.codes.to_numpy(), values.cat.categories
+        return {x.code: str(x) for x in values.cat.categories if isinstance(x, Labelled)}
+    if VALUE_LABELS in values.attrs and values.dtype.kind in "iuf":
+        return json.loads(values.attrs[VALUE_LABELS]).get(values.name, {})
+    return {}
+
+
+def factor(values: pd.Series) -> tuple[Ints, Factor]:
+    """Each row's level, -1 where empty. Levels are sorted, but a Categorical keeps its own."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        labelled = value_labels(values)
+        values = values.cat.remove_unused_categories() if labelled else values
+        level, seen = values.cat.codes.to_numpy(), values.cat.categories
+        if labelled and all(isinstance(x, Labelled) for x in seen):
+            return level.astype(int), coded_factor([x.code for x in seen], labelled)
     else:
         # A gap turns a column of booleans into objects.
         if values.dtype == object and pd.api.types.infer_dtype(values) == "boolean":
             values = values.astype("boolean")
-        codes, seen = pd.factorize(values, sort=values.dtype.kind in "biuf")
+        level, seen = pd.factorize(values, sort=values.dtype.kind in "biuf")
     numeric = seen.dtype.kind in "iuf"
     # As a double, float32's 0.1 would be 0.100000001490116.
     short = seen.dtype.kind == "f" and seen.dtype.itemsize < 8
     exact = seen.to_numpy().astype(str).astype(float) if short else seen
     texts = [label(value) for value in exact.tolist()]
-    position = {text: at for at, text in enumerate(dict.fromkeys(filter(None, texts)))}
-    recode = np.array([*(position.get(text, -1) for text in texts), -1])
-    return recode[codes], Factor(tuple(position), numeric)
+    labels = list(dict.fromkeys(filter(None, texts)))
+    if not (numeric or isinstance(values.dtype, pd.CategoricalDtype)):
+        labels.sort()
+        if not any(math.isnan(as_number(text)) for text in labels):
+            labels.sort(key=as_number)
+    position = {text: at for at, text in enumerate(labels)}
+    level = np.array([*(position.get(text, -1) for text in texts), -1])[level]
+    if numeric and (labelled := value_labels(values)):
+        return level, coded_factor(labels, labelled)
+    return level, Factor(tuple(labels), numeric)
+
+
+def coded_factor(codes: Sequence[str], labelled: dict[str, str]) -> Factor:
+    """Levels with these codes, under their labels where they have one."""
+    labels = tuple(labelled.get(code, code) for code in codes)
+    if labels != tuple(codes):
+        return Factor(labels, False, tuple(codes))
+    return Factor(labels, not any(math.isnan(as_number(code)) for code in codes))
+
+
+def positions_in(known: Factor, given: Factor, name: str) -> list[int]:
+    """The place of each given level among the known ones, or -1.
+
+    A level is found by its label, else by its code, else by another spelling of either.
+    """
+    exact = {text: at for at, text in enumerate(known.labels)}
+    found = [exact.get(text, -1) for text in given.labels]
+    if -1 not in found:
+        return found
+    alike: dict[str, set[int]] = {}
+    for at, text in (*enumerate(known.labels), *enumerate(known.codes)):
+        alike.setdefault(_truth_or_key(text), set()).add(at)
+    for at in (at for at, place in enumerate(found) if place < 0):
+        spellings = given.labels[at], *given.codes[at : at + 1]
+        places = next(filter(None, (alike.get(_truth_or_key(text)) for text in spellings)), {-1})
+        if len(places) > 1:
+            choices = listing(known.labels[place] for place in sorted(places))
+            raise DataError(
+                f"{given.labels[at]!r} in {name!r} could be any of {choices}; spell it as one."
+            )
+        found[at] = min(places)
+    return found
+
+
+def position_of(known: Factor, value: object, name: str) -> int:
+    """The place of a level that the user has named."""
+    [at] = positions_in(known, Factor((label(value),)), name)
+    if at < 0:
+        raise ModelError(
+            f"{name!r} has no level {label(value)!r}; {suggestion(value, known.labels)}"
+        )
+    return at
+
+
+def _truth_or_key(text: str) -> str:
+    return {"false": "0", "true": "1"}.get(text.lower()) or key(text)
 
 
 def numbers(values: pd.Series, remedy: str = "correct it or leave it empty") -> Floats:
@@ -128,7 +225,7 @@ def numbers(values: pd.Series, remedy: str = "correct it or leave it empty") -> 
         wrong = np.isinf(result)
     else:
         codes, levels = factor(values)
-        result = np.array([*map(as_number, levels.labels), np.nan])[codes]
+        result = np.array([*map(as_number, levels.codes or levels.labels), np.nan])[codes]
         wrong = np.isnan(result) & (codes >= 0)
         if wrong.any():
             wrong &= ~np.array([*map(means_no_number, levels.labels), True])[codes]
@@ -148,22 +245,20 @@ def counts(values: pd.Series) -> Floats:
     return result
 
 
-def factor_if_meant(values: pd.Series) -> tuple[Ints, Factor] | None:
-    """A predictor as a factor; or None if it is meant as a number, even with a stray word in it."""
-    if values.dtype.kind in "mM":
-        raise DataError(
-            f"Column {values.name!r} holds dates or times; convert it to a number, "
-            "or wrap it in C() for one effect a value."
-        )
-    if values.dtype.kind in "iuf":
-        return None
-    coded = factor(values)
-    if values.dtype.kind == "b" or isinstance(values.dtype, pd.CategoricalDtype):
-        return coded
-    labels = [text for text in coded[1].labels if not means_no_number(text)]
-    many = len(labels) > _DRESSED_LEVELS
-    found = sum(
-        not math.isnan(as_number(text)) or (many and _DRESSED_NUMBER.fullmatch(text) is not None)
-        for text in labels
-    )
-    return None if 2 * found > len(labels) else coded
+def digests(table: pd.DataFrame, first: Iterable[str]) -> dict[str, tuple[int, int]]:
+    """For as many columns as is quick: a hash of the values, and one of their order too."""
+    most = max(_FEWEST_DIGESTS, min(_MOST_DIGESTS, _DIGESTED_CELLS // max(len(table), 1)))
+    places, found = np.arange(len(table), dtype=np.uint64), {}
+    for name in list(dict.fromkeys([*first, *table.columns]))[:most]:
+        values = table.get(name)
+        if isinstance(values, pd.Series):
+            with suppress(TypeError):  # Cells that hold lists have no hash.
+                if values.dtype.kind in "iuf":
+                    hashes = pd.util.hash_array(np.asarray(values.array, float))
+                else:
+                    level, seen = pd.factorize(values)
+                    hashes = pd.util.hash_array(np.array([*map(str, seen.tolist()), ""], object))[
+                        level
+                    ]
+                found[name] = int(hashes.sum()), int(hashes @ places)
+    return found

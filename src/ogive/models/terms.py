@@ -67,7 +67,7 @@ def without_unused_levels(rows: Rows, terms: Sequence[Term]) -> Rows:
     for name in names:
         used, codes = np.unique(rows.columns[name], return_inverse=True)
         if len(used) < len(factor := rows.factors[name]):
-            factor = replace(factor, labels=tuple(factor.labels[at] for at in used))
+            factor = factor.take(used)
             rows = Rows({**rows.columns, name: codes}, rows.factors | {name: factor}, rows.weight)
     return rows
 

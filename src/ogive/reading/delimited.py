@@ -47,6 +47,8 @@ def read_delimited(
     start = 0
     for _ in range(header.end):
         start = text.find("\n", start) + 1 or len(text)
+    if "NA" in text and _quotes_its_text(text[:start], separator):
+        text = text[:start] + _without_bare_na(text[start:], separator)
     columns = _regular_columns(text, start, separator, len(header.names))
     if columns:
         lines = np.arange(header.end + 1, header.end + 1 + len(columns[0]), dtype=np.uint32)
@@ -93,6 +95,21 @@ def _separator(sample: str, given: str | None) -> str:
     # In a single column of numbers such as 1,5 the name has no comma, and no line has two.
     one_column = all(re.fullmatch(r"\s*-?[\d.]+(,\d+)*\s*", line) for line in lines[1:])
     return ";" if lines and best == "," and "," not in lines[0] and one_column else best
+
+
+def _quotes_its_text(header: str, separator: str) -> bool:
+    """Whether the column names are quoted even where they need not be, as R writes them."""
+    names = header.rstrip("\n").rpartition("\n")[2]
+    quoted = re.fullmatch(rf'("([^"]|"")*"({re.escape(separator)}|$))+', names)
+    return quoted is not None and re.search(r'"[\w.]+"', names) is not None
+
+
+def _without_bare_na(body: str, separator: str) -> str:
+    """In a file that quotes its text, NA without quotes is a gap."""
+    parts, edge = body.split('"'), f"[^{re.escape(separator)}\n]"
+    outside = re.sub(f"(?<!{edge})NA(?!{edge})", "", '"'.join(parts[::2]))
+    parts[::2] = outside.split('"')
+    return '"'.join(parts)
 
 
 def _rows(text: str, separator: str, before: int = 0) -> Iterator[Row]:

@@ -111,7 +111,7 @@ def about_answers(design: Design) -> str:
     if design.link == "gaussian":
         return f"{text}."
     labels = design.levels.labels
-    counted = " (counting the lowest as 1)" * (not design.levels.numeric)
+    counted = " (counting the lowest as 1)" * (not design.levels.numbered)
     return f"{text} on a scale from “{labels[0]}” up to “{labels[-1]}”{counted}."
 
 

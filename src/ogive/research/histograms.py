@@ -14,7 +14,6 @@ from ogive.errors import DataError, ModelError, check_whole, listing, suggestion
 from ogive.models.description import data_notes
 from ogive.models.lowering import lower
 from ogive.models.named import spanning, stable_opinions
-from ogive.models.response import positions
 from ogive.models.table import as_table
 from ogive.research import least_squares
 from ogive.research.least_squares import PAPER, Baseline
@@ -245,4 +244,4 @@ def _histograms(
     counts = np.zeros((len(films), len(design.levels)), np.int64)
     counts[design.columns[group][cells.row], cells.y] = cells.count
     frame = pd.DataFrame(counts, films.index(group), design.levels.index("rating"))
-    return frame, positions(design.levels), data_notes(design)
+    return frame, design.levels.positions, data_notes(design)

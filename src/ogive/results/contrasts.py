@@ -4,24 +4,15 @@ import numpy as np
 import pandas as pd
 
 from ogive.arrays import Floats, Ints, chunks
-from ogive.errors import ModelError, suggestion
 from ogive.models import reference
 from ogive.models.design import Design
 from ogive.models.outputs import to_user
-from ogive.models.response import scores
-from ogive.models.table import label
+from ogive.models.table import position_of
 from ogive.results.groups import keyed_levels, level_draws
 from ogive.results.moments import moments
 from ogive.threads import in_threads
 
 ALL_PAIRS_UP_TO = 15
-
-
-def position_of(design: Design, factor: str, level: object) -> int:
-    labels = design.factors[factor].labels
-    if label(level) not in labels:
-        raise ModelError(f"{factor!r} has no level {label(level)!r}; {suggestion(level, labels)}")
-    return labels.index(label(level))
 
 
 def contrasts_table(
@@ -56,7 +47,7 @@ def contrasts_table(
 def _pairs(design: Design, values: Floats, factor: str, against: object) -> tuple[Ints, Ints]:
     size = len(design.factors[factor])
     if against is not None:
-        base = position_of(design, factor, against)
+        base = position_of(design.factors[factor], against, factor)
         return np.delete(np.arange(size), base), np.full(size - 1, base)
     if size <= ALL_PAIRS_UP_TO:
         earlier, later = np.triu_indices(size, 1)
@@ -78,7 +69,7 @@ def _mu_and_expected(
     _, first_row = np.unique(thresholds.row_set, return_index=True)
     row_of = np.zeros(len(thresholds.categories), int)
     row_of[thresholds.row_set[first_row]] = first_row
-    worth = np.append(scores(design.levels), 0.0)[keyed_levels(design)]
+    worth = np.append(design.levels.scores, 0.0)[keyed_levels(design)]
     if thresholds.by == factor:
         mixture = [(levels, 1.0)]
     else:  # Items with their own thresholds count by their share of the answers.

@@ -253,7 +253,8 @@ class Fit:
         """For each row of `data`: each category's probability, and the expected rating.
 
         The columns are `p_<category>` and `expected`, then the same with `_lower` and `_upper`.
-        An unseen level of a pooled term gets a new effect in each draw, shared by its rows.
+        An unseen level of a pooled term gets a new effect in each draw, shared by its rows, and is
+        marked in the column `new_<factor>`.
         """
         self.warn_if_unconverged()
         return Prediction(self.design, self.canonical, data, self.seed).table(interval)

@@ -13,7 +13,6 @@ from ogive.models.coding import distinct
 from ogive.models.design import Design, Term
 from ogive.models.matrices import term_matrix
 from ogive.models.outputs import SYMBOLS
-from ogive.models.response import scores
 from ogive.results.moments import moments
 from ogive.threads import in_threads
 
@@ -127,7 +126,7 @@ def cell_scores(design: Design) -> Floats:
     if design.link == "gaussian":
         return design.cells.y
     sets = design.thresholds.row_set[design.cells.row]
-    return scores(design.levels)[keyed_levels(design)[sets, design.cells.y]]
+    return design.levels.scores[keyed_levels(design)[sets, design.cells.y]]
 
 
 def keyed_levels(design: Design) -> Ints:

@@ -9,7 +9,6 @@ from ogive.arrays import Floats
 from ogive.errors import ModelError
 from ogive.models.design import Design
 from ogive.models.items import person_factor
-from ogive.models.response import scores
 from ogive.results.groups import flagged_levels, level_draws, ranks
 from ogive.results.moments import moments
 
@@ -28,8 +27,8 @@ def roles(design: Design) -> tuple[str, str]:
 def item_scores(design: Design) -> Floats:
     """What each [item, category] counts for, NaN past the item's last. Reversal mirrors them."""
     order, levels = design.thresholds.levels, design.levels
-    yes_or_no = len(levels) == 2 and not levels.numeric  # Then a total is the number of yeses.
-    worth = np.where(order >= 0, scores(levels)[order] - yes_or_no, np.nan)
+    yes_or_no = len(levels) == 2 and not levels.numbered  # Then a total is the number of yeses.
+    worth = np.where(order >= 0, levels.scores[order] - yes_or_no, np.nan)
     mirror = np.nanmin(worth, axis=1, keepdims=True) + np.nanmax(worth, axis=1, keepdims=True)
     return np.where(order[:, :1] > order[:, 1:2], mirror - worth, worth)
 

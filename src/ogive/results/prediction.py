@@ -12,7 +12,6 @@ from ogive.models import reference
 from ogive.models.coding import distinct
 from ogive.models.design import Design
 from ogive.models.rebinding import read_rows, rebind, with_new_effects
-from ogive.models.response import scores
 from ogive.models.table import as_table
 from ogive.results.moments import moments
 from ogive.results.probabilities import by_parameter, probability
@@ -34,7 +33,7 @@ def quantities(design: Design, values: Floats, rows: Ints) -> Floats:
     at, y = np.nonzero(order >= 0)
     result = np.zeros((len(rows), len(design.levels) + 1, len(values)))
     result[at, order[at, y]] = probability(design, values, rows[at], y)
-    result[:, -1] = np.einsum("rkd,k->rd", result[:, :-1], scores(design.levels))
+    result[:, -1] = np.einsum("rkd,k->rd", result[:, :-1], design.levels.scores)
     return result
 
 
@@ -53,6 +52,11 @@ class Prediction:
         if len(first) * len(design.terms) > 2 * design.size:
             self.values = by_parameter(self.values)
         self.names = quantity_names(design)
+        self.new = {
+            f"new_{':'.join(term.coding.factors)}": np.append(moved.index >= term.size, False)
+            for term, moved in zip(design.terms, self.design.terms, strict=True)
+            if term.coding.grouped and moved.index is not None
+        }
 
     def _parts(self) -> Iterator[Ints]:
         rows = np.arange(self.design.rows)
@@ -72,4 +76,5 @@ class Prediction:
         gap = np.full((1, len(self.names), 4), np.nan)
         found = np.concatenate([*in_threads(work, self._parts()), gap])[self.row]
         names = [name + end for end in ("", "_lower", "_upper") for name in self.names]
-        return pd.DataFrame(np.hstack([found[..., at] for at in (0, 2, 3)]), self.index, names)
+        table = pd.DataFrame(np.hstack([found[..., at] for at in (0, 2, 3)]), self.index, names)
+        return table.assign(**{name: flags[self.row] for name, flags in self.new.items()})
