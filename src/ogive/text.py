@@ -2,30 +2,41 @@
 
 import html
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
+from ogive.process_state import SharedChange
+
 # A column of estimates shows significant digits once it has a value below this.
 _SMALL = {"mean": 0.01, "sd": 0.01, "estimate": 0.01, "se": 0.01, "lower": 0.001, "upper": 0.001}
 _RUNNABLE = ("=", "+", "-", "@", "\t", "\r")  # A spreadsheet takes these to begin a formula.
+# Controls, line breaks, overrides of direction, and what is not a character. `str.isprintable`
+# would also refuse wide spaces, the joiners within emoji, and emoji that are newer than Python.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
+)
+_wide_characters = SharedChange(lambda: pd.option_context("display.unicode.east_asian_width", True))
 
 
 def printable(text: object) -> str:
     """Control characters written out, so that a label cannot steer the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+    return _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], str(text))
 
 
 def table_text(table: pd.DataFrame, most: int = 100) -> str:
     """A table for the terminal. Rows past `most` are counted and not shown."""
-    text, rest = _as_text(table.head(most)).to_string(), len(table) - most
+    with _wide_characters:
+        text = as_text(table.head(most)).to_string()
+    rest = len(table) - most
     return f"{text}\n... and {rest:,} more rows" if rest > 0 else text
 
 
 def table_html(table: pd.DataFrame) -> str:
     """A table for a page, with every label escaped."""
-    shown = _as_text(table)
+    shown = as_text(table)
     if shown.index.nlevels == 1:  # The index's name then shares the row of the columns' names.
         shown = shown.rename_axis(index=None, columns=shown.index.name)
     return shown.to_html(border=0, escape=True, sparsify=False)
@@ -42,7 +53,8 @@ def notebook_html(lines: Iterable[str], table: pd.DataFrame | None = None, most:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+def as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its numbers rounded for reading, and its labels printable."""
     shown = table.rename(index=printable, columns=printable)
     shown = shown.rename_axis([name and printable(name) for name in shown.index.names])
     columns = {at: _formatted(shown.iloc[:, at]) for at in range(shown.shape[1])}

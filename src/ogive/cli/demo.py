@@ -14,14 +14,14 @@ from ogive.comparisons.verdict import Validation
 from ogive.data import STARS, movies
 from ogive.errors import BackendError
 from ogive.models.named import heteroscedastic_probit, proportional_odds
-from ogive.report import conclusions, contents, sections
+from ogive.report import conclusions, contents, findings, sections
 from ogive.report.page import Report
 from ogive.results.fit import Fit
 from ogive.stan.install import install_cmdstan
 
 _READING = """\
 Both models rank by the lower end of mu's 95% interval; a positive shift is a rise from the rank
-by mean stars. A high mu with a high sigma means a divided audience, and not a better film."""
+by mean stars. A high mu with a high sigma means more answers at the ends, and not a better film."""
 
 
 def run(options: Namespace) -> int:
@@ -72,11 +72,12 @@ def run(options: Namespace) -> int:
 
 
 def _report(output: Output, results: dict[str, Validation], sound: dict[str, Fit]) -> Report:
-    report, tables = Report(output.text[0].removesuffix(".")), output.tables
+    report, tables = Report("Which film is rated highest?"), output.tables
+    report.origin["From"] = output.text[0]
     if "loo" in tables and all(result.verdict != "disagree" for result in results.values()):
-        contents.add_ranking(report, "loo", tables["loo"], tables["loo"])
         best = tables["loo"].index[0]
-        sections.add_findings(report, sound[best], None, best, brief=True)
+        findings.add_findings(report, sound[best], None, best, brief=True)
+        contents.add_ranking(report, "loo", tables["loo"], tables["loo"])
         shifts = sections.picture("rank_shifts", "Each film's rank, in three ways.", sound)
         table = report.table("rankings", " ".join(_READING.split()), tables["rankings"])
         report.sections.insert(0, ("The films, ranked three ways", [shifts, table]))
@@ -100,10 +101,10 @@ def _rankings(unequal: Fit, equal: Fit) -> pd.DataFrame:
     latent, odds = unequal.groups(), equal.groups()
     table = latent[["n", "average", "mu", "sigma"]].assign(
         by_stars=latent["rank_average"],
-        by_odds=odds["rank"],
-        by_mu=latent["rank"],
-        odds_shift=latent["rank_average"] - odds["rank"],
-        mu_shift=latent["rank_average"] - latent["rank"],
+        by_odds=odds["rank_mu"],
+        by_mu=latent["rank_mu"],
+        odds_shift=latent["rank_average"] - odds["rank_mu"],
+        mu_shift=latent["rank_average"] - latent["rank_mu"],
         prior_decides=latent["prior_decides"],
     )
     return table.sort_values("by_mu").rename_axis("film")

@@ -51,7 +51,7 @@ def run(options: Namespace) -> int:
             output.text.append(repr(loo))
             output.data["loo"] = {key: getattr(loo, key) for key in _LOO_KEYS}
         mark_if_unconverged(output, fit)
-    output.report_on(fit, factor)
+    output.report_on(fit, factor, loo)
     output.deliver(options, paths)
     return FINE if fit.converged and not (loo and loo.high_k) else UNDECIDED
 

@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -14,11 +15,13 @@ import pandas as pd
 from ogive.cli import DISAGREE, FINE, UNDECIDED
 from ogive.errors import OgiveError
 from ogive.folder import PAGE, Folder
+from ogive.report import origin
 from ogive.report.contents import describe, fits_of
 from ogive.report.files import file_names, write_results
+from ogive.report.findings import TABLES
 from ogive.report.page import Report
-from ogive.report.sections import TABLES
 from ogive.results.fit import Fit
+from ogive.results.loo import Loo
 from ogive.text import printable, records, table_text
 
 VERDICT_CODES = {"agree": FINE, "disagree": DISAGREE, "inconclusive": UNDECIDED}
@@ -73,11 +76,11 @@ class Output:
             self.headings[name] = heading
             self.text.append(f"{heading}\n{table_text(table if shown is None else shown)}")
 
-    def report_on(self, result: Any, factor: str | None = None) -> None:
+    def report_on(self, result: Any, factor: str | None = None, loo: Loo | None = None) -> None:
         """Have --out write the report on a result, and its fits."""
 
         def described() -> Report:
-            report = describe(result, factor)
+            report = describe(result, factor, loo)
             report.captions = self.headings
             # The reader's notes, on lines that never reached the table, are the command's to add.
             for _, blocks in report.methods[:1]:
@@ -107,9 +110,19 @@ class Output:
             if options.out:
                 folder = Folder(options.out, inputs)
                 with folder.replacing(beside) as draft:
-                    write_results(draft, self.tables, self.fits, self.report, self.figures)
+                    report = self.report and partial(_signed, self.report, options, inputs)
+                    write_results(draft, self.tables, self.fits, report, self.figures)
                 where = f"{options.out}; open {folder.path / PAGE}" if self.report else options.out
                 print(printable(f"Wrote the results to {where}"), file=sys.stderr)
+
+
+def _signed(described: Callable[[], Report], options: Namespace, inputs: Sequence[str]) -> Report:
+    """The report, with the files and the command that it came from."""
+    report = described()
+    if inputs:
+        report.origin["From"] = ", ".join(map(origin.file_name, inputs))
+    report.origin["Command"] = origin.command(options.words, getattr(options, "scheduler", None))
+    return report
 
 
 def noted(result: Any, fits: Mapping[str, Fit]) -> Output:

@@ -48,9 +48,9 @@ def backends(validation: Validation, parameters: Names = None) -> Figure:
             counts, edges = np.histogram(values, 24, (span[0], span[1]))
             density = counts / max(len(values), 1) / np.diff(edges)
             handles += axes.plot((edges[1:] + edges[:-1]) / 2, density, **style.line(kind))
-        axes.set(xlabel=short(first.names[one], 36), ylabel="Density", ylim=(0, None))
+        axes.set(xlabel=short(first.names[one], 44), ylabel="Density", ylim=(0, None))
     labels = [short(name, 14) + _UNSETTLED * (not fit.converged) for name, fit in fits.items()]
-    columns = 2 if max(map(len, labels)) > 14 else 4
+    columns = max(1, style.letters() // (style.widest(labels) + 6))
     above.legend(
         handles, labels, loc="outside upper right", ncols=columns, frameon=False, fontsize=FONT
     )
@@ -99,7 +99,7 @@ def speed(result: Validation | Benchmark) -> Figure:
             text, (rate, row), (4, 0), textcoords="offset points", va="center", fontsize=FONT
         )
     axes.grid(False)
-    axes.set_xlim(0, rates.max() * (1.15 if sound.all() else 1.6))
+    axes.set_xlim(0, rates.max() * (1.25 if sound.all() else 2.2))
     axes.set_xlabel("Effective draws a second")
     rest = len(whole) - len(table)
     notes = [

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
 from ogive.arrays import Floats
-from ogive.plots.style import FONT, Plot, quiet_glyphs, shortened
+from ogive.plots.style import FONT, Plot, as_typed, quiet_glyphs, shortened
 
 MOST_NAMED = 16
 # The corners come first, because a point's intervals run along the sides.
@@ -32,9 +32,9 @@ def name_points(figure: Plot, axes: Axes, points: Floats, names: Sequence[object
                 tuple(points[at]),
                 (0, 0),
                 textcoords="offset points",
-                fontsize=FONT - 1,
-                parse_math=False,
+                fontsize=FONT,
             )
+            as_typed(text)
             for across, up in _SIDES:
                 text.set(
                     position=np.array([across, up]) * _GAP / np.hypot(across, up),

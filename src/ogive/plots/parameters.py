@@ -81,10 +81,10 @@ def traces(fit: Fit, parameters: Names = None) -> Figure:
                 np.histogram(places[chain], edges)[0], edges, baseline=None, **style.line(chain)
             )
         ranks.axhline(draws / _RANK_BINS, color=GREY, lw=0.8)
-        trace.set_title(short(fit.names[one], 40), loc="left", fontsize=FONT)
+        trace.set_title(short(fit.names[one], style.letters(2) + 4), loc="left", fontsize=FONT)
         ranks.set_title(f"R-hat {fit.diagnostics.r_hat[one]:.3f}", loc="left", fontsize=FONT)
         trace.set(xlabel="Draw", ylabel="Value")
-        ranks.set(xlabel="Rank among all chains", ylabel="Draws", ylim=(0, None))
+        ranks.set(xlabel="Rank in all chains", ylabel="Draws", ylim=(0, None))
     which = "with the worst R-hat" if parameters is None else "asked for first"
     notes = [
         "A colour is a chain. Chains that mix overlap on the left, and are level on the right.",

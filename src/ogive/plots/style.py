@@ -1,22 +1,21 @@
 """What every plot shares. Nothing here touches pyplot or Matplotlib's settings."""
 
 import io
-import textwrap
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
-from itertools import takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure, FigureBase
+from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from ogive.plots.words import short, shortened, widest, wrapped
 from ogive.process_state import ignoring_warnings
-from ogive.text import printable
 
 # Okabe and Ito's colours. Where colour carries meaning, so does the marker or the line.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
@@ -24,7 +23,36 @@ BLUE, ORANGE, RED, GREY, PALE = COLOURS[0], COLOURS[1], "#B34700", "#555555", "#
 _MARKERS = "osD^vPX"
 _DASHES = ("-", "--", "-.", ":")
 WIDTH, FONT = 7.0, 9  # Inches, and points.
+PHONE_WIDTH = 4.7  # Shown 380 px wide, such a figure's FONT is just over 10 px.
 MOST_ROWS = 40
+_LETTER, _BOLD_LETTER, _LINE = (
+    0.074,
+    0.102,
+    0.155,
+)  # Inches: of FONT, of a title, and between lines.
+_AXIS = 0.5  # Inches that a panel gives to its ticks and their label.
+_MOST_WRAPPED_ROWS = 24  # More rows of two lines each would not fit on a printed page.
+# Those that are installed supply what Matplotlib's own font lacks.
+_FALLBACK_FONTS = (
+    *("Noto Sans CJK JP", "Hiragino Sans", "Yu Gothic", "IPAGothic", "Microsoft YaHei"),
+    *("Malgun Gothic", "Arial Unicode MS", "Noto Emoji", "Segoe UI Emoji", "Symbola"),
+)
+_width = ContextVar("width", default=WIDTH)
+
+
+@contextmanager
+def for_phones() -> Iterator[None]:
+    """Figures that this thread makes meanwhile are narrow enough to be read on a phone."""
+    token = _width.set(PHONE_WIDTH)
+    try:
+        yield
+    finally:
+        _width.reset(token)
+
+
+def letters(columns: int = 1) -> int:
+    """How many letters fit across each of so many panels side by side."""
+    return int((_width.get() / columns - _AXIS) / _LETTER)
 
 
 def quiet_glyphs() -> AbstractContextManager[None]:
@@ -49,7 +77,7 @@ class Plot(Figure):
 
 
 def new_figure(height: float) -> Plot:
-    figure = Plot((WIDTH, height), dpi=110, layout="constrained")
+    figure = Plot((_width.get(), height), dpi=110, layout="constrained")
     FigureCanvasAgg(figure)
     return figure
 
@@ -75,8 +103,14 @@ def new_plot(height: float, rows: int = 1, columns: int = 1, **keywords: Any) ->
 
 def new_rows(labels: Sequence[object], name: str, extra: float = 0) -> tuple[Plot, Axes]:
     """A figure with a labelled row for each of `labels`, the first on top, at y = 0, 1, ..."""
-    figure, (axes,) = new_plot(1.9 + extra + 0.2 * max(len(labels), 3))
-    axes.set_yticks(range(len(labels)), shortened(labels, 30))
+    room = min(30, letters() // 2)
+    if len(labels) <= _MOST_WRAPPED_ROWS:
+        names = [wrapped(name, room) for name in shortened(labels, 2 * room - 8)]
+    else:
+        names = shortened(labels, room)
+    row = 0.2 + _LINE * max((name.count("\n") for name in names), default=0)
+    figure, (axes,) = new_plot(1.7 + extra + row * max(len(labels), 3))
+    axes.set_yticks(range(len(labels)), names)
     axes.set(ylim=(len(labels) - 0.4, -0.6), ylabel=short(name, max(16, 2 * len(labels))))
     axes.grid(axis="y", color="#EEEEEE")
     return figure, axes
@@ -100,33 +134,11 @@ def line(at: int) -> dict[str, Any]:
     return {"color": COLOURS[at % len(COLOURS)], "linestyle": _DASHES[at % len(_DASHES)]}
 
 
-def short(label: object, most: int = 24) -> str:
-    """A label cut in the middle, because long labels often differ only at their ends."""
-    text, tail = printable(label), most // 3
-    return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
-
-
-def shortened(labels: Sequence[object], most: int) -> list[str]:
-    """Short labels that still tell their owners apart."""
-    texts = [printable(label) for label in labels]
-    if len(texts) > 1 and max(map(len, texts)) > most:
-        # Survey questions often share a long stem.
-        words = zip(*(text.split(" ")[:-1] for text in texts), strict=False)
-        shared = [same[0] for same in takewhile(lambda own: len(set(own)) == 1, words)]
-        stem = " ".join(shared[:-1])  # Its last word stays, as in "volume 2".
-        texts = [f"…{text[len(stem) :]}" for text in texts] if len(stem) > most / 2 else texts
-    cut = [short(text, most) for text in texts]
-    uses = Counter(cut)
-    return [
-        one if uses[one] == 1 else f"{short(text, most - 5)} ({at})"
-        for at, (one, text) in enumerate(zip(cut, texts, strict=True), 1)
-    ]
-
-
 def legend(axes: Axes, handles: Sequence[Any], labels: Iterable[object]) -> None:
     """A key above a figure's only panel."""
     names = shortened(list(labels), 26)
-    columns = max(1, 66 // (max(map(len, names)) + 6))
+    # Row labels may take half of the width.
+    columns = max(1, 3 * letters() // 4 // (widest(names) + 6))
     keywords: Any = {"frameon": False, "fontsize": FONT, "borderaxespad": 0.2, "columnspacing": 1}
     axes.legend(handles, names, loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, **keywords)
 
@@ -147,9 +159,36 @@ def finish(
         what = short(", ".join(culprits), 40) or "these numbers"
         title = f"NOT CONVERGED: do not use {what}\n{title}"
     colour = "black" if converged else RED
+    width = figure.get_figwidth()
+    title = wrapped(title, int(width / _BOLD_LETTER))
     figure.suptitle(title, x=0.01, ha="left", fontsize=FONT + 2, weight="bold", color=colour)
-    if note := textwrap.fill(" ".join(filter(None, notes)), 108):
-        figure.supxlabel(note, x=0.01, ha="left", fontsize=FONT - 1, color=GREY)
+    if note := wrapped(" ".join(filter(None, notes)), int(width / _LETTER)):
+        figure.supxlabel(note, x=0.01, ha="left", fontsize=FONT, color=GREY)
+    # The panels keep their height, however many lines the words take.
+    figure.set_figheight(figure.get_figheight() + _LINE * (title + note).count("\n"))
+    for axes in figure.axes:
+        _fit_labels(axes)
     for text in figure.findobj(Text):
-        text.set_parse_math(False)
+        as_typed(text)
     return figure
+
+
+def as_typed(text: Text) -> None:
+    """Have a text drawn as it is written, in any script, and no smaller than FONT."""
+    text.set(parse_math=False, fontsize=max(FONT, float(text.get_fontsize())))
+    if not text.get_text().isascii():
+        installed = set(fontManager.get_font_names())
+        text.set_fontfamily(
+            [*text.get_fontfamily(), *(f for f in _FALLBACK_FONTS if f in installed)]
+        )
+
+
+def _fit_labels(axes: Axes) -> None:
+    """Wrap a panel's title and its x label, which would else run into its neighbour's."""
+    place = axes.get_subplotspec()
+    room = letters(place.get_gridspec().ncols // len(place.colspan) if place else 1)
+    title = axes.title
+    title.set_text(wrapped(title.get_text(), room + 2))
+    # The x label is centred under the panel, which long row labels push to the right.
+    rows = axes.yaxis.get_major_formatter().format_ticks(list(axes.get_yticks()))
+    axes.set_xlabel(wrapped(axes.get_xlabel(), max(room - widest(rows), room // 2)))

@@ -8,10 +8,17 @@ from ogive.files import write_text
 from ogive.folder import PAGE, Folder
 from ogive.report.contents import describe, fits_of
 from ogive.report.files import write_results
-from ogive.report.page import render
+from ogive.report.origin import file_name
+from ogive.report.page import Report, render
 
 
-def write_report(result: Any, path: str | os.PathLike[str], *, factor: str | None = None) -> Path:
+def write_report(
+    result: Any,
+    path: str | os.PathLike[str],
+    *,
+    factor: str | None = None,
+    source: str | os.PathLike[str] | None = None,
+) -> Path:
     """Write a report, and return the path of its page.
 
     Args:
@@ -20,11 +27,19 @@ def write_report(result: Any, path: str | os.PathLike[str], *, factor: str | Non
         path: A folder, which also gets the tables, the draws and the fits; or a name that ends
             in .html, for the page alone.
         factor: The factor whose levels the report is mainly about.
+        source: The file that the table came from. The page gives its name.
     """
+
+    def described() -> Report:
+        report = describe(result, factor)
+        if source:
+            report.origin["From"] = file_name(source)
+        return report
+
     fits, path = fits_of(result), Path(path).expanduser()
     if path.suffix.lower() in (".html", ".htm"):
-        write_text(path, render(describe(result, factor), {}))
+        write_text(path, render(described(), {}))
         return path
     with Folder(path).replacing() as draft:
-        write_results(draft, {}, fits, lambda: describe(result, factor))
+        write_results(draft, {}, fits, described)
     return path / PAGE

@@ -1,6 +1,6 @@
 """A result in plain words. Each sentence claims only what the draws support."""
 
-from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,100 +8,57 @@ import pandas as pd
 from ogive.comparisons.verdict import Validation
 from ogive.errors import listing
 from ogive.models.design import Design
-from ogive.models.outputs import output_name
-from ogive.results.fit import Fit
-from ogive.results.groups import cell_scores, level_draws
+from ogive.models.spec import Model
+from ogive.report.roles import Roles
+from ogive.results.groups import cell_scores
+from ogive.results.loo import Loo
 
-_SURE, _MOST_SLOPES = 0.95, 5
-
-
-def probability(share: float) -> str:
-    """Draws cannot show certainty, and a share just short of sure must not round up to it."""
-    return "over 99%" if share > 0.99 else f"{int(100 * share + 1e-9)}%"
+_MOST_IN_TITLE = 4
 
 
-def about_groups(fit: Fit, groups: pd.DataFrame) -> str:
-    """Which level of a factor is rated highest, and how sure that is."""
-    factor, order = str(groups.index.name), np.argsort(groups["rank"].to_numpy(), kind="stable")
-
-    def name(at: int) -> str:
-        return f"“{fit.design.factors[factor].labels[at]}”"
-
-    def higher(a: int, b: int) -> float:
-        first, second = (
-            level_draws(fit.design, fit.canonical, factor, "location", slice(at, at + 1))
-            for at in (a, b)
-        )
-        return float(np.mean(first > second))
-
-    def against(a: int, b: int, subject: str) -> str:
-        if (share := higher(a, b)) < 0.5:
-            a, b, share, subject = b, a, 1 - share, name(b)
-        means = groups["average"].iloc[[a, b]].to_numpy()
-        plain = f"; mean answers {means[0]:,.2f} and {means[1]:,.2f}" * bool(
-            np.isfinite(means).all()
-        )
-        if share < _SURE:
-            return (
-                f"There is no clear difference between {name(a)} and {name(b)} (probability "
-                f"{probability(share)} that the first is rated higher{plain})."
-            )
-        odd = " The plain means point the other way." * bool(means[0] < means[1])
-        sure = f"(probability {probability(share)}{plain})"
-        return f"{subject} is rated higher than {name(b)} {sure}.{odd}"
-
-    first, second, last = order[[0, 1, -1]]
-    if len(order) > 2:
-        parts = [
-            f"By “{factor}”, {name(first)} ranks first of {len(order):,}.",
-            against(first, second, "It"),
-            f"{name(last)} ranks last.",
-            against(first, last, name(first)),
-        ]
-    else:
-        parts = [f"By “{factor}”:", against(first, second, name(first))]
-    if any(t.parameter == "scale" and factor in t.coding.factors for t in fit.design.terms):
-        parts.append("This goes by the average opinion behind the answers, however divided it is.")
-    if any(
-        factor in t.coding.factors and (t.coding.parts or len(t.coding.factors) > 1)
-        for t in fit.design.terms
-    ):
-        parts.append("These are averages: in this model the gaps vary with other predictors.")
-    flagged = [
-        at for at in dict.fromkeys([first, second, last]) if groups["prior_decides"].iloc[at]
-    ]
-    if flagged:
-        parts.append(f"For {' and '.join(map(name, flagged))} the prior decides the estimate.")
-    return " ".join(parts)
+def quoted(names: Iterable[object]) -> list[str]:
+    return [f"“{name}”" for name in names]
 
 
-def about_slopes(fit: Fit) -> list[str]:
-    """The direction of each numeric predictor that has a single slope, the clearest first."""
-    design = fit.design
-    terms = [t for t in design.terms if t.parameter == "location" and t.coding.parts]
-    shared = [t for t in terms if not t.coding.grouped]
-    columns = {t.name: {v.column for p in t.coding.parts for v in p.variables} for t in shared}
-    uses = Counter(column for own in columns.values() for column in own)
-    found = []
-    for term in shared:
-        alone = sum(uses[column] for column in columns[term.name]) == 1
-        if alone and term.index is None and not term.coding.only:
-            at = design.slices[term.name].start
-            draws, name = fit.values[..., at], f"“{output_name(design, term)}”"
-            rises = float(np.mean(draws > 0))
-            share, way = max(rises, 1 - rises), "higher" if rises > 0.5 else "lower"
-            text = (
-                f"A higher {name} goes with {way} ratings (probability {probability(share)})."
-                if share >= _SURE
-                else f"{name} has no clear effect (probability {probability(share)} that more of "
-                f"it goes with {way} ratings)."
-            )
-            text += " The prior decides its size." * bool(fit.prior_decides[at])
-            found.append((-abs(draws.mean()) / draws.std(), text))
-    said = [text for _, text in sorted(found)[:_MOST_SLOPES]]
-    if len(shared) > len(said):
-        said.append("The table of estimates has the other slopes and the interactions.")
-    return [" ".join(said)] if said else []
+def joined(parts: Sequence[str], word: str = "and") -> str:
+    return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if len(parts) > 1 else "".join(parts)
+
+
+def question(model: Model, found: Roles) -> str:
+    """What the model was asked."""
+    response = model.response
+    named = f"“{response.spans[0][0]}”" if response.form == "column" else "the rating"
+    asked = set(found.rated + found.numbers) - set(found.groups)
+    names = list(dict.fromkeys(v.column for v in model.variables() if v.column in asked))
+    if found.ranked and set(names) <= set(found.ranked):
+        return f"Which {joined(quoted(found.ranked), 'and which')} is rated highest?"
+    if len(names) > _MOST_IN_TITLE:
+        rest = f"{len(names) - _MOST_IN_TITLE + 1:,} other predictors"
+        return f"How does {named} depend on {joined([*quoted(names[: _MOST_IN_TITLE - 1]), rest])}?"
+    if names:
+        return f"How does {named} depend on {joined(quoted(names))}?"
+    if found.groups:
+        return f"How much does {named} vary by {joined(quoted(found.groups))}?"
+    return f"How is {named} distributed?"
+
+
+def about_groups(groups: pd.DataFrame) -> str:
+    """How much the levels of a factor differ, with none of them named."""
+    low, high = groups["expected"].quantile([0.1, 0.9])
+    return (
+        f"The model allows for differences between the {len(groups):,} levels of "
+        f"“{groups.index.name}”: the middle 80% of their estimated mean answers run from "
+        f"{low:,.2f} to {high:,.2f}."
+    )
+
+
+def about_loo(loo: Loo) -> str:
+    doubt = " Part of this estimate is unreliable (a high Pareto k)." * bool(loo.high_k)
+    return (
+        f"Leaving out one answer at a time, the model scores an elpd of {loo.elpd:,.1f} (standard "
+        f"error {loo.se:,.1f}). Of models of these same answers, a higher one predicts better."
+        f"{doubt}"
+    )
 
 
 def about_answers(design: Design) -> str:

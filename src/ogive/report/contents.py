@@ -13,16 +13,18 @@ from ogive.comparisons.verdict import Validation
 from ogive.errors import ModelError
 from ogive.likelihood import Mle
 from ogive.report import conclusions
+from ogive.report.findings import add_effects, add_findings
 from ogive.report.page import Block, Report
+from ogive.report.roles import roles
 from ogive.report.sections import (
     add_estimates,
-    add_findings,
+    add_loo,
     add_method,
     add_runs,
     picture,
-    rated_factors,
 )
 from ogive.results.fit import Fit
+from ogive.results.loo import Loo
 
 RUNS_CAPTION = "Each run, with the R-hat and ESS of its worst parameter."
 
@@ -48,13 +50,14 @@ def fits_of(result: Any) -> dict[str, Fit]:
     )
 
 
-def describe(result: Any, factor: str | None = None) -> Report:
+def describe(result: Any, factor: str | None = None, loo: Loo | None = None) -> Report:
     fits = fits_of(result)
     match result:
         case Fit():
-            by = ", ".join(rated_factors(result, factor)[:3])
-            report = Report(f"The ratings by {by}" if by else f"A fit of {result.model.formula}")
+            report = Report(conclusions.question(result.model, roles(result.design, factor)))
             add_findings(report, result, factor)
+            if loo:
+                add_loo(report, loo)
             add_estimates(report, result)
             add_method(report, result)
         case Mle():
@@ -73,14 +76,16 @@ def describe(result: Any, factor: str | None = None) -> Report:
 
 
 def _maximum_likelihood(found: Mle) -> Report:
-    report = Report(f"Maximum likelihood: {found.model.formula}")
+    parts = roles(found.design)
+    report = Report(conclusions.question(found.model, parts))
     report.conclusions += [
-        f"The log-likelihood is at most {found.loglik:,.3f} (AIC {found.aic:,.3f}). In the table, "
-        "a positive coefficient of mu means higher ratings, and one whose z is beyond 2 either "
-        "way is clearly not zero.",
+        *add_effects(report, found, parts),
+        f"Maximum likelihood gives a log-likelihood of {found.loglik:,.3f} (AIC {found.aic:,.3f}). "
+        "Intervals are from the normal approximation.",
         conclusions.about_answers(found.design),
     ]
-    table = report.table("summary", "Estimates and standard errors.", found.summary())
+    caption = "Estimates and standard errors. A positive coefficient of mu means higher answers."
+    table = report.table("summary", caption, found.summary())
     report.sections.append(("Estimates", [table]))
     add_method(report, found)
     return report
@@ -143,8 +148,8 @@ def _comparison(result: Grid | Mapping[str, Fit], factor: str | None) -> Report:
     (best, fit), *_ = fits.items()
     if table["converged"].all():
         add_findings(report, fit, factor, best)
-    for shown in rated_factors(fit, factor)[:1]:
-        alike = {model: one for model, one in fits.items() if shown in rated_factors(one)}
+    for shown in roles(fit.design, factor).ranked[:1]:
+        alike = {model: one for model, one in fits.items() if shown in roles(one.design).rated}
         if len(alike) > 1:
             alt = "Each group's rank by its mean rating and under each model."
             report.sections.append(("Ranks", [picture("rank_shifts", alt, alike, shown)]))

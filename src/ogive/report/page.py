@@ -13,7 +13,9 @@ from typing import Any
 import pandas as pd
 
 from ogive.process_state import SharedChange
-from ogive.text import printable, table_html
+from ogive.report.columns import explained
+from ogive.report.tables import is_long, pieces
+from ogive.text import printable
 
 _MOST_ROWS = 40
 _LIBRARIES = {"pymc": ("pymc", "nutpie"), "numpyro": ("numpyro", "jax"), "stan": ("cmdstanpy",)}
@@ -35,13 +37,22 @@ class Table:
     most: int = _MOST_ROWS
 
 
-Block = str | Picture | Table | list[str] | dict[str, str]  # A list is lines; a dict, terms.
+@dataclass(frozen=True, eq=False)
+class Roll:
+    """A line for each of many groups. As plain text it is a fraction of a table's weight."""
+
+    caption: str
+    lines: list[str]
+
+
+Block = str | Picture | Table | Roll | list[str] | dict[str, str]  # A list is lines; a dict, terms.
 
 
 @dataclass(eq=False)
 class Report:
     title: str
     alarms: list[str] = field(default_factory=list)  # These come before anything else.
+    origin: dict[str, str] = field(default_factory=dict)  # The file and the command.
     conclusions: list[str] = field(default_factory=list)
     sections: list[tuple[str, list[Block]]] = field(default_factory=list)
     methods: list[tuple[str, list[Block]]] = field(default_factory=list)
@@ -70,7 +81,7 @@ class Report:
         for name, table in tables.items():
             if name not in self.tables:
                 shown = self.table(name, self.captions.get(name, ""), table)
-                self.sections.append((name.capitalize(), [shown]))
+                self.sections.append((name.replace("_", " ").capitalize(), [shown]))
 
 
 def render(report: Report, files: Mapping[str, str]) -> str:
@@ -84,7 +95,9 @@ def render(report: Report, files: Mapping[str, str]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"plain": printable, "table": table_html, "picture": _picture}
+    environment.filters |= {"plain": printable, "pieces": pieces, "picture": _picture}
+    environment.tests["long"] = is_long
+    environment.globals["explained"] = explained
     names = ["ogive", "numpy", "scipy", "pandas", "numba", "matplotlib"]
     names += [name for backend in sorted(report.backends) for name in _LIBRARIES.get(backend, ())]
     versions = [
@@ -112,8 +125,10 @@ def _svg_settings() -> Iterator[None]:
 
 def _picture(picture: Picture) -> dict[str, str]:
     """A picture's address, which holds the picture itself; or why it could not be drawn."""
+    from ogive.plots.style import for_phones
+
     try:
-        with _svg_settings:
+        with _svg_settings, for_phones():
             picture.draw().savefig(image := io.BytesIO(), format="svg", metadata={"Date": None})
     except Exception as error:  # One picture must not cost the page.
         print(f"ogive: A plot was left out of the report ({error!r}).", file=sys.stderr)

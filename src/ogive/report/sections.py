@@ -7,12 +7,8 @@ from ogive.likelihood import Mle
 from ogive.models import description
 from ogive.report import conclusions
 from ogive.report.page import Block, Picture, Report
-from ogive.results.checks import predictive_check
 from ogive.results.fit import Fit
-from ogive.results.groups import chosen_factor, ranked_by
-
-# The tables that these sections can add.
-TABLES = ("summary", "groups", "groups-2", "groups-3", "misfit")
+from ogive.results.loo import Loo
 
 
 def picture(plot: str, alt: str, *arguments: Any, **keywords: Any) -> Picture:
@@ -22,78 +18,15 @@ def picture(plot: str, alt: str, *arguments: Any, **keywords: Any) -> Picture:
     return Picture(lambda: getattr(plots, plot)(*arguments, **keywords), alt)
 
 
-def rated_factors(fit: Fit, first: str | None = None) -> list[str]:
-    """The factors whose levels differ in mu, after the one that the user named."""
-    terms = sorted(fit.design.terms, key=lambda term: term.coding.grouped)
-    names = [
-        name
-        for term in terms
-        if term.parameter == "location" and (term.x is None or not term.coding.grouped)
-        for name in term.coding.factors
-        if len(fit.design.factors[name]) > 1
-    ]
-    return list(dict.fromkeys(([chosen_factor(fit.design, first)] if first else []) + names))
-
-
-def add_findings(
-    report: Report, fit: Fit, factor: str | None, model: str | None = None, brief: bool = False
-) -> None:
-    """What a fit says of its groups and slopes, and how well it fits."""
-    from ogive.plots.groups import groups_of
-
-    factors, said = rated_factors(fit, factor)[:3], []
-    for name, table_name in zip(factors, TABLES[1:], strict=False):
-        groups = groups_of(fit, name)
-        if name in rated_factors(fit):
-            said.append(conclusions.about_groups(fit, groups))
-        blocks: list[Block] = [
-            "Behind each answer the model supposes a latent score: mu is a group's mean score, "
-            "and sigma is how far its scores spread."
-        ] * (name == factors[0])
-        if not brief:
-            alt = f"The latent mean of each level of {name}, with its interval, in rank order."
-            blocks.append(picture("ranking", alt, fit, name))
-        if name == factors[0]:
-            if any(t.parameter == "scale" and name in t.coding.factors for t in fit.design.terms):
-                alt = "Each group's latent mean against its latent spread."
-                blocks.append(picture("plane", alt, fit, name))
-            if len(groups) > 2:
-                alt = "Each group's mean rating against its latent mean."
-                blocks.append(picture("mean_against_mu", alt, fit, name))
-            if not brief:
-                alt = "Latent distributions, and the thresholds that cut them into answers."
-                blocks.append(picture("latent_curves", alt, fit, name))
-        by = ranked_by(groups)
-        caption = f"Ranked by the lower end of {by}'s 95% interval, so that few answers cannot win."
-        caption += " It is mu less the mean mu of all answers." * (by != "mu")
-        columns = ["rank", "n", "average", by, f"{by}_lower", f"{by}_upper", "sigma"]
-        shown = groups.sort_values("rank", kind="stable")[[*columns, "prior_decides"]]
-        blocks.append(
-            report.table(table_name, caption, groups, shown, most=15, converged=fit.converged)
-        )
-        report.sections.append((f"By {name}" + f", under “{model}”" * bool(model), blocks))
-    said += conclusions.about_slopes(fit) + _add_check(report, fit, next(iter(factors), None))
-    if not fit.converged:
-        said = ["No conclusion can be drawn until the fit has converged."]
-    elif model and said:
-        said[0] = f"Under “{model}”: {said[0]}"
-    report.conclusions += [*said, conclusions.about_answers(fit.design)]
-
-
-def _add_check(report: Report, fit: Fit, factor: str | None) -> list[str]:
-    """Add the predictive check. Returns a caution, if the conclusion needs one."""
-    check = predictive_check(fit.design, fit.canonical, factor, 0.95, fit.seed)
-    caption = "A small p_value means that the model would rarely produce such a histogram."
-    blocks: list[Block] = [
-        check.heading,
-        picture("histograms", "Observed counts against the fitted ones.", fit, check=check),
-        report.table("misfit", caption, check.table, most=10, converged=fit.converged),
-    ]
-    report.sections.append(("How well the model fits", blocks))
-    # Chance alone flags one in a hundred.
-    poor, size = int((check.table["p_value"] < 0.01).sum()), len(check.table)
-    caution = f"The model misses the shape of the answers in {poor:,} of {size:,} histograms"
-    return [f"{caution}, so take its numbers as approximate."] * (poor > 0.05 * size)
+def add_loo(report: Report, loo: Loo) -> None:
+    figures = {
+        "elpd": f"{loo.elpd:,.1f}: the log probability of each answer when it is left out, summed",
+        "SE": f"{loo.se:,.1f}: its error from having these answers and not others",
+        "Monte Carlo error": f"{loo.mcse:.2f}: its error from having these draws",
+        "p_loo": f"{loo.p_loo:,.1f}: the effective number of parameters",
+    }
+    report.conclusions.append(conclusions.about_loo(loo))
+    report.sections.append(("Leave-one-out cross-validation", [figures, loo.trust]))
 
 
 def add_estimates(report: Report, fit: Fit) -> None:
@@ -104,7 +37,7 @@ def add_estimates(report: Report, fit: Fit) -> None:
     # Where every coefficient is a group's own, the groups' plots have shown them.
     if any(not (term.coding.baseline or term.coding.grouped) for term in fit.design.terms):
         blocks.insert(0, picture("intervals", "Each coefficient with its 95% interval.", fit))
-    if not rated_factors(fit) and len(fit.design.factors) < 2:
+    if not fit.design.factors:
         alt = "The latent distribution, and the thresholds that cut it into answers."
         blocks.append(picture("latent_curves", alt, fit))
     traces = picture("traces", "The traces and ranks of the parameters that mix worst.", fit)
