@@ -6,9 +6,9 @@ from ogive.cli.output import Output
 from ogive.errors import ModelError
 from ogive.models.design import Design
 from ogive.models.table import position_of
-from ogive.results.effects import predictors
+from ogive.results.effects import reported_predictors
 from ogive.results.fit import Fit
-from ogive.results.groups import chosen_factor
+from ogive.results.grid import chosen_factor
 
 _NEED_A_POSTERIOR = (
     *("groups", "predict", "loo"),
@@ -24,7 +24,7 @@ def asked_for(options: Namespace, design: Design, factor: str | None) -> dict[st
         if options.against is not None:
             position_of(design.factors[own], options.against, own)
     if options.effects:
-        predictors(design)
+        reported_predictors(design)
         asked["effects"] = None
     for name in "check", "prior_check":
         if (named := getattr(options, name)) is not None:

@@ -12,7 +12,8 @@ from ogive.fitting import checked_settings, fit_design
 from ogive.models import description
 from ogive.models.lowering import lower
 from ogive.results.fit import Fit
-from ogive.results.groups import chosen_factor, ranked_by
+from ogive.results.grid import chosen_factor
+from ogive.results.groups import latent_mean
 
 _SHOWN = "^(n|average|{}(_sd|_lower|_upper|_s1.*)?|sigma|rank|prior.*)$"
 _LOO_KEYS = "elpd", "se", "p_loo", "refitted", "high_k"
@@ -39,7 +40,7 @@ def run(options: Namespace) -> int:
         output.add("summary", fit.summary())
         if factor:
             groups = fit.groups(factor)
-            by = ranked_by(groups)
+            by = latent_mean(groups)
             shown = groups.sort_values("rank").filter(regex=_SHOWN.format(by))
             heading = f"Ranked by the lower end of {by}'s 95% interval:"
             output.add("groups", groups, heading, shown)

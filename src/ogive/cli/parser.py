@@ -64,12 +64,18 @@ def build_parser() -> ArgumentParser:
     ):
         fit.add_argument(name, nargs="?", const="", metavar="FACTOR", help=summary)
     fit.add_argument("--against", metavar="LEVEL", help="contrast every level with this one")
+    fit.add_argument("--slopes", action="store_true", help="also give the slopes in mu")
+    fit.add_argument("--conditional", metavar="PREDICTOR", help="also predict along its range")
+    fit.add_argument("--top", type=int, metavar="K", help="with --groups: the chance of the top K")
+    _averaging(fit, "give contrasts, effects, slopes and --conditional within their levels")
 
     predict = command(
         "predict", "predict new rows from a saved fit", "results/fit.nc new.csv", _reading, _output
     )
     predict.add_argument("fit", metavar="FIT", help="a .nc file, from `ogive fit --out`")
     predict.add_argument("table", metavar="TABLE", help="the rows, with the model's predictors")
+    predict.add_argument("--weights", metavar="COLUMN", help="average the rows, with these weights")
+    _averaging(predict, "average the rows within their levels")
 
     validate = command(
         "validate",
@@ -149,6 +155,16 @@ def build_parser() -> ArgumentParser:
     export.add_argument("--out", required=True, metavar="DIR", help="the folder to write")
     command("install-stan", "install CmdStan, unless there is one already", "")
     return parser
+
+
+def _averaging(parser: ArgumentParser, by: str) -> None:
+    parser.add_argument("--by", nargs="+", metavar="COLUMN", help=by)
+    parser.add_argument(
+        "--group-effects",
+        choices=("population", "typical"),
+        default="population",
+        help="average over their distribution (the default), or set them to zero",
+    )
 
 
 def _model(parser: ArgumentParser) -> None:

@@ -5,16 +5,20 @@ from typing import Any
 
 import pandas as pd
 
+from ogive.backends import hints
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.inputs import reading
 from ogive.cli.output import Output
 from ogive.errors import listing
 from ogive.folder import Folder
 from ogive.models.design import Design
-from ogive.models.rebinding import read_rows, rebind
-from ogive.models.table import column
+from ogive.models.rebinding import read_rows
+from ogive.models.table import has
 from ogive.reading import read
 from ogive.results.fit import Fit
+from ogive.results.latent import Posterior
+from ogive.results.prediction import Prediction
+from ogive.results.summaries import Summaries
 from ogive.storage import load
 
 
@@ -23,7 +27,9 @@ def run(options: Namespace) -> int:
     if options.out:
         Folder(options.out, paths).check(["predictions.csv"])
     output = Output(data={"converged": fit.converged, "levels": fit.design.levels.labels})
-    add_predictions(output, fit, read_new_rows(fit.design, options.table, **reading(options)))
+    rows = read_new_rows(fit.design, options.table, **reading(options))
+    keywords = {"by": options.by, "weights": options.weights, "groups": options.group_effects}
+    add_predictions(output, fit, rows, **keywords)
     mark_if_unconverged(output, fit)
     output.deliver(options, paths, beside=True)
     return FINE if fit.converged else UNDECIDED
@@ -33,29 +39,26 @@ def read_new_rows(design: Design, path: str, **keywords: Any) -> pd.DataFrame:
     """Rows that the design can predict, or an error. An id such as 1.10 keeps its spelling."""
     text = [name for name, factor in design.factors.items() if not factor.numeric]
     rows = read(path, text=text, **keywords)
-    columns, factors, complete = read_rows(design, rows)
-    rebind(design, columns, factors, int(complete.sum()))
+    Prediction(Posterior(design, hints.start(design)[None]), rows, 0, "typical")
     return rows
 
 
-def add_predictions(output: Output, fit: Fit, rows: pd.DataFrame) -> None:
-    found = fit.predict(rows)
-    predictors = {
-        f"{name} (given)" if name in (*found, "row", "converged") else name: column(rows, name)
-        for name in fit.design.columns
-    }
-    table = pd.concat([pd.DataFrame(predictors, rows.index), found], axis=1)
-    table.index = pd.RangeIndex(1, len(table) + 1, name="row")
+def add_predictions(output: Output, fit: Summaries, rows: pd.DataFrame, **keywords: Any) -> None:
+    """The keywords are those of `predict`."""
+    table, notes = fit.predict(rows, **keywords), list(rows.attrs.get("notes", ()))
+    if not (keywords.get("by") or keywords.get("weights")):
+        table = table.rename(columns={name: f"{name} (given)" for name in ("row", "converged")})
+        table.index = pd.RangeIndex(1, len(table) + 1, name="row")
+        if gaps := int(table["expected"].isna().sum()):
+            notes.append(f"No prediction for {gaps:,} rows with an empty predictor.")
+    given = [name for name in fit.design.factors if has(rows, name)]
+    for name, factor in read_rows(fit.design, rows, given)[1].items():
+        if new := factor.labels[len(fit.design.factors[name]) :]:
+            notes.append(f"Predicted as new levels of {name!r}, being unseen: {listing(new, 5)}.")
     bounds = [
         f"p_{label}_{end}" for label in fit.design.levels.labels for end in ("lower", "upper")
     ]
     output.add("predictions", table, "Predictions, with 95% intervals:", table.drop(columns=bounds))
-    notes = list(rows.attrs.get("notes", ()))
-    if gaps := int(found["expected"].isna().sum()):
-        notes.append(f"No prediction for {gaps:,} rows with an empty predictor.")
-    for name, factor in read_rows(fit.design, rows)[1].items():
-        if new := factor.labels[len(fit.design.factors[name]) :]:
-            notes.append(f"Predicted as new levels of {name!r}, being unseen: {listing(new, 5)}.")
     output.text += notes
     output.data["prediction_notes"] = notes
 

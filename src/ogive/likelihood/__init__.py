@@ -1,6 +1,7 @@
 """`mle`: maximum likelihood with standard errors, to check against R's polr and clm."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,23 +14,70 @@ from ogive.errors import DataError, ModelError, listing
 from ogive.likelihood.search import highest_maximum
 from ogive.likelihood.surface import Surface, of_free
 from ogive.models import description, reference
+from ogive.models.defaults import SHAPE_RANGES
 from ogive.models.design import Design
 from ogive.models.lowering import lower
-from ogive.models.matrices import inverse_diagonal, solver
+from ogive.models.matrices import inverse_diagonal, normal_draws, solver
 from ogive.models.outputs import parameter_names, to_user
 from ogive.models.spec import Model
+from ogive.results.latent import Posterior
+from ogive.results.summaries import Summaries
 from ogive.text import notebook_html, printable, table_text
 
+_DRAWS = 4000
 _UNBOUNDED = 300  # A standard error of this many latent units means that there is no maximum.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mle:
+class Mle(Summaries):
+    """Maximum likelihood. Its summaries are at the estimates, with the normal approximation's
+    intervals."""
+
     model: Model
     design: Design
     coef: pd.Series  # In the user's units, under the names that a Fit uses.
     se: pd.Series  # From the observed information. NaN for an estimate on a bound.
     loglik: float
+    estimate: Floats  # Of the canonical parameters.
+    free: Ints  # Those that are used and off their bounds,
+    information: sparse.csr_array  # and their observed information.
+    seed: int = 0
+    converged = True
+
+    @cached_property
+    def canonical(self) -> Floats:
+        """The estimate, and then draws from its normal approximation: [draw, parameter]."""
+        design, values = self.design, np.tile(self.estimate, (_DRAWS, 1))
+        rng = np.random.default_rng(self.seed)
+        values[1:, self.free] += normal_draws(self.information, _DRAWS - 1, rng)
+        for term in design.terms:
+            own = values[:, design.slices[term.name]]
+            np.clip(own, *SHAPE_RANGES.get(term.parameter, (None, np.inf)), out=own)
+        cuts = design.thresholds.complete(values[:, design.threshold_slice])
+        for own in np.split(cuts, design.thresholds.offsets[1:-1], axis=1):
+            own.sort(axis=1)
+        values[:, design.threshold_slice] = cuts[:, design.thresholds.estimated]
+        return values
+
+    @property
+    def posterior(self) -> Posterior:
+        return Posterior(self.design, self.canonical, plug_in=True)
+
+    @cached_property
+    def values(self) -> Floats:
+        """`canonical` in the user's units, as one chain."""
+        return to_user(self.design, self.canonical)[None]
+
+    @property
+    def names(self) -> list[str]:
+        return parameter_names(self.design)
+
+    @property
+    def prior_decides(self) -> Bools:
+        return np.zeros(self.design.size, bool)
+
+    def warn_if_unconverged(self, depth: int = 3) -> None:
+        """A search that does not settle is refused."""
 
     @property
     def aic(self) -> float:
@@ -83,7 +131,16 @@ def mle(model: Model, data: Any) -> Mle:
     loglik = float(reference.log_likelihood(design, values))
     names = pd.Index(parameter_names(whole), name="parameter")
     coef, se = np.append(coef, [-np.inf, np.inf])[place], np.append(se, [np.nan, np.nan])[place]
-    return Mle(model, whole, pd.Series(coef, names), pd.Series(se, names), loglik)
+    return Mle(
+        model,
+        design,
+        pd.Series(coef, names),
+        pd.Series(se, names),
+        loglik,
+        values,
+        free,
+        information,
+    )
 
 
 def _without_unchosen(design: Design) -> tuple[Design, Ints]:
@@ -103,7 +160,7 @@ def _without_unchosen(design: Design) -> tuple[Design, Ints]:
     place = np.select(
         [below == 0, below == sizes], [-2, -1], start + offsets[:-1, None] + below - 1
     )
-    exists = np.arange(chosen.shape[1]) < sets.categories[:, None] - 1
+    exists = np.arange(len(design.levels)) < sets.categories[:, None] - 1
     order = np.argsort(~chosen, axis=1, kind="stable")
     levels = np.take_along_axis(np.where(chosen, sets.levels, -1), order, axis=1)
     sets = replace(sets, offsets=offsets, known=np.full(offsets[-1], np.nan), levels=levels)
@@ -133,8 +190,8 @@ def _check_estimable(model: Model, design: Design, data: Any) -> None:
     if not chosen.all():
         _check_separation(model, design, data, np.flatnonzero(chosen))
         raise DataError(
-            f"Nobody chose {design.levels.labels[int(np.argmin(chosen))]!r}, so its threshold has no "
-            "maximum; leave it out of `levels`, or use ogive.fit."
+            f"Nobody chose {design.levels.labels[int(np.argmin(chosen))]!r}, so its threshold has "
+            "no maximum; leave it out of `levels`, or use ogive.fit."
         )
     for at, counts in enumerate(hints.category_counts(design)):
         if np.count_nonzero(counts) < 2:

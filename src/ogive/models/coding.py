@@ -1,7 +1,7 @@
 """How a term is computed from a table's columns, kept so that new rows are coded the same way."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from ogive.arrays import Floats, Ints
 from ogive.errors import DataError
-from ogive.models.formula import TRANSFORMS, Variable
+from ogive.models.formula import SLOPES, TRANSFORMS, Variable
 
 Columns = Mapping[str, Floats | Ints]
 
@@ -87,6 +87,21 @@ class Coding:
         factors += [columns[name] == code for name, code in self.only]
         return reduce(np.multiply, factors) / self.spread if factors else None
 
+    def x_slope(self, columns: Columns, name: str) -> Floats:
+        """The derivative of `x` in a numeric column, by the product rule."""
+        total = np.zeros(len(columns[name]))
+        for at, part in enumerate(self.parts):
+            for place, variable in enumerate(part.variables):
+                if variable.column == name:
+                    rest = [*self.parts[:at], *self.parts[at + 1 :]]
+                    if others := part.variables[:place] + part.variables[place + 1 :]:
+                        rest.append(Part(others, 0.0))
+                    x = replace(self, parts=tuple(rest)).x(columns)
+                    with np.errstate(divide="ignore"):
+                        slope = SLOPES[variable.transform](columns[name])
+                    total += slope / self.spread if x is None else slope * x
+        return total
+
     def labels(self, factors: Mapping[str, Factor]) -> list[str]:
         """A label for each combination."""
         texts = [
@@ -117,6 +132,8 @@ def distinct(columns: Sequence[Floats | Ints]) -> tuple[Ints, Ints]:
     key, values = pd.factorize(columns[0])
     size = len(values)
     for at, column in enumerate(columns[1:], 2):
+        if len(values) == len(key) == size:  # Every row is distinct already.
+            break
         codes, values = pd.factorize(column)
         key, size = key * len(values) + codes, size * len(values)
         if at == len(columns) or size * len(key) >= 2**63:  # The next column could overflow it.

@@ -1,6 +1,7 @@
 """The formula language. A formula is data: it is parsed here and never evaluated as Python."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NoReturn
@@ -8,6 +9,7 @@ from typing import NoReturn
 import numpy as np
 
 from ogive import limits
+from ogive.arrays import Floats
 from ogive.errors import ModelError, suggestion
 
 TRANSFORMS = {
@@ -18,6 +20,16 @@ TRANSFORMS = {
     "sqrt": np.sqrt,
     "exp": np.exp,
     "abs": np.abs,
+}
+SLOPES: dict[str, Callable[[Floats], Floats]] = {
+    "": np.ones_like,
+    "log": lambda x: 1 / x,
+    "log2": lambda x: 1 / (x * np.log(2)),
+    "log10": lambda x: 1 / (x * np.log(10)),
+    "log1p": lambda x: 1 / (1 + x),
+    "sqrt": lambda x: 0.5 / np.sqrt(x),
+    "exp": np.exp,
+    "abs": np.sign,
 }
 _NAME = r"[^\W\d][\w.]*"
 _TOKEN = re.compile(rf"`(?:[^`]|``)+`|{_NAME}|\d+|\|\||\*\*|\S")

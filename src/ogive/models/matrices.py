@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -21,14 +22,19 @@ def term_matrix(size: int, index: Ints | None, x: Floats | None, rows: int) -> s
 
 def solver(symmetric: sparse.sparray) -> Callable[[Floats], Floats]:
     """A function that multiplies by the matrix's inverse."""
+    factors, order = _factorised(symmetric)
+    back = np.argsort(order)
+    return lambda right: factors.solve(right[order])[back]
+
+
+def _factorised(symmetric: sparse.sparray) -> tuple[Any, Ints]:
     from scipy.sparse.linalg import splu
 
     # Sparse columns first leave little fill. SuperLU's own orderings take quadratic time on the
     # dense rows of slopes and thresholds.
     matrix = sparse.csr_array(symmetric)
     order = np.argsort(np.diff(matrix.indptr), kind="stable")
-    factors, back = splu(matrix[order][:, order].tocsc(), "NATURAL", 0.0), np.argsort(order)
-    return lambda right: factors.solve(right[order])[back]
+    return splu(matrix[order][:, order].tocsc(), "NATURAL", 0.0), order
 
 
 def inverse_diagonal(symmetric: sparse.sparray) -> Floats:
@@ -55,3 +61,11 @@ def inverse_diagonal(symmetric: sparse.sparray) -> Floats:
     diagonal[shared] = between.diagonal()
     diagonal[~shared] = within + np.sum(slopes @ between * slopes, axis=1)
     return diagonal
+
+
+def normal_draws(precision: sparse.sparray, count: int, rng: np.random.Generator) -> Floats:
+    """[draw, coordinate] of the normal law with mean zero and that precision."""
+    factors, order = _factorised(precision)
+    # Without pivoting, the factors are L and D L', and L sqrt(D) z has the covariance L D L'.
+    z = rng.standard_normal((len(order), count)) * np.sqrt(np.abs(factors.U.diagonal()))[:, None]
+    return factors.solve(factors.L @ z)[np.argsort(order)].T

@@ -16,13 +16,13 @@ from ogive.models.spec import HEAVY_LINKS
 
 
 def read_rows(
-    design: Design, table: pd.DataFrame
+    design: Design, table: pd.DataFrame, names: list[str]
 ) -> tuple[dict[str, Floats | Ints], dict[str, Factor], Bools]:
-    """The predictors of the complete rows, the factors with any new levels, and which rows."""
+    """Those predictors of the complete rows, the factors with any new levels, and which rows."""
     columns, factors, complete = {}, {}, np.ones(len(table), bool)
     missing = set(design.levels.missing)
-    for name, fitted in design.columns.items():
-        given = tables.column(table, name)
+    for name in names:
+        given, fitted = tables.column(table, name), design.columns[name]
         if name in design.factors:
             columns[name], factors[name] = _levels(given, design.factors[name], missing)
             complete &= columns[name] >= 0
@@ -74,15 +74,19 @@ def rebind(
 
 
 def with_new_effects(
-    design: Design, moved: Design, values: Floats, rng: np.random.Generator
+    design: Design, moved: Design, values: Floats, rng: np.random.Generator | None
 ) -> Floats:
-    """Draws [draw, parameter] for a rebound design: an unseen group gets one new effect a draw."""
+    """Draws [draw, parameter] for a rebound design: an unseen group gets one new effect a draw.
+
+    Without `rng` that effect is zero.
+    """
     if moved.size == design.size:
         return values
     parts = []
     for old, new in zip(design.terms, moved.terms, strict=True):
         sd = values[:, [design.sd_positions[old.name]]] if old.pooled else old.prior.scale
-        fresh = sd * rng.standard_normal((len(values), new.size - old.size))
+        shape = len(values), new.size - old.size
+        fresh = np.zeros(shape) if rng is None else sd * rng.standard_normal(shape)
         parts += [values[:, design.slices[old.name]], fresh]
     return np.hstack([*parts, values[:, sum(term.size for term in design.terms) :]])
 

@@ -68,6 +68,10 @@ def column_name(table: pd.DataFrame, name: str) -> str:
     return alike.pop()
 
 
+def has(table: pd.DataFrame, name: str) -> bool:
+    return any(folded(other) == folded(name) for other in table.columns)
+
+
 def column(table: pd.DataFrame, name: str) -> pd.Series:
     name = column_name(table, name)
     found = table[name]

@@ -13,7 +13,8 @@ from ogive.plots import style
 from ogive.plots.labels import name_points
 from ogive.plots.style import BLUE, MOST_ROWS, ORANGE, PALE, finish, new_plot, new_rows, short
 from ogive.results.fit import Fit
-from ogive.results.groups import chosen_factor, groups_table, ranked_by
+from ogive.results.grid import chosen_factor
+from ogive.results.groups import latent_mean
 
 _MU = "Latent mean, mu"
 _CROWD = 60  # With more points than this, their intervals would hide them.
@@ -24,7 +25,7 @@ def groups_of(fit: Fit, factor: str | None) -> pd.DataFrame:
     """`fit.groups` without its warning, worked out once for all the plots. Do not change it."""
     factor, known = chosen_factor(fit.design, factor), _TABLES.setdefault(fit, {})
     if factor not in known:
-        known[factor] = groups_table(fit.design, fit.canonical, fit.prior_decides, factor, 0.95)
+        known[factor] = fit.unchecked_groups(factor)
     return known[factor]
 
 
@@ -78,7 +79,7 @@ def ranking(fit: Fit, factor: str | None = None) -> Figure:
     table = whole.iloc[style.both_ends(len(whole))]
     figure, axes = new_rows(table.index.tolist(), str(table.index.name))
     rows, decided = np.arange(len(table)), table["prior_decides"].to_numpy()
-    by = ranked_by(table)
+    by = latent_mean(table)
     axes.hlines(rows, table[f"{by}_lower"], table[f"{by}_upper"], color=BLUE)
     axes.plot(table[by][~decided], rows[~decided], "o", color=BLUE, ms=4)
     axes.plot(table[by][decided], rows[decided], "^", color=ORANGE)

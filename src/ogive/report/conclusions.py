@@ -10,7 +10,8 @@ from ogive.errors import listing
 from ogive.models.design import Design
 from ogive.models.outputs import output_name
 from ogive.results.fit import Fit
-from ogive.results.groups import cell_scores, level_draws
+from ogive.results.grid import Question
+from ogive.results.groups import cell_scores
 
 _SURE, _MOST_SLOPES = 0.95, 5
 
@@ -28,10 +29,8 @@ def about_groups(fit: Fit, groups: pd.DataFrame) -> str:
         return f"“{fit.design.factors[factor].labels[at]}”"
 
     def higher(a: int, b: int) -> float:
-        first, second = (
-            level_draws(fit.design, fit.canonical, factor, "location", slice(at, at + 1))
-            for at in (a, b)
-        )
+        [grid] = Question(fit.posterior, None, "population").grids(factor)
+        first, second = grid.average(np.array([a, b]))[:, -1]
         return float(np.mean(first > second))
 
     def against(a: int, b: int, subject: str) -> str:

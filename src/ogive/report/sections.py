@@ -9,7 +9,8 @@ from ogive.report import conclusions
 from ogive.report.page import Block, Picture, Report
 from ogive.results.checks import predictive_check
 from ogive.results.fit import Fit
-from ogive.results.groups import chosen_factor, ranked_by
+from ogive.results.grid import chosen_factor
+from ogive.results.groups import latent_mean
 
 # The tables that these sections can add.
 TABLES = ("summary", "groups", "groups-2", "groups-3", "misfit")
@@ -63,7 +64,7 @@ def add_findings(
             if not brief:
                 alt = "Latent distributions, and the thresholds that cut them into answers."
                 blocks.append(picture("latent_curves", alt, fit, name))
-        by = ranked_by(groups)
+        by = latent_mean(groups)
         caption = f"Ranked by the lower end of {by}'s 95% interval, so that few answers cannot win."
         caption += " It is mu less the mean mu of all answers." * (by != "mu")
         columns = ["rank", "n", "average", by, f"{by}_lower", f"{by}_upper", "sigma"]

@@ -12,6 +12,7 @@ from ogive.errors import ModelError, suggestion
 from ogive.models import reference
 from ogive.models.table import label
 from ogive.plots.style import COLOURS, Plot, finish, short
+from ogive.results.grid import Question
 from ogive.results.groups import level_draws
 from ogive.results.items import roles
 
@@ -34,13 +35,14 @@ def item_curves(fit: "Fit", items: Iterable[Any] | None) -> Figure:
     names = design.factors[item].labels
     chosen = _chosen(items, names, np.arange(min(len(names), _MOST_PANELS)))
     step = max(1, len(fit.canonical) // 400)
-    values, cuts = fit.canonical[::step], fit.values.reshape(-1, design.size)[::step]
+    [grid] = Question(fit.posterior.thinned(step), None, "typical").grids(item)
+    cuts = fit.values.reshape(-1, design.size)[::step]
     cuts, trait = cuts[:, design.threshold_slice], np.linspace(-4, 4, 81)
     figure, panels = _panels([names[at] for at in chosen], sharey=True)
     colours, drawn = colormaps["viridis"](np.linspace(0.9, 0, len(design.levels))), {}
     for axes, at in zip(panels, chosen.tolist(), strict=True):
         scale, *shape = (
-            level_draws(design, values, item, name, slice(at, at + 1))
+            level_draws(grid, name, np.array([at])).T
             for name in design.parameters[1:]
         )
         own = cuts[:, sets.offsets[at] : sets.offsets[at + 1], None]

@@ -17,7 +17,7 @@ from ogive.models.lowering import lower
 from ogive.models.simulator import draw_prior
 from ogive.models.spec import Model
 from ogive.models.table import label
-from ogive.results.groups import chosen_factor
+from ogive.results.grid import chosen_factor
 from ogive.results.moments import check_interval, moments
 from ogive.results.prediction import quantities
 from ogive.results.probabilities import by_parameter

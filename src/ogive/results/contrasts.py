@@ -2,86 +2,100 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
-from ogive.arrays import Floats, Ints, chunks
-from ogive.models import reference
-from ogive.models.design import Design
-from ogive.models.outputs import to_user
+from ogive.arrays import Floats, Ints
 from ogive.models.table import position_of
-from ogive.results.groups import keyed_levels, level_draws
-from ogive.results.moments import moments
-from ogive.threads import in_threads
+from ogive.results.grid import Grid, Question, weighted_sum
 
 ALL_PAIRS_UP_TO = 15
 
 
 def contrasts_table(
-    design: Design, values: Floats, factor: str, against: object, interval: float
+    question: Question, factor: str, against: object, interval: float
 ) -> pd.DataFrame:
-    """`values` are canonical draws [draw, parameter]."""
-    first, second = _pairs(design, values, factor, against)
-    cuts = np.vstack(
-        [
-            reference.thresholds(design, to_user(design, values[part]))
-            for part in chunks(len(values), design.size)
-        ]
+    levels = question.design.factors[factor]
+    base = None if against is None else position_of(levels, against, factor)
+    labels, tables = levels.index(), []
+    for grid in question.grids(factor):
+        first, second = _pairs(grid, base)
+        strata = ([label] * len(first) for label in grid.labels)
+        index = pd.MultiIndex.from_arrays(
+            [*strata, labels[first], labels[second]], names=[*question.by, "level", "against"]
+        )
+        tables.append(_compared(grid, first, second, interval).set_axis(index))
+    return pd.concat(tables)
+
+
+def _pairs(grid: Grid, base: int | None) -> tuple[Ints, Ints]:
+    levels = np.flatnonzero(grid.present)
+    if base is not None:
+        others = levels[levels != base] if grid.present[base] else levels[:0]
+        return others, np.full(len(others), base)
+    if len(levels) <= ALL_PAIRS_UP_TO:
+        earlier, later = np.triu_indices(len(levels), 1)
+        return levels[later], levels[earlier]
+    mu = grid.in_parts(
+        len(levels), lambda part: grid.mean_of("location", levels[part]).mean(axis=1)
     )
-
-    def work(part: slice) -> Floats:
-        levels, at = np.unique([first[part], second[part]], return_inverse=True)
-        found = []
-        for draws in _mu_and_expected(design, values, cuts, factor, levels):
-            difference = draws[:, at[0]] - draws[:, at[1]]
-            higher = (1 + np.sign(difference).mean(axis=0)) / 2  # A tie counts half.
-            found += [moments(difference, interval)[:, [0, 2, 3]], higher]
-        return np.column_stack(found)
-
-    names = ["mu", "mu_lower", "mu_upper", "p_higher"]
-    names += ["expected", "expected_lower", "expected_upper", "p_expected_higher"]
-    parts = in_threads(work, chunks(len(first), len(values)))
-    labels = design.factors[factor].index()
-    index = pd.MultiIndex.from_arrays([labels[first], labels[second]], names=["level", "against"])
-    return pd.DataFrame(np.vstack([np.empty((0, len(names))), *parts]), index, names)
-
-
-def _pairs(design: Design, values: Floats, factor: str, against: object) -> tuple[Ints, Ints]:
-    size = len(design.factors[factor])
-    if against is not None:
-        base = position_of(design.factors[factor], against, factor)
-        return np.delete(np.arange(size), base), np.full(size - 1, base)
-    if size <= ALL_PAIRS_UP_TO:
-        earlier, later = np.triu_indices(size, 1)
-        return later, earlier
-    # mu is linear in the parameters, so its mean is its value at their mean.
-    mu = level_draws(design, values.mean(axis=0, keepdims=True), factor, "location")[0]
-    order = np.argsort(-mu, kind="stable")
+    order = levels[np.argsort(-mu, kind="stable")]
     return order[:-1], order[1:]
 
 
-def _mu_and_expected(
-    design: Design, values: Floats, cuts: Floats, factor: str, levels: Ints
-) -> tuple[Floats, Floats]:
-    """Both [draw, level], for the latent distributions that `groups` describes."""
-    mu, sigma, *shape = (level_draws(design, values, factor, p, levels) for p in design.parameters)
-    if design.link == "gaussian":
-        return mu, mu
-    thresholds, log_sigma = design.thresholds, np.log(sigma)
-    _, first_row = np.unique(thresholds.row_set, return_index=True)
-    row_of = np.zeros(len(thresholds.categories), int)
-    row_of[thresholds.row_set[first_row]] = first_row
-    worth = np.append(design.levels.scores, 0.0)[keyed_levels(design)]
-    if thresholds.by == factor:
-        mixture = [(levels, 1.0)]
-    else:  # Items with their own thresholds count by their share of the answers.
-        shares = np.bincount(thresholds.row_set, design.row_counts) / design.row_counts.sum()
-        mixture = [(np.array([at]), share) for at, share in enumerate(shares)]
-    expected = np.zeros_like(mu)
-    for sets, share in mixture:
-        for category in range(worth.shape[1]):
-            rows, y = row_of[sets], np.minimum(category, thresholds.categories[sets] - 1)
-            ends = zip(reference.edges(design, rows, y), (-np.inf, np.inf), strict=True)
-            bounds = [np.where(edge >= 0, cuts[:, edge], beyond) for edge, beyond in ends]
-            known = [mu, log_sigma, *shape, *bounds]
-            log_p = reference.log_probability_from(design, rows, y, known)
-            expected += share * worth[sets, category] * np.exp(log_p)
-    return mu, expected
+def _compared(grid: Grid, first: Ints, second: Ints, interval: float) -> pd.DataFrame:
+    posterior, with_odds = grid.posterior, _has_one_odds_ratio(grid)
+    names = ["mu", "mu_lower", "mu_upper", "p_higher"]
+    names += ["expected", "expected_lower", "expected_upper", "p_expected_higher"]
+    names += ["superiority", "superiority_lower", "superiority_upper"]
+    names += ["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"] * with_odds
+
+    def described(draws: Floats) -> Floats:
+        return posterior.describe(draws, interval)[:, [0, 2, 3]]
+
+    def work(part: slice) -> Floats:
+        levels, (a, b) = np.unique([first[part], second[part]], return_inverse=True)
+
+        def compare(predictions: Floats, weight: Floats) -> Floats:
+            """[expected difference, weighted superiority and its weight][pair, draw]"""
+            expected = weighted_sum(predictions[:, :, -1:], weight)[:, 0]
+            both = np.sqrt(weight[a] * weight[b])
+            chances = _superiority(predictions, a, b, grid.design.link == "gaussian")
+            found = expected[a] - expected[b], np.einsum("prd,pr->pd", chances, both)
+            return np.stack(np.broadcast_arrays(*found, both.sum(axis=1, keepdims=True)))
+
+        expected, superiority, weight = grid.average(levels, compare)
+        mu = grid.mean_of("location", levels)
+        columns, difference = [], mu[a] - mu[b]
+        for draws in difference, expected:
+            higher = (1 + np.sign(draws).mean(axis=1)) / 2  # A tie counts half.
+            columns += [described(draws), higher]
+        with np.errstate(invalid="ignore", over="ignore"):
+            columns.append(described(superiority / weight))
+            if with_odds:
+                ratio = np.exp(difference / np.exp(grid.mean_of("scale", levels[:1])))
+                # A ratio's mean would not be the inverse of that of the opposite contrast.
+                middle = ratio[:, 0] if posterior.plug_in else np.median(ratio, axis=1)
+                columns += [middle, described(ratio)[:, 1:]]
+        return np.column_stack(columns)
+
+    return pd.DataFrame(grid.in_parts(len(first), work) if len(first) else None, columns=names)
+
+
+def _superiority(predictions: Floats, a: Ints, b: Ints, gaussian: bool) -> Floats:
+    """[pair, row, draw]: the chance that an answer at `a` beats one at `b`. Ties count half."""
+    if gaussian:
+        sigma, mean = predictions[:, :, 0], predictions[:, :, 1]
+        return ndtr((mean[a] - mean[b]) / np.hypot(sigma[a], sigma[b]))
+    found, below = np.zeros((2, len(a), predictions.shape[1], predictions.shape[3]))
+    for category in range(predictions.shape[2] - 1):
+        other = predictions[b, :, category]
+        found += predictions[a, :, category] * (below + other / 2)
+        below += other
+    return found
+
+
+def _has_one_odds_ratio(grid: Grid) -> bool:
+    """It is the same at every cut only if the levels share their sigma and their thresholds."""
+    same_cuts = grid.design.thresholds.by not in grid.held
+    same_sigma = all(t.parameter == "location" or t.name in grid.others for t in grid.moved)
+    return grid.design.link == "logit" and same_cuts and same_sigma

@@ -1,127 +1,207 @@
-"""Average effects of the predictors on each category's probability and on the expected rating."""
+"""Average effects of the predictors: on the answers, on the latent score, and along their range."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from ogive.arrays import Floats, Ints, chunks
-from ogive.errors import DataError, ModelError
-from ogive.models import reference
-from ogive.models.coding import distinct
+from ogive.arrays import Floats, chunks
+from ogive.errors import ModelError, suggestion
 from ogive.models.design import Design
-from ogive.models.rebinding import rebind, with_new_effects
+from ogive.models.formula import Variable
 from ogive.models.table import label
-from ogive.results.groups import keyed_levels
-from ogive.results.moments import moments
-from ogive.results.prediction import quantities, quantity_names
+from ogive.results.grid import Grid, Question, Sample, columns_of, predictors, shown
+from ogive.results.latent import VARIANCES, Posterior, outcome_names, product
+from ogive.results.moments import COLUMNS
 from ogive.threads import in_threads
 
-# Evaluations for each predictor: of every draw, and of the posterior mean alone.
-_IN_EVERY_DRAW, _AT_THE_MEAN = 1_000, 4_000_000
-_FEWEST_ROWS = 4
-_STEP = 1e-6  # Of a predictor's SD. Upward only, so that log(x) stays defined.
+PER_UNIT = "per unit"
+_STEP = 1e-4  # In sigmas. A central difference in the latent score is then good to 8 digits.
+_POINTS = 25  # Of a number, along its range.
 
 
-def predictors(design: Design) -> list[str]:
-    """The columns that have an effect to report: all but those that only name pooled groups."""
-    terms = design.terms + design.constants
-    fixed = {name for term in terms if not term.coding.grouped for name in term.coding.factors}
-    fixed |= {name for term in terms for name, _ in term.coding.only}
-    found = [name for name in design.columns if name in fixed or name not in design.factors]
-    if not found:
-        raise ModelError("This model has no predictor outside its groups; ask for contrasts.")
+def reported_predictors(design: Design, by: Sequence[str] = ()) -> list[str]:
+    if not (found := [name for name in predictors(design) if name not in by]):
+        outside = "`by` and its groups" if by else "its groups"
+        raise ModelError(f"This model has no predictor outside {outside}; ask for contrasts.")
     return found
 
 
-def effects_table(design: Design, values: Floats, interval: float, seed: int) -> pd.DataFrame:
-    """`values` are canonical draws [draw, parameter]."""
-    design = replace(design, thresholds=replace(design.thresholds, levels=keyed_levels(design)))
-    outcomes, parts = quantity_names(design), []
-    for name in predictors(design):
-        changes, settings, per = _changes(design, name)
-        try:
-            found = _summaries(design, values, name, settings, interval, seed) / per
-        except DataError:  # An interaction lacks a combination, so the average is undefined.
-            found = np.full((len(changes) * len(outcomes), 4), np.nan)
-        index = pd.MultiIndex.from_product(
-            [[name], changes, outcomes], names=["predictor", "change", "outcome"]
+def effects_table(question: Question, interval: float) -> pd.DataFrame:
+    design, outcomes = question.design, outcome_names(question.design)
+    names = reported_predictors(design, question.by)
+    ends = {name: _ends(design, name) for name in names if name not in design.factors}
+    smooth = [name for name, own in ends.items() if own is None]
+    found: dict[tuple, dict[str, tuple[list[str], Floats]]] = {}
+    for grid in question.grids() if smooth else ():
+        slopes = grid.posterior.describe(_average_slopes(grid, smooth), interval)
+        found[grid.labels] = {n: ([PER_UNIT], own) for n, own in zip(smooth, slopes, strict=True)}
+    for name in (name for name in names if name not in smooth):
+        for grid in question.grids(name, ends.get(name)):
+            found.setdefault(grid.labels, {})[name] = _changes(grid, name, interval)
+    keys, values = [], []
+    for labels, own in found.items():
+        for name in names:
+            keys += [(*labels, name, change, x) for change in own[name][0] for x in outcomes]
+            values.append(own[name][1].reshape(-1, len(COLUMNS)))
+    index = pd.MultiIndex.from_tuples(keys, names=[*question.by, "predictor", "change", "outcome"])
+    return pd.DataFrame(np.vstack(values), index, COLUMNS)
+
+
+def slopes_table(question: Question, interval: float) -> pd.DataFrame:
+    design = question.design
+    names = [name for name in design.columns if name not in (*design.factors, *question.by)]
+    if not names:
+        raise ModelError("This model has no numeric predictor, so no slope; ask for contrasts.")
+    keys, values = [], []
+    for grid in question.grids():
+        weight = sparse.csr_array(grid.weight[None])
+        for name in names:
+            rates = _rates(grid, name).get("location")
+            draws = np.zeros(len(grid.posterior.values))
+            if rates is not None:
+                draws = grid.posterior.times(weight @ rates)[0]
+            keys.append((*grid.labels, name))
+            values.append(grid.posterior.describe(draws, interval))
+    index = pd.MultiIndex.from_tuples(keys, names=[*question.by, "predictor"])
+    return pd.DataFrame(values, index if question.by else index.get_level_values(0), COLUMNS)
+
+
+def conditional_table(question: Question, name: str, interval: float) -> pd.DataFrame:
+    design, tables = question.design, []
+    if name not in design.columns:
+        raise ModelError(
+            f"This model has no predictor {name!r}; {suggestion(name, design.columns)}"
         )
-        parts.append(pd.DataFrame(found, index, ["mean", "sd", "lower", "upper"]))
-    return pd.concat(parts)
+    values = None if name in design.factors else np.unique(design.columns[name])
+    if values is not None and len(values) > _POINTS:
+        values = np.linspace(values[0], values[-1], _POINTS)
+    columns = [x + end for end in ("", "_lower", "_upper") for x in outcome_names(design)]
+    for grid in question.grids(name, values):
+        at = np.flatnonzero(grid.present)
+
+        def work(part: slice, grid: Grid = grid, at: Floats = at) -> Floats:
+            found = grid.posterior.describe(grid.average(at[part]), interval)
+            return np.hstack([found[..., column] for column in (0, 2, 3)])
+
+        strata = ([label] * len(at) for label in grid.labels)
+        levels = [*strata, shown(design, name, grid.held[name][at])]
+        index = pd.MultiIndex.from_arrays(levels, names=[*question.by, name])
+        tables.append(pd.DataFrame(grid.in_parts(len(at), work), index, columns))
+    table = pd.concat(tables)
+    return table if question.by else table.set_axis(table.index.get_level_values(0))
 
 
-def _changes(design: Design, name: str) -> tuple[list[str], Floats | float, float]:
-    """The changes in words; the values to set, or a step from each row's own; and the divisor."""
+def _ends(design: Design, name: str) -> Floats | None:
+    """Two values to compare, for a number that has only two, or an infinite slope at 0."""
+    values = design.columns[name]
+    low, high = values.min(), values.max()
+    if np.all((values == low) | (values == high)):
+        return np.array([low, high])
+    parts = (part for term in design.terms + design.constants for part in term.coding.parts)
+    if low > 0 or not any(Variable(name, "sqrt") in part.variables for part in parts):
+        return None
+    quartiles = np.quantile(values, [0.25, 0.75], weights=design.row_counts, method="inverted_cdf")
+    return quartiles if quartiles[0] < quartiles[1] else np.array([low, high])
+
+
+def _changes(grid: Grid, name: str, interval: float) -> tuple[list[str], Floats]:
+    """Each setting against the first that has answers: in words, and [change, outcome, moment]."""
+    design, settings = grid.design, np.flatnonzero(grid.present)
+    base = settings[0]
     if name in design.factors:
-        labels, base = (
-            design.factors[name].labels,
-            design.columns[name][design.row_counts > 0].min(),
-        )
-        others = np.delete(np.arange(len(labels)), base)
-        return [f"{labels[at]} vs {labels[base]}" for at in others], np.append(base, others), 1.0
-    seen = np.unique(design.columns[name])
-    if len(seen) == 2:
-        return [f"{label(seen[1])} vs {label(seen[0])}"], seen, 1.0
-    step = _STEP * float(seen.std() or 1.0)
-    return ["per unit"], step, step
-
-
-def _summaries(
-    design: Design, values: Floats, name: str, settings: Floats | float, interval: float, seed: int
-) -> Floats:
-    """[change and outcome, moment].
-
-    On a large table each draw averages over a sample of rows, and the sample's error is measured
-    at the posterior mean and taken away. The sample then decides only the intervals' widths.
-    """
-    count = 2 if isinstance(settings, float) else len(settings)
-    others = [v for key, v in design.columns.items() if key != name or isinstance(settings, float)]
-    key, rows = distinct(others or [np.zeros(design.rows, int)])
-    weight = np.bincount(key, design.row_counts)
-    centre = values.mean(axis=0, keepdims=True)
-    order = np.argsort(reference.predictor(design, centre[0], "location", rows), kind="stable")
-    few, many = (
-        _sample(rows[order], weight[order], max(_FEWEST_ROWS, most // count))
-        for most in (_IN_EVERY_DRAW, _AT_THE_MEAN)
-    )
-
-    def averages(draws: Floats, sample: tuple[Ints, Floats], which: slice) -> Floats:
-        """[draw, setting, outcome]"""
-        rows, weight = sample
-        if isinstance(settings, float):
-            own = design.columns[name][rows] + np.array([[0.0], [settings]])[which]
-        else:
-            own = np.repeat(settings[which, None], len(rows), axis=1)
-        columns = {key: np.tile(v[rows], len(own)) for key, v in design.columns.items()}
-        moved = rebind(design, columns | {name: own.ravel()}, design.factors, own.size)
-        draws = with_new_effects(design, moved, draws, np.random.default_rng(seed))
-        total = np.zeros((len(draws), len(own), len(quantity_names(design))))
-        for part in chunks(len(rows), total.size):
-            at = np.arange(own.size).reshape(own.shape)[:, part]
-            found = quantities(moved, draws, at.ravel()).reshape(*at.shape, -1, len(draws))
-            total += np.einsum("srqd,r->dsq", found, weight[part])
-        return total
-
-    def corrected(which: slice) -> Floats:
-        found = averages(values, few, which)
-        if len(few[0]) < len(many[0]):
-            found += averages(centre, many, which) - averages(centre, few, which)
-        return found
-
-    base = corrected(slice(0, 1))
+        answered = np.bincount(design.columns[name], design.row_counts, grid.size)[settings] > 0
+        base, texts = settings[np.argmax(answered)], design.factors[name].labels
+    else:
+        texts = tuple(map(label, grid.held[name]))
+    others = settings[settings != base]
 
     def work(part: slice) -> Floats:
-        change = corrected(slice(part.start + 1, part.stop + 1)) - base
-        return moments(change.reshape(len(values), -1), interval)
+        found = grid.average(np.append(base, others[part]))
+        return grid.posterior.describe(found[1:] - found[0], interval)
 
-    return np.vstack([np.empty((0, 4)), *in_threads(work, chunks(count - 1, base.size))])
+    found = grid.in_parts(len(others), work) if len(others) else np.empty(0)
+    return [f"{texts[at]} vs {texts[base]}" for at in others], found
 
 
-def _sample(rows: Ints, weight: Floats, most: int) -> tuple[Ints, Floats]:
-    """All the rows, or `most` that are evenly spaced by weight; and weights that sum to 1."""
-    weight = weight / weight.sum()
-    if len(rows) <= most:
-        return rows, weight
-    at = np.searchsorted(np.cumsum(weight), (np.arange(most) + 0.5) / most)
-    return rows[at], np.full(most, 1 / most)
+def _rates(grid: Grid, name: str) -> dict[str, sparse.csr_array]:
+    """The derivative in one column of each matrix of a Latent, on the grid's rows."""
+    question, rows, terms = grid.question, grid.rows, []
+    for term in (term for term in question.terms if name in question.columns[term.name]):
+        columns = {key: question.design.columns[key][rows] for key in columns_of(term, False)}
+        index = None if term.index is None else term.index[rows]
+        terms.append(replace(term, index=index, x=term.coding.x_slope(columns, name)))
+    found = question.matrices(
+        [t for t in terms if t.name not in grid.others], len(rows), frozenset()
+    )
+    # A variance has x^2 in its matrix, and 4 x x' = (x + x')^2 - (x - x')^2.
+    for sign in 1, -1:
+        fitted = {term.name: term.x for term in question.terms}
+        moved = [
+            replace(t, x=fitted[t.name][rows] + sign * t.x)  # type: ignore[index, operator]
+            for t in terms
+            if t.name in grid.others
+        ]
+        for part, matrix in question.matrices(moved, len(rows), grid.others).items():
+            found[part] = matrix * (sign / 2) + found.get(part, 0)
+    return found
+
+
+def _average_slopes(grid: Grid, names: list[str]) -> Floats:
+    """[predictor, outcome, draw], by the chain rule.
+
+    The predictors' part is exact and takes every row, since log(x) can put most of it on a few.
+    """
+    design, rates = grid.design, [_rates(grid, name) for name in names]
+    # For each part of the Latent: a row for each (predictor, coefficient) that moves it.
+    links: dict[str, tuple[Floats, Floats, sparse.csr_array]] = {}
+    for part in {part for own in rates for part in own}:
+        blocks = {at: own[part].T.tocsr() for at, own in enumerate(rates) if part in own}
+        used = {at: np.flatnonzero(np.diff(block.indptr)) for at, block in blocks.items()}
+        owner = np.repeat(list(used), [len(own) for own in used.values()])
+        stacked = sparse.vstack([blocks[at][own] for at, own in used.items()], format="csr")
+        links[part] = owner, np.concatenate(list(used.values())), stacked
+
+    def average(posterior: Posterior, sample: Sample) -> Floats:
+        shape = len(outcome_names(design)), len(posterior.values)
+        starts = np.arange(len(grid.rows) + 1)
+        banded = sparse.csr_array((grid.weight, sample.stands_for, starts))
+        total = np.zeros((len(names), *shape))
+        for part, (owner, positions, stacked) in links.items():
+            weights = (stacked @ banded).toarray()
+            # Plain slopes all weigh the rows alike, so one sum serves them.
+            sizes = np.abs(weights).sum(axis=1, keepdims=True) + 1e-300
+            plain = np.abs(weights / sizes - sample.weight).max(axis=1) < 1e-12
+            distinct = sparse.csc_array(np.vstack([sample.weight, weights[~plain]]))
+
+            def work(
+                rows: slice, part: str = part, distinct: sparse.csc_array = distinct
+            ) -> Floats:
+                found = _derivative(grid, posterior, sample.rows[rows], part)
+                return product(distinct[:, rows].tocsr(), found.reshape(len(found), -1))
+
+            parts = chunks(len(sample.rows), shape[0] * shape[1], 500_000)
+            sums = np.reshape(sum(in_threads(work, parts)), (-1, *shape))
+            used, at = np.unique(positions, return_inverse=True)
+            draws = posterior.coefficients(used)[at] * np.where(plain[:, None], sizes, 1.0)
+            for predictor, own, row in zip(owner, draws, np.cumsum(~plain) * ~plain, strict=True):
+                total[predictor] += own * sums[row]
+        return total
+
+    return grid.corrected(average)
+
+
+def _derivative(grid: Grid, posterior: Posterior, rows: Floats, part: str) -> Floats:
+    """Of the outcomes [row, outcome, draw] in one part of the Latent."""
+    latent, sets = grid.unmoved(posterior, rows), grid.design.thresholds.row_set[rows]
+    sigma = np.exp(latent.get("scale", 0.0))
+    step = _STEP * {"location": sigma, VARIANCES["location"]: sigma**2}.get(part, 1.0)
+    high, low = latent[part] + step, latent[part] - step
+    if part in VARIANCES.values():
+        low = np.maximum(low, 0.0)
+    found = grid.outcomes(latent | {part: high}, sets, posterior.cuts)
+    found -= grid.outcomes(latent | {part: low}, sets, posterior.cuts)
+    found /= (high - low)[:, None]
+    return found

@@ -1,124 +1,116 @@
-"""The latent distribution of each level of a factor, and the levels' ranks."""
+"""Each level of a factor: its latent distribution, its expected rating, and its ranks."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ogive.arrays import Bools, Floats, Ints, chunks
-from ogive.errors import ModelError, listing, suggestion
-from ogive.models.coding import distinct
-from ogive.models.design import Design, Term
-from ogive.models.matrices import term_matrix
+from ogive.errors import check_whole
+from ogive.models.design import Design
 from ogive.models.outputs import SYMBOLS
+from ogive.results.grid import Grid, keyed_levels
 from ogive.results.moments import moments
 from ogive.threads import in_threads
 
-_RANKED_DRAWS = 1000
-
-
-def chosen_factor(design: Design, name: str | None) -> str:
-    """The factor that the user means; with only one, they need not name it."""
-    if not design.factors:
-        raise ModelError("This model has no factor; add one to its formula, as in 'y ~ C(group)'.")
-    if name is None and len(design.factors) > 1:
-        raise ModelError(f"Name the factor that you want, one of {listing(design.factors)}.")
-    if name is not None and name not in design.factors:
-        raise ModelError(f"This model has no factor {name!r}; {suggestion(name, design.factors)}")
-    return name or next(iter(design.factors))
-
-
-def level_draws(
-    design: Design, values: Floats, factor: str, parameter: str, levels: Ints | slice = slice(None)
-) -> Floats:
-    """mu, sigma, alpha or beta [draw, level], with other predictors at their means.
-
-    Other factors' pooled effects are 0. mu is on the same origin as the reported thresholds.
-    """
-    every = np.arange(len(design.factors[factor]))[levels]
-    total = np.zeros((len(values), len(every)), order="F")  # As indexing lays its results out.
-    weight = design.row_counts / design.row_counts.sum()
-    terms = [term for term in design.terms + design.constants if term.parameter == parameter]
-    # In (1 | school / pupil), a pupil's only effect is that of school:pupil.
-    has_own_term = any(term.coding.factors == (factor,) for term in terms)
-    for term in terms:
-        own = design.coefficients(values, term)
-        mean_x = 1.0 if term.x is None else term.x @ weight
-        if term.coding.factors == (factor,):
-            slot = term.coding.lookup({factor: every})
-            slot = np.where(slot < 0, term.size, np.minimum(slot, term.size))
-            total += own[:, np.minimum(slot, term.size - 1)] * ((slot < term.size) * mean_x)
-        elif factor in term.coding.factors and not (term.coding.grouped and has_own_term):
-            total += (_shares(design, term, factor)[every] @ own.T).T * mean_x
-        elif not term.coding.grouped:
-            total += (own @ (weight @ term_matrix(term.size, term.index, term.x, design.rows)))[
-                :, None
-            ]
-        for shift in term.coding.shifts:
-            if shift.target == "thresholds" and parameter == "location":
-                total -= (own[:, shift.of] @ shift.weight / term.coding.spread)[:, None]
-    return np.exp(total, out=total) if parameter == "scale" else total
-
-
-def _shares(design: Design, term: Term, factor: str) -> sparse.csr_array:
-    """[level, coefficient] of an interaction, with its other factors at their overall shares."""
-    coding, at = term.coding, term.coding.factors.index(factor)
-    level = coding.combinations[:, at]
-    others, _ = distinct(list(np.delete(coding.combinations, at, axis=1).T))
-    weight = np.bincount(others[coding.lookup(design.columns)], design.row_counts, others.max() + 1)
-    share = weight[others] / np.maximum(np.bincount(level, weight[others])[level], 1e-300)
-    own = np.arange(term.size)
-    shape = len(design.factors[factor]), term.size
-    return sparse.csr_array((share[own], (level[own], own)), shape)
+_ENDS = "", "_sd", "_lower", "_upper"
+_FEW_ANSWERS = 20  # A level with fewer is ranked as if average answers made up that number.
+_RANKED_DRAWS, _RANKED_NUMBERS = 1000, 2_000_000  # The fewest, and enough for a quick sort.
+_SHORT_LIST = 20  # Up to this many levels, the top is the first alone; beyond, the first ten.
 
 
 def groups_table(
-    design: Design, values: Floats, decided: Bools, factor: str, interval: float
+    grid: Grid, factor: str, decided: Bools, interval: float, top: int | None
 ) -> pd.DataFrame:
-    """`values` are canonical draws [draw, parameter], and `decided` their flags."""
-    size, cells = len(design.factors[factor]), design.cells
+    """`decided` flags the canonical parameters that the prior decides."""
+    top = (1 if grid.size <= _SHORT_LIST else 10) if top is None else top
+    check_whole("top", top, 1)
+    table = latent_table(grid, factor, interval)
+    ranked = np.empty((grid.size, len(grid.posterior.values[:: _rank_step(grid)])))
+
+    def rated(part: slice) -> Floats:
+        found = grid.average(np.arange(grid.size)[part])
+        ranked[part] = found[:, -1, :: _rank_step(grid)]
+        described = grid.posterior.describe(found[:, -1], interval)
+        return np.column_stack([described, _divided(grid.design, found[:, :-1].mean(axis=2))])
+
+    table[[*(f"expected{end}" for end in _ENDS), "divided"]] = grid.in_parts(grid.size, rated)
+    ranked, score = _filled_up(ranked, table["expected"].to_numpy(), table["n"].to_numpy())
+    table["rank"] = ranks(pd.Series(score, table.index))
+    places = places_in(ranked)
+    table["rank_lower"], table["rank_upper"] = rank_bounds(places, table["rank"], interval)
+    table[f"p_top_{top}"] = (places <= top).mean(axis=0)
+    table["rank_mu"] = ranks(table[f"{latent_mean(table)}_lower"])
+    table["rank_average"] = ranks(table["average"])
+    return table.assign(prior_decides=flagged_levels(grid.design, decided, factor))
+
+
+def latent_table(grid: Grid, factor: str, interval: float) -> pd.DataFrame:
+    """Each level's answers, and the parameters of its latent distribution."""
+    design, cells, every = grid.design, grid.design.cells, np.arange(grid.size)
     level = design.columns[factor][cells.row]
-    n = np.bincount(level, cells.count, size)
+    n = np.bincount(level, cells.count, grid.size)
     with np.errstate(invalid="ignore"):
-        table = {
-            "n": n.astype(np.int64),
-            "average": np.bincount(level, cells.count * cell_scores(design), size) / n,
-        }
+        average = np.bincount(level, cells.count * cell_scores(design), grid.size) / n
+    table = {"n": n.astype(np.int64), "average": average}
 
-    # Each part has a cost for each row of the design, so a large design gets large parts.
-    parts = list(chunks(size, len(values), max(500_000, 4 * design.rows)))
-    draws = partial(level_draws, design, values, factor)
-
-    def summarise(name: str, of: Callable[[slice], Floats]) -> None:
-        found = np.vstack(list(in_threads(lambda part: moments(of(part), interval), parts)))
-        names = (name + end for end in ("", "_sd", "_lower", "_upper"))
-        table.update(zip(names, found.T, strict=True))
+    def summarise(name: str, of: Callable[[Ints], Floats]) -> None:
+        found = grid.in_parts(
+            grid.size, lambda at: grid.posterior.describe(of(every[at]), interval)
+        )
+        table.update(zip((name + end for end in _ENDS), found.T, strict=True))
 
     for parameter in design.parameters:
-        summarise(SYMBOLS[parameter], partial(draws, parameter))
+        summarise(SYMBOLS[parameter], lambda at, own=parameter: level_draws(grid, own, at))  # type: ignore[misc]
     if design.thresholds.rule == "free":
         # mu's origin is then arbitrary, and a baseline level would seem certain on one answer.
-        sums = in_threads(lambda part: np.einsum("dl,l", draws("location", part), n[part]), parts)
-        overall = sum(sums, np.zeros(len(values)))[:, None] / n.sum()
-        summarise("mu_relative", lambda part: draws("location", part) - overall)
-    result = pd.DataFrame(table, design.factors[factor].index(factor))
-    result["rank"] = ranks(result[f"{ranked_by(result)}_lower"])
-    result["rank_average"] = ranks(result["average"])
-    step = max(1, len(values) // _RANKED_DRAWS)
-    ends = moments(_rank_draws(design, values[::step], factor), interval)[:, 2:]
-    result["rank_lower"], result["rank_upper"] = np.round(ends.T).astype(int)
-    return result.assign(prior_decides=flagged_levels(design, decided, factor))
+        sums = grid.in_parts(
+            grid.size, lambda at: n[None, at] @ grid.mean_of("location", every[at])
+        )
+        overall = sums.sum(axis=0) / n.sum()
+        summarise("mu_relative", lambda at: grid.mean_of("location", at) - overall)
+    return pd.DataFrame(table, design.factors[factor].index(factor))
 
 
-def ranked_by(groups: pd.DataFrame) -> str:
-    """The quantity of `groups_table` by the lower end of whose interval it ranks."""
+def level_draws(grid: Grid, parameter: str, levels: Ints) -> Floats:
+    """mu, sigma, alpha or beta [level, draw]. mu is on the origin of the reported thresholds."""
+    design, found = grid.design, grid.mean_of(parameter, levels)
+    for term in design.terms + design.constants:
+        for shift in term.coding.shifts:
+            if shift.target == "thresholds" and term.parameter == parameter == "location":
+                own = design.coefficients(grid.posterior.values, term)
+                found -= own[:, shift.of] @ shift.weight / term.coding.spread
+    return np.exp(found) if parameter == "scale" else found
+
+
+def latent_mean(groups: pd.DataFrame) -> str:
+    """The column of `groups_table` by the lower end of whose interval `rank_mu` goes."""
     return "mu_relative" if "mu_relative" in groups else "mu"
 
 
 def ranks(values: pd.Series) -> pd.Series:
     return values.rank(method="min", ascending=False, na_option="bottom").astype(int)
+
+
+def places_in(draws: Floats) -> Ints:
+    """Each level's place [draw, level] in draws [level, draw], the highest being 1."""
+
+    def work(part: slice) -> Ints:
+        order = np.argsort(-draws[:, part].T, axis=1)
+        places = np.empty(order.shape, np.int32)
+        np.put_along_axis(places, order, np.arange(1, len(draws) + 1), axis=1)
+        return places
+
+    return np.vstack(list(in_threads(work, chunks(draws.shape[1], len(draws)))))
+
+
+def rank_bounds(places: Ints, rank: pd.Series, interval: float) -> tuple[Ints, Ints]:
+    """The interval of each level's place, stretched where need be to hold its rank.
+
+    Among many uncertain levels one must come first, though none is likely to be the first.
+    """
+    lower, upper = np.round(moments(places, interval)[:, 2:].T).astype(int)
+    return np.minimum(lower, rank.to_numpy()), np.maximum(upper, rank.to_numpy())
 
 
 def cell_scores(design: Design) -> Floats:
@@ -127,12 +119,6 @@ def cell_scores(design: Design) -> Floats:
         return design.cells.y
     sets = design.thresholds.row_set[design.cells.row]
     return design.levels.scores[keyed_levels(design)[sets, design.cells.y]]
-
-
-def keyed_levels(design: Design) -> Ints:
-    """`Thresholds.levels`, with each reversed item scored so that a higher mu counts for more."""
-    order = design.thresholds.levels
-    return np.where(order >= 0, np.sort(np.where(order >= 0, order, len(design.levels))), -1)
 
 
 def flagged_levels(design: Design, decided: Bools, factor: str) -> Bools:
@@ -144,16 +130,29 @@ def flagged_levels(design: Design, decided: Bools, factor: str) -> Bools:
     return flagged
 
 
-def _rank_draws(design: Design, values: Floats, factor: str) -> Floats:
-    """Each level's place by mu in each draw, the highest being 1."""
-    size = len(design.factors[factor])
+def _rank_step(grid: Grid) -> int:
+    draws = len(grid.posterior.values)
+    return max(1, min(draws // _RANKED_DRAWS, grid.size * draws // _RANKED_NUMBERS))
 
-    def work(part: slice) -> Floats:
-        order = np.argsort(-level_draws(design, values[part], factor, "location"), axis=1)
-        places = np.empty(order.shape, np.int32)
-        np.put_along_axis(places, order, np.arange(1, size + 1), axis=1)
-        return places
 
-    return np.vstack(
-        list(in_threads(work, chunks(len(values), size, max(500_000, 4 * design.rows))))
-    )
+def _filled_up(draws: Floats, expected: Floats, n: Ints) -> tuple[Floats, Floats]:
+    """The draws [level, draw] and their means, with levels of few answers drawn to the middle.
+
+    A weak prior lets five top answers beat five hundred good ones, which no reader would accept.
+    """
+    known = np.isfinite(expected)
+    middle = np.average(expected[known], weights=n[known])
+    own = np.minimum(n / min(_FEW_ANSWERS, n.max() / 2), 1.0) * known
+    draws[~known] = 0.0
+    draws *= own[:, None]
+    draws += middle * (1 - own[:, None])
+    return draws, own * np.nan_to_num(expected) + (1 - own) * middle
+
+
+def _divided(design: Design, shares: Floats) -> Floats:
+    """The SD of the answers, as a share of that of an even split between the two ends."""
+    if design.link == "gaussian":
+        return np.full(len(shares), np.nan)
+    scores = design.levels.scores
+    squares = (scores - (shares @ scores)[:, None]) ** 2
+    return np.sqrt(np.maximum((shares * squares).sum(axis=1), 0)) / (np.ptp(scores) / 2)

@@ -9,7 +9,15 @@ from ogive.arrays import Floats
 from ogive.errors import ModelError
 from ogive.models.design import Design
 from ogive.models.items import person_factor
-from ogive.results.groups import flagged_levels, level_draws, ranks
+from ogive.results.grid import Question
+from ogive.results.groups import (
+    flagged_levels,
+    latent_table,
+    level_draws,
+    places_in,
+    rank_bounds,
+    ranks,
+)
 from ogive.results.moments import moments
 
 if TYPE_CHECKING:
@@ -49,13 +57,17 @@ def totals(design: Design, factor: str) -> pd.DataFrame:
 
 
 def persons_table(fit: "Fit", interval: float) -> pd.DataFrame:
-    table = fit.groups(roles(fit.design)[0], interval).rename(
-        columns=lambda name: name.replace("mu", "trait")
-    )
-    first = ["n", "total", "average", "trait", "trait_sd", "trait_lower", "trait_upper"]
-    places = ["rank", "rank_lower", "rank_upper", "rank_total"]
+    fit.warn_if_unconverged(4)
+    design, person = fit.design, roles(fit.design)[0]
+    [grid] = Question(fit.posterior, None, "typical").grids(person)
+    table = latent_table(grid, person, interval).filter(regex="^mu(_sd|_lower|_upper)?$")
+    table = table.rename(columns=lambda name: name.replace("mu", "trait"))
     # Every trait has the same prior, so its mean needs no guard against a lone answer.
-    return table.assign(rank=ranks(table["trait"]))[[*first, *places, "prior_decides"]]
+    table["rank"], plain = ranks(table["trait"]), totals(design, person)
+    places = places_in(grid.mean_of("location", np.arange(grid.size)))
+    table["rank_lower"], table["rank_upper"] = rank_bounds(places, table["rank"], interval)
+    table = pd.concat([plain[["n", "total", "average"]], table, plain["rank_total"]], axis=1)
+    return table.assign(prior_decides=flagged_levels(design, fit.prior_decides, person))
 
 
 def items_table(fit: "Fit", interval: float) -> pd.DataFrame:
@@ -64,16 +76,16 @@ def items_table(fit: "Fit", interval: float) -> pd.DataFrame:
     cuts = fit.values[..., design.threshold_slice].reshape(len(fit.canonical), -1)
     starts, widths = sets.offsets[:-1], sets.categories - 1
     plain = totals(design, item)
+    [grid] = Question(fit.posterior, None, "typical").grids(item)
     table = plain[["n", "total", "average", "rank_total"]].assign(categories=sets.categories)
     for name, draws in {
-        "discrimination": 1 / level_draws(design, fit.canonical, item, "scale"),
+        "discrimination": 1 / level_draws(grid, "scale", np.arange(grid.size)).T,
         "difficulty": np.add.reduceat(cuts, starts, axis=1) / widths,
     }.items():
         table[[name + end for end in ("", "_sd", "_lower", "_upper")]] = moments(draws, interval)
         table[f"{name}_rank"] = ranks(table[name])
-        places = pd.DataFrame(draws[:: max(1, len(draws) // 4000)]).rank(axis=1, ascending=False)
-        ends = np.round(moments(places.to_numpy(), interval)[:, 2:]).astype(int)
-        table[[f"{name}_rank_lower", f"{name}_rank_upper"]] = ends
+        bounds = rank_bounds(places_in(draws.T), table[f"{name}_rank"], interval)
+        table[f"{name}_rank_lower"], table[f"{name}_rank_upper"] = bounds
     flagged = np.logical_or.reduceat(fit.prior_decides[design.threshold_slice], starts)
     flagged |= flagged_levels(design, fit.prior_decides, item)
     steps = np.arange(widths.max() if widths.max() > 1 else 0)

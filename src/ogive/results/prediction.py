@@ -1,31 +1,28 @@
 """Category probabilities and expected ratings, for rows that the fit may not have seen."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ogive.arrays import Floats, Ints, chunks
+from ogive.errors import DataError
 from ogive.models import reference
-from ogive.models.coding import distinct
+from ogive.models import table as tables
+from ogive.models.coding import distinct, sorted_distinct
 from ogive.models.design import Design
 from ogive.models.rebinding import read_rows, rebind, with_new_effects
-from ogive.models.table import as_table
-from ogive.results.moments import moments
-from ogive.results.probabilities import by_parameter, probability
+from ogive.results.grid import levels_with_parents
+from ogive.results.latent import Outcomes, Posterior, check_groups, matrices, outcome_names
+from ogive.results.probabilities import probability
 from ogive.threads import in_threads
 
 
-def quantity_names(design: Design) -> list[str]:
-    if design.link == "gaussian":
-        return ["sigma", "expected"]
-    return [*(f"p_{label}" for label in design.levels.labels), "expected"]
-
-
 def quantities(design: Design, values: Floats, rows: Ints) -> Floats:
-    """[row, quantity, draw], in the order of `quantity_names`."""
+    """[row, outcome, draw] of a design's own rows, in the order of `outcome_names`."""
     if design.link == "gaussian":
         mu, log_sigma = (reference.predictor(design, values, p, rows) for p in design.parameters)
         return np.stack([np.exp(log_sigma).T, mu.T], axis=1)
@@ -37,44 +34,135 @@ def quantities(design: Design, values: Floats, rows: Ints) -> Floats:
     return result
 
 
+def group_columns(design: Design) -> set[str]:
+    """The columns that only name pooled groups, which new rows need not have."""
+    terms = design.terms + design.constants
+    needed = {name for term in terms if not term.coding.grouped for name in term.coding.factors}
+    needed |= {name for term in terms for name, _ in term.coding.only}
+    return set(design.factors) - needed - {design.thresholds.by}
+
+
 class Prediction:
-    """New rows, collapsed to distinct ones and bound to a fit's draws [draw, parameter]."""
+    """New rows, collapsed to distinct ones and bound to a posterior."""
 
-    def __init__(self, design: Design, values: Floats, data: Any, seed: int) -> None:
-        table = as_table(data)
-        columns, factors, complete = read_rows(design, table)
-        key, first = distinct([*columns.values()] or [np.zeros(len(table), int)])
-        columns = {name: column[first] for name, column in columns.items()}
-        self.index, self.row = table.index, np.full(len(table), -1)
+    def __init__(self, posterior: Posterior, data: Any, seed: int, groups: str) -> None:
+        check_groups(groups)
+        fitted, self.data = posterior.design, tables.as_table(data)
+        absent = {name for name in group_columns(fitted) if not tables.has(self.data, name)}
+        self.given = [name for name in fitted.columns if name not in absent]
+        columns, factors, complete = read_rows(fitted, self.data, self.given)
+        absent -= _add_parents(fitted, columns, absent)
+        columns |= dict.fromkeys(absent, np.zeros(complete.sum(), int))
+        key, first = distinct([*columns.values()] or [np.zeros(len(self.data), int)])
+        self.row = np.full(len(self.data), -1)
         self.row[complete] = key
-        self.design = rebind(design, columns, factors, len(first))
-        self.values = with_new_effects(design, self.design, values, np.random.default_rng(seed))
-        if len(first) * len(design.terms) > 2 * design.size:
-            self.values = by_parameter(self.values)
-        self.names = quantity_names(design)
-        self.new = {
-            f"new_{':'.join(term.coding.factors)}": np.append(moved.index >= term.size, False)
-            for term, moved in zip(design.terms, self.design.terms, strict=True)
-            if term.coding.grouped and moved.index is not None
-        }
+        columns = {name: column[first] for name, column in columns.items()}
+        design = rebind(fitted, columns, fitted.factors | factors, len(first))
 
-    def _parts(self) -> Iterator[Ints]:
-        rows = np.arange(self.design.rows)
-        return (rows[part] for part in chunks(len(rows), len(self.values) * len(self.names)))
+        others = [term for term in fitted.terms if absent.intersection(term.coding.factors)]
+        self.new: dict[str, Floats] = {}
+        for term, moved in zip(fitted.terms, design.terms, strict=True):
+            if term.coding.grouped and moved.index is not None and term not in others:
+                flags = np.append(moved.index >= term.size, False)[self.row]
+                self.new[f"new_{':'.join(term.coding.factors)}"] = flags
+        rng = np.random.default_rng(seed) if groups == "population" else None
+        values = with_new_effects(fitted, design, posterior.values, rng)
+        self.posterior = replace(posterior, design=design, values=values)
+        self.outcomes = Outcomes(posterior, others if groups == "population" else ())
+        names = {term.name for term in others}
+        terms = [t for t in design.terms + design.constants if rng or t.name not in names]
+        self.matrices = matrices(design, terms, design.rows, names)
+        self.names = outcome_names(design)
+
+    def _at(self, rows: slice) -> Floats:
+        """[row, outcome, draw]"""
+        posterior = self.posterior
+        latent = {name: posterior.times(own[rows]) for name, own in self.matrices.items()}
+        return self.outcomes(latent, posterior.design.thresholds.row_set[rows], posterior.cuts)
+
+    def _parts(self) -> Iterable[slice]:
+        return chunks(self.posterior.design.rows, len(self.posterior.values) * len(self.names))
 
     def draws(self) -> Floats:
-        """[draw, row, quantity]; NaN for a row with an empty predictor."""
-        found = in_threads(partial(quantities, self.design, self.values), self._parts())
-        gap = np.full((1, len(self.names), len(self.values)), np.nan)
-        return np.concatenate([*found, gap])[self.row].transpose(2, 0, 1)
+        """[draw, row, outcome]; NaN for a row with an empty predictor."""
+        gap = np.full((1, len(self.names), len(self.posterior.values)), np.nan)
+        return np.concatenate([*in_threads(self._at, self._parts()), gap])[self.row].transpose(
+            2, 0, 1
+        )
 
     def table(self, interval: float) -> pd.DataFrame:
-        def work(rows: Ints) -> Floats:
-            found = quantities(self.design, self.values, rows).reshape(-1, len(self.values))
-            return moments(found.T, interval).reshape(len(rows), -1, 4)
-
+        found = in_threads(
+            lambda rows: self.posterior.describe(self._at(rows), interval), self._parts()
+        )
         gap = np.full((1, len(self.names), 4), np.nan)
-        found = np.concatenate([*in_threads(work, self._parts()), gap])[self.row]
+        table = self._frame(np.concatenate([*found, gap])[self.row], self.data.index).assign(
+            **self.new
+        )
+        for at, name in enumerate(self.given):
+            column = tables.column(self.data, name).array
+            table.insert(at, f"{name} (given)" if name in table else name, column)
+        return table
+
+    def averages(self, by: list[str], weights: str | None) -> tuple[pd.Index, Floats, Floats]:
+        """The strata, their total weights, and their weighted means [stratum, outcome, draw]."""
+        weight = np.ones(len(self.data))
+        if weights is not None:
+            weight = tables.numbers(column := tables.column(self.data, weights))
+            if (wrong := ~(weight >= 0)).any():
+                tables.refuse(column, wrong, "but a weight is a number from 0; correct it")
+        index, stratum = self._strata(by)
+        if (gaps := (weight > 0) & ((self.row < 0) | (stratum < 0))).any():
+            raise DataError(
+                f"Data row {np.argmax(gaps) + 1} lacks a predictor or a `by` column, and leaving "
+                "it out would change the population; fill it in, or remove it."
+            )
+        used, totals = weight > 0, np.zeros(len(index))
+        np.add.at(totals, stratum[used], weight[used])
+        places = stratum[used], self.row[used]
+        shape = len(index), self.posterior.design.rows
+        shares = sparse.csc_array((weight[used] / totals[places[0]], places), shape)
+        found = np.zeros((len(index), len(self.names), len(self.posterior.values)))
+        for rows, own in zip(self._parts(), in_threads(self._at, self._parts()), strict=True):
+            part = shares[:, rows].tocsr()
+            seen = np.flatnonzero(np.diff(part.indptr))
+            found[seen] += (part[seen] @ own.reshape(len(own), -1)).reshape(-1, *own.shape[1:])
+        found[totals == 0] = np.nan
+        return index, totals, found
+
+    def averaged_table(self, by: list[str], weights: str | None, interval: float) -> pd.DataFrame:
+        index, totals, found = self.averages(by, weights)
+        return self._frame(self.posterior.describe(found, interval), index).assign(weight=totals)
+
+    def _strata(self, by: list[str]) -> tuple[pd.Index, Ints]:
+        if not by:
+            return pd.Index(["all"], name="rows"), np.zeros(len(self.data), int)
+        levels, factors = zip(
+            *(tables.factor(tables.column(self.data, x)) for x in by), strict=True
+        )
+        complete, stratum = np.min(levels, axis=0) >= 0, np.full(len(self.data), -1)
+        stratum[complete], first = sorted_distinct([own[complete] for own in levels])
+        labels = [f.index()[own[complete][first]] for own, f in zip(levels, factors, strict=True)]
+        index = pd.MultiIndex.from_arrays(labels, names=by)
+        return index if len(by) > 1 else index.get_level_values(0), stratum
+
+    def _frame(self, described: Floats, index: pd.Index) -> pd.DataFrame:
         names = [name + end for end in ("", "_lower", "_upper") for name in self.names]
-        table = pd.DataFrame(np.hstack([found[..., at] for at in (0, 2, 3)]), self.index, names)
-        return table.assign(**{name: flags[self.row] for name, flags in self.new.items()})
+        return pd.DataFrame(np.hstack([described[..., at] for at in (0, 2, 3)]), index, names)
+
+
+def _add_parents(design: Design, columns: dict[str, Floats | Ints], absent: set[str]) -> set[str]:
+    """Fill in the absent groups that a given level is nested in, and say which those are.
+
+    An unseen level is taken to have an unseen parent of its own.
+    """
+    found: set[str] = set()
+    for name in [name for name in columns if name in design.factors] if absent else ():
+        size, level = len(design.factors[name]), columns[name]
+        for parent, of_level in levels_with_parents(design, name).items():
+            if parent in absent - found:
+                unseen = len(design.factors[parent]) + level - size
+                columns[parent] = np.where(
+                    level < size, of_level[np.minimum(level, size - 1)], unseen
+                )
+                found.add(parent)
+    return found

@@ -5,6 +5,7 @@ A cell that lies further out than that goes to the reference itself.
 """
 
 import math
+from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
@@ -14,6 +15,7 @@ from ogive.compiling import inner, kernel
 from ogive.models import reference
 from ogive.models.design import Design
 from ogive.models.links import LINKS
+from ogive.models.stable import FLOOR, stable_cdf
 
 _LEAST = 1e-15  # The table is trusted down to this probability.
 _PIECES, _TERMS = 4096, 6
@@ -45,6 +47,33 @@ def probability(design: Design, values: Floats, rows: Ints, y: Ints) -> Floats:
     if (far := ~(p.min(axis=1) > _LEAST)).any():
         p[far] = np.exp(reference.log_probability(design, values, rows[far], y[far])).T
     return p
+
+
+def add_shares(
+    design: Design,
+    shape: Mapping[str, Floats],
+    mu: Floats,
+    inverse: Floats,
+    sets: Ints,
+    cuts: Floats,
+    weight: float,
+    out: Floats,
+) -> None:
+    """Add `weight` times each category's probability to `out` [row, level, draw].
+
+    `mu`, 1 / sigma and any `shape` parameters are [row, draw], and `cuts` [threshold, draw].
+    """
+    offsets, levels = design.thresholds.offsets.astype(np.int64), design.thresholds.levels
+    if design.link != "stable":
+        given = _table(design.link), mu, inverse, sets.astype(np.int64), offsets
+        _add_shares(*given, levels.astype(np.int64), cuts, weight, np.empty((2, mu.shape[1])), out)
+        return
+    for own in np.unique(sets):
+        rows, order = np.flatnonzero(sets == own), levels[own, levels[own] >= 0]
+        z = (cuts[offsets[own] : offsets[own + 1]] - mu[rows, None]) * inverse[rows, None]
+        below = stable_cdf(z, shape["alpha"][rows, None], shape["beta"][rows, None])
+        shares = np.diff(below, axis=1, prepend=0.0, append=1.0)
+        out[rows[:, None], order] += weight * ((1 - len(order) * FLOOR) * shares + FLOOR)
 
 
 def _coefficients(design: Design, values: Floats, rows: Ints) -> tuple[Ints, Floats, Floats, int]:
@@ -147,3 +176,34 @@ def _between(
         for at in range(draws):
             crossed = math.copysign(0.5, lower[at]) - math.copysign(0.5, upper[at])
             out[at] = upper[at] - lower[at] + crossed
+
+
+@kernel
+def _add_shares(
+    table: Floats,
+    mu: Floats,
+    inverse: Floats,
+    sets: Ints,
+    offsets: Ints,
+    levels: Ints,
+    cuts: Floats,
+    weight: float,
+    work: Floats,
+    out: Floats,
+) -> None:
+    lower, upper, draws = work[0], work[1], mu.shape[1]
+    for row in range(len(mu)):
+        first, last = offsets[sets[row]], offsets[sets[row] + 1]
+        for at in range(draws):
+            lower[at] = 0.0
+        for edge in range(first, last + 1):
+            if edge < last:
+                _tails(table, cuts[edge], mu[row], inverse[row], upper)
+            else:
+                for at in range(draws):
+                    upper[at] = -0.0
+            own = out[row, levels[sets[row], edge - first]]
+            for at in range(draws):
+                crossed = math.copysign(0.5, lower[at]) - math.copysign(0.5, upper[at])
+                own[at] += weight * abs(upper[at] - lower[at] + crossed)
+            lower, upper = upper, lower

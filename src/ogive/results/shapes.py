@@ -9,6 +9,7 @@ from ogive.models import reference
 from ogive.models.defaults import SHAPE_RANGES
 from ogive.models.design import Design
 from ogive.models.outputs import parameter_names
+from ogive.results.grid import Grid
 from ogive.results.groups import level_draws
 
 LOWEST, HIGHEST = SHAPE_RANGES["alpha"]
@@ -54,11 +55,14 @@ def shape_notes(design: Design, values: Floats) -> list[str]:
     return notes
 
 
-def shape_columns(design: Design, values: Floats, factor: str, interval: float) -> pd.DataFrame:
+def shape_columns(grid: Grid, factor: str, interval: float) -> pd.DataFrame:
     """For each level, its S1 location, and whether its alpha presses on a limit."""
-    levels, found, pressed = design.factors[factor], [], []
-    for part in chunks(len(levels), len(values), 2_000_000):
-        draws = [level_draws(design, values, factor, name, part) for name in design.parameters]
+    design, found, pressed = grid.design, [], []
+    levels = design.factors[factor]
+    for part in chunks(len(levels), len(grid.posterior.values), 2_000_000):
+        draws = [
+            level_draws(grid, name, np.arange(len(levels))[part]).T for name in design.parameters
+        ]
         found.append(_s1_quantiles(*draws, interval=interval))
         pressed.append(presses(draws[2], LOWEST) | presses(draws[2], HIGHEST))
     names = ["mu_s1", "mu_s1_lower", "mu_s1_upper"]
