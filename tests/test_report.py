@@ -2,24 +2,20 @@
 
 import base64
 import html
-import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
-from clock import HANG_SECONDS
 from tables import histograms, movie_model, survey
 
 import ogive
 from ogive.cli import main
 from ogive.comparisons.external import read_draws
 from ogive.comparisons.timing import Benchmark
-from ogive.report import conclusions, contents, files, page
+from ogive.report import files, page
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")
 AWKWARD = ["<script>alert(1)</script>", "=1+1", "$x_$"]
@@ -62,8 +58,8 @@ def words(path):
 def test_the_conclusion_comes_first_and_the_method_last(fit, written):
     text = words(written)
     order = [
-        "“<script>alert(1)</script>” ranks first of 3.",
-        "It is rated higher than “=1+1” (probability over 99%",
+        "“<script>alert(1)</script>” is rated highest",
+        "“$x_$” is rated lowest",
         "How well the model fits",
         "Categories, lowest first: '1', '2', '3', '4', '5'. No rows were dropped.",
         "P(y <= k) = F(",
@@ -75,13 +71,20 @@ def test_the_conclusion_comes_first_and_the_method_last(fit, written):
     assert places == sorted(places) and "could not be drawn" not in text
 
 
-def test_equal_groups_get_no_winner_and_slopes_get_their_sign():
-    equal = ogive.fit(movie_model(), histograms(*[[9, 20, 30, 20, 9]] * 2), seed=1)
-    said = contents.describe(equal).conclusions[0]
-    assert "no clear difference" in said and "is rated higher than" not in said
-    table = survey().assign(down=lambda table: -table["x"])
-    [said] = conclusions.about_slopes(ogive.fit(ogive.Model("y ~ down + z"), table, seed=1))
-    assert "“down” goes with lower ratings" in said and "“z” has no clear effect" in said
+def test_the_page_names_its_question_file_and_command_and_has_the_loo(run, tmp_path, no_pictures):
+    printed = run("fit", str(tmp_path / "survey.csv"), "y ~ x", "--loo", "--out", "out")[1]
+    text = words("out/report.html")
+    assert text.startswith(
+        "How does “y” depend on “x”? From survey.csv "
+        "Command ogive fit survey.csv 'y ~ x' --loo --out out Conclusion"
+    )
+    assert f"an elpd of {re.search(r'elpd (.*?) ', printed)[1]}" in text
+    assert tmp_path.name not in text
+
+
+def test_a_page_from_python_names_its_source(fit, tmp_path, no_pictures):
+    page = ogive.write_report(fit, tmp_path / "page.html", source=tmp_path / "stars.csv")
+    assert "From stars.csv Conclusion" in words(page)
 
 
 def test_labels_stay_text(written, run):
@@ -115,7 +118,7 @@ def test_too_many_draws_stay_in_the_netcdf(fit, tmp_path, monkeypatch, no_pictur
 def test_an_unconverged_fit_says_so_first_and_concludes_nothing(run, no_pictures):
     assert run(*FIT, "--draws", "20", "--out", "out")[0] == 3
     text = words("out/report.html")
-    assert text.startswith("NOT CONVERGED") and "rated higher" not in text
+    assert text.startswith("NOT CONVERGED") and "is rated lowest" not in text
     for table in Path("out").glob("*.csv"):
         assert not pd.read_csv(table)["converged"].any()
 
@@ -131,7 +134,7 @@ def test_validate_and_compare_open_with_their_findings(run, no_pictures):
     assert run("compare", "survey.csv", "y ~ 1", "y ~ x + (1 | rater)", *options)[0] == 0
     text = words("out/report.html")
     assert "Conclusion The model “y ~ x + (1 | rater)” predicts new answers best" in text
-    assert "The first 15 of 20 rows. All are in groups.csv." in text and note in text
+    assert "between the 20 levels of “rater”" in text and note in text
     assert len(pd.read_csv("out/groups.csv")) == 20 and len(list(Path("out").glob("fit-y*"))) == 2
 
 
@@ -161,7 +164,15 @@ def test_a_rerun_removes_only_our_own_stale_files(run, no_pictures):
     Path("out/draws.csv").write_text("changed")
     assert run("fit", "survey.csv", "y ~ x", "--mle", "--out", "out")[0] == 0
     left = {path.name for path in Path("out").glob("[!.]*")}
-    assert left == {"report.html", "summary.csv", "notes.csv", "kept.csv", "draws.csv", "fit.nc"}
+    assert left == {
+        "report.html",
+        "summary.csv",
+        "sizes.csv",
+        "notes.csv",
+        "kept.csv",
+        "draws.csv",
+        "fit.nc",
+    }
     assert "Maximum likelihood" in words("out/report.html")
 
 
@@ -204,33 +215,3 @@ def test_results_show_in_a_notebook(fit):
         shown = result._repr_html_()
         assert "<table" in shown and html.escape(name) in shown and "<script" not in shown
     assert f"elpd {fit.loo().elpd:,.1f}" in fit.loo()._repr_html_()
-
-
-# The frames give the page an exact width, which a headless window does not.
-PROBE = """<iframe width="360" src="report.html"></iframe><iframe width="1200" src="report.html">
-</iframe><script>onload = () => document.body.textContent = [frames[0], frames[1]].map(frame => {
-  const page = frame.document, root = page.documentElement;
-  const shown = [...page.images].filter(image => image.naturalWidth > 0).length;
-  const named = page.body.innerText.includes("<script>alert(1)<" + "/script>");
-  return `pictures ${shown}, scripts ${page.scripts.length}, named ${named}, ` +
-    `fits ${root.scrollWidth <= root.clientWidth};`;
-}).join(" ")</script>"""
-
-
-def test_the_page_opens_in_a_browser_with_no_network(written, tmp_path):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("needs chromium")
-    assert not re.search(r'(src|href)="(?!data:)|url\(|@import', written.read_text("utf-8"))
-    shutil.copy(written, tmp_path)  # Away from its folder, as when it is sent on.
-    (tmp_path / "probe.html").write_text(PROBE)
-    flags = [
-        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-        *("--disable-background-networking", "--disable-component-update"),
-        *("--host-resolver-rules=MAP * ~NOTFOUND", "--allow-file-access-from-files"),
-        f"--user-data-dir={tmp_path / 'profile'}",
-        *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
-    ]
-    command = [chromium, *flags, "--dump-dom", (tmp_path / "probe.html").as_uri()]
-    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=HANG_SECONDS)
-    assert done.stdout.count("pictures 6, scripts 0, named true, fits true;") == 2

@@ -42,8 +42,7 @@ def item_curves(fit: "Fit", items: Iterable[Any] | None) -> Figure:
     colours, drawn = colormaps["viridis"](np.linspace(0.9, 0, len(design.levels))), {}
     for axes, at in zip(panels, chosen.tolist(), strict=True):
         scale, *shape = (
-            level_draws(grid, name, np.array([at])).T
-            for name in design.parameters[1:]
+            level_draws(grid, name, np.array([at])).T for name in design.parameters[1:]
         )
         own = cuts[:, sets.offsets[at] : sets.offsets[at + 1], None]
         ends = np.pad(
