@@ -78,7 +78,7 @@ def _report(output: Output, results: dict[str, Validation], sound: dict[str, Fit
         best = tables["loo"].index[0]
         findings.add_findings(report, sound[best], None, best, brief=True)
         contents.add_ranking(report, "loo", tables["loo"], tables["loo"])
-        shifts = sections.picture("rank_shifts", "Each film's rank, in three ways.", sound)
+        shifts = sections.picture("rank_shifts", "Each film's rank, in three ways.", sound, by="mu")
         table = report.table("rankings", " ".join(_READING.split()), tables["rankings"])
         report.sections.insert(0, ("The films, ranked three ways", [shifts, table]))
     said = {name: conclusions.about_verdict(result) for name, result in results.items()}

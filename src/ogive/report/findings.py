@@ -12,7 +12,7 @@ from ogive.results.checks import predictive_check
 from ogive.results.fit import Fit
 
 _GROUP_TABLES = ("groups", "groups-2", "groups-3")
-TABLES = ("summary", *_GROUP_TABLES, "sizes", "misfit", "bands")  # Those that a report can add.
+TABLES = ("summary", *_GROUP_TABLES, "sizes", "misfit")  # Those that a report can add.
 _GROUP_COLUMNS = [
     *("rank", "expected", "expected_lower", "expected_upper", "rank_lower", "rank_upper"),
     *("n", "average", "divided", "mu", "sigma", "prior_decides"),
@@ -125,6 +125,9 @@ def _add_check(report: Report, fit: Fit, factor: str | None) -> str:
     """Add the predictive check. Returns its outcome, for the conclusion."""
     check = predictive_check(fit.design, fit.canonical, factor, 0.95, fit.seed)
     blocks: list[Block] = [check.outcome]
+    if len(check.bands) > 1:
+        alt = "The average answer against the model's, where they differ most."
+        blocks.append(picture("bands", alt, fit, check=check))
     if len(check.table) > 1 or len(check.tests) <= 1:
         alt = "Observed counts against the fitted ones."
         blocks.append(picture("histograms", alt, fit, check=check))
