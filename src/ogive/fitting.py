@@ -5,6 +5,8 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+import pandas as pd
+
 from ogive import limits
 from ogive.backends import OWN_SAMPLERS, check_backend, load_backend
 from ogive.backends.base import Draws, Settings
@@ -14,6 +16,7 @@ from ogive.machine import memory
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
+from ogive.models.table import as_table
 from ogive.models.ties import check_ties
 from ogive.results.dominance import dominant_starts
 from ogive.results.fit import Fit
@@ -44,16 +47,25 @@ def fit(
     """
     check_backend(backend)
     settings = checked_settings(chains, draws, warmup, seed, progress)
-    return fit_design(model, lower(model, data), backend, settings)
+    table = as_table(data) if isinstance(model, Model) else data  # `lower` refuses other models.
+    return fit_design(model, lower(model, table), backend, settings, table)
 
 
-def fit_design(model: Model, design: Design, backend: str, settings: Settings) -> Fit:
+def fit_design(
+    model: Model,
+    design: Design,
+    backend: str,
+    settings: Settings,
+    table: pd.DataFrame | None = None,
+) -> Fit:
     """Sample a model that is already lowered."""
     check_room(design, settings)
     check_ties(design)
     with heeding_interrupts():
         draws = sample(backend, design, settings)
-    return Fit(model, design, draws, backend, settings.seed)
+    # A shallow copy shares the values, and does not see columns that are later replaced.
+    kept = None if table is None else table.copy(deep=False)
+    return Fit(model, design, draws, backend, settings.seed, kept)
 
 
 def sample(backend: str, design: Design, settings: Settings) -> Draws:

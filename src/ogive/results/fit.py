@@ -45,6 +45,11 @@ class Fit(Summaries):
     draws: Draws
     backend: str
     seed: int
+    table: pd.DataFrame | None = None  # For checks by columns that the model lacks. Never saved.
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves the table out too: its other columns may be private."""
+        return vars(self) | {"table": None}
 
     @cached_property
     def values(self) -> Floats:
@@ -151,16 +156,27 @@ class Fit(Summaries):
         return item_curves(self, items)
 
     def check(
-        self, factor: str | None = None, prior: bool = False, interval: float = 0.95
+        self,
+        factor: str | None = None,
+        prior: bool = False,
+        interval: float = 0.95,
+        *,
+        data: Any = None,
     ) -> Check:
-        """Each level's histogram against replications from the posterior, or from the prior.
+        """The answers against replications from the posterior, or from the prior.
 
-        Without `factor` it takes the model's only factor, or else all the answers together.
+        Args:
+            factor: Any column of the table, or "fitted". A number is cut into bands. By default
+                the check goes by each predictor and by the fitted value.
+            prior: Draw the parameters from the priors.
+            interval: The share of replications between `lower` and `upper`.
+            data: The fitted table, if the model lacks the column and the fit was loaded.
         """
         if not prior:
             self.warn_if_unconverged()
         values = None if prior else self.canonical
-        return predictive_check(self.design, values, factor, interval, self.seed)
+        data = self.table if data is None else data
+        return predictive_check(self.design, values, factor, interval, self.seed, self.model, data)
 
     def loo(self, refits: int | None = None) -> Loo:
         """Leave-one-out cross-validation, by single answer.

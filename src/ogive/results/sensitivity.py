@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ogive.arrays import Bools, Floats, chunks
-from ogive.models.design import Design
+from ogive.models.design import Design, Term
 from ogive.models.prior import Prior
 from ogive.models.reference import log_kernel
 from ogive.threads import in_threads
@@ -15,6 +15,7 @@ from ogive.threads import in_threads
 _KEPT = 0.4  # The posterior keeps at least this share of the prior's SD,
 _POOLED_KEPT = 0.7  # or of its population's, if it is a group's pooled effect;
 _PULL = 0.5  # or counting the prior twice would move the mean by this many posterior SDs.
+_LEAST_SPREAD = 0.25  # In sigmas. Groups that differ by less are all well known, through pooling.
 
 
 def prior_decides(design: Design, values: Floats) -> Bools:
@@ -24,11 +25,10 @@ def prior_decides(design: Design, values: Floats) -> Bools:
     for term in design.terms:
         own = design.slices[term.name]
         if term.coding.grouped:
-            sd = term.prior.scale
             if term.pooled:
                 at = design.sd_positions[term.name]
-                flags[at], sd = _decided(term.prior, values[:, [at]])[0], values[:, at].mean()
-            flags[own] = _in_parts(lambda x: x.std(axis=0), values[:, own]) > _POOLED_KEPT * sd
+                flags[at] = _decided(term.prior, values[:, [at]])[0]
+            flags[own] = _left_to_the_population(design, values, term)
         else:
             flags[own] = _in_parts(partial(_decided, term.prior), values[:, own])
     thresholds = design.thresholds
@@ -42,6 +42,41 @@ def prior_decides(design: Design, values: Floats) -> Bools:
             prior = Prior("normal", scale=2.5)
         flags[design.threshold_slice] = _decided(prior, values[:, design.threshold_slice])
     return flags
+
+
+def _left_to_the_population(design: Design, values: Floats, term: Term) -> Bools:
+    """Whether each group's effect is almost as uncertain as the groups are different.
+
+    The yardstick is the spread of a group's whole effect. Against its own SD alone, a slope that
+    the data shows to be the same for everyone would be flagged for everyone.
+    """
+    assert term.index is not None
+    draws = values[:, design.slices[term.name]]
+    answers = np.bincount(term.index, design.row_counts, term.size + 1)[: term.size]
+    # What all groups share trades off against the intercept or the common slope, and is no doubt
+    # about any one of them.
+    weight = answers / max(answers.sum(), 1)
+    shared = np.einsum("dg,g->d", draws, weight)[:, None]
+    doubt = _in_parts(lambda x: (x - shared).std(axis=0), draws) * _size_of_x(design, term)
+    variance = sum(
+        (_population_sd(design, values, other) * _size_of_x(design, other)) ** 2
+        for other in design.terms
+        if other.coding.grouped
+        and other.parameter == term.parameter
+        and set(other.coding.factors) <= set(term.coding.factors)
+    )
+    spread = np.sqrt(variance * np.maximum(1 - 2 * weight + weight @ weight, 0))  # Less `shared`.
+    least = _LEAST_SPREAD * (design.unit if term.parameter == "location" else 1.0)
+    return (doubt > _POOLED_KEPT * np.maximum(spread, least)) | (answers == 0)
+
+
+def _population_sd(design: Design, values: Floats, term: Term) -> float:
+    return values[:, design.sd_positions[term.name]].mean() if term.pooled else term.prior.scale
+
+
+def _size_of_x(design: Design, term: Term) -> float:
+    """The root mean square of what the term's coefficients multiply."""
+    return 1.0 if term.x is None else math.sqrt(np.average(term.x**2, weights=design.row_counts))
 
 
 def _in_parts(work: Callable[[Floats], Floats], draws: Floats) -> Floats:

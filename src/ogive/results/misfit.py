@@ -1,0 +1,159 @@
+"""Whether the answers depart from a fit by more than chance, and what to say if they do."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ogive.arrays import Floats, chunks
+from ogive.errors import listing
+from ogive.models.design import Design
+from ogive.results.bands import Bands
+from ogive.results.replicates import Counts, Histogram
+from ogive.text import printable
+
+ALARM = 0.01  # The most often that a whole check blames a right model.
+_MOST_SAID = 3
+_TINY = 1e-12
+
+
+def tests_table(histogram: Histogram, found: Sequence[Counts]) -> pd.DataFrame:
+    """P-values for each way of sorting, worst first, that allow for all the tests made.
+
+    Each statistic is held against the largest of them all in a replicate (Westfall & Young 1993).
+    The data is standardised as one more replicate, so that no distribution need be assumed.
+    """
+    # The cube root makes a sum of squares about normal, and so the statistics comparable.
+    statistics = np.cbrt([_statistics(counts, histogram.scores) for counts in found])
+    statistics -= statistics.mean(axis=2, keepdims=True)
+    statistics /= statistics.std(axis=2, keepdims=True) + _TINY
+    largest = statistics[..., 1:].max(axis=(0, 1))
+    p = (largest >= statistics[..., :1]).mean(axis=2)
+    table = pd.DataFrame(
+        {
+            "bands": [len(counts.observed) for counts in found],
+            "p_average": p[:, :2].min(axis=1),
+            "p_shape": p[:, 2:].min(axis=1),
+            "misses": p.min(axis=1) < ALARM,
+        },
+        pd.Index([way_name(counts.bands) for counts in found], name="by"),
+    )
+    return table.iloc[np.argsort(-statistics[..., 0].max(axis=1), kind="stable")]
+
+
+def way_name(bands: Bands) -> str:
+    return "all answers" if bands.kind == "all" else bands.name
+
+
+def _statistics(counts: Counts, scores: Floats) -> Floats:
+    """[statistic, the data and then each replicate].
+
+    The sum and the largest over bands of the squared error in the average, and then of the
+    histogram's chi-squared. The data is measured from the posterior mean, which errs on the side
+    of the model.
+    """
+    average, shape = np.empty((2, len(counts.noise), 1 + counts.noise.shape[2]))
+    for part in chunks(len(average), counts.noise[0].size):
+        expected = counts.expected[part, :, None]
+        gaps = np.concatenate([counts.observed[part, :, None] - expected, counts.noise[part]], 2)
+        squares = np.einsum("bkd,k->bd", gaps, scores - scores.mean()) ** 2
+        average[part] = squares / (squares.mean(axis=1, keepdims=True) + _TINY * scores.var())
+        # The added answer steadies a category that expects almost none.
+        shape[part] = (gaps**2 / (expected + 1)).sum(axis=1)
+    return np.array(
+        [average.sum(axis=0), average.max(axis=0), shape.sum(axis=0), shape.max(axis=0)]
+    )
+
+
+def outcome(
+    design: Design,
+    histogram: Histogram,
+    found: Sequence[Counts],
+    tests: pd.DataFrame,
+    averages: pd.DataFrame,
+) -> str:
+    """The verdict in words: where the model misses, by how much, and what to try."""
+    ways = {way_name(counts.bands): counts for counts in found}
+    missed = tests[tests["misses"]]
+    if missed.empty:
+        names = [name for name, counts in ways.items() if counts.bands.kind != "all"]
+        if not names:
+            return "No misfit was found in the histogram of all answers, which is a weak check."
+        return printable(f"No misfit was found, by {listing(names, 6)}.")
+    # A wrong average also bends the histograms, and a predictor points to a remedy.
+    names = sorted(
+        missed.index,
+        key=lambda x: (missed["p_average"][x] >= ALARM, ways[x].bands.kind == "fitted"),
+    )
+    said = ["The model misses the data."]
+    for name in names[:_MOST_SAID]:
+        if missed["p_average"][name] < ALARM:
+            said.append(_about_average(design, ways[name].bands, averages.loc[name]))
+        else:
+            said.append(_about_shape(design, histogram, ways[name]))
+    if names[_MOST_SAID:]:
+        said.append(f"It also misses by {listing(names[_MOST_SAID:], 6)}.")
+    return printable(" ".join(said))
+
+
+def _where(bands: Bands, at: int) -> str:
+    if bands.kind == "all":
+        return "Over all answers"
+    name = "the fitted value" if bands.kind == "fitted" else bands.name
+    return f"Where {name} is {bands.index[at]}"
+
+
+def _about_average(design: Design, bands: Bands, averages: pd.DataFrame) -> str:
+    at = int(np.nanargmax(averages["z"].abs()))
+    seen, fitted = averages[["average", "expected"]].iloc[at]
+    digits = int(np.clip(1 - np.floor(np.log10(abs(seen - fitted) + _TINY)), 0, 12))
+    fact = (
+        f"{_where(bands, at)}, the answers average {seen:,.{digits}f} and the model expects "
+        f"{fitted:,.{digits}f}"
+    )
+    if bands.kind == "number" and _is_a_line(design, bands.name):
+        name = bands.name if bands.name.isidentifier() else f"`{bands.name}`"
+        return f"{fact}: a straight line misses a curve, so try adding I({name}^2)."
+    remedies = {
+        "number": f"the curve has the wrong form, so try another transform of {bands.name}",
+        "fitted": "try an interaction, a curve or another link",
+        "outside": f"try adding {bands.name} to the model",
+    }
+    return f"{fact}: {remedies.get(bands.kind, 'a prior or a missing term may hold it back')}."
+
+
+def _is_a_line(design: Design, name: str) -> bool:
+    parts = [part for term in design.terms for part in term.coding.parts]
+    uses = [use for part in parts for use in part.variables if use.column == name]
+    repeated = any(
+        sum(use.column == name for part in term.coding.parts for use in part.variables) > 1
+        for term in design.terms
+    )
+    return not repeated and all(use.transform in ("", "I") and use.power == 1 for use in uses)
+
+
+def _about_shape(design: Design, histogram: Histogram, counts: Counts) -> str:
+    errors = (counts.observed - counts.expected) ** 2 / (counts.expected + 1)
+    at = int(errors.sum(axis=1).argmax())
+    category, bands = int(errors[at].argmax()), counts.bands
+    seen, fitted = (
+        100 * x[at, category] / counts.observed[at].sum()
+        for x in (counts.observed, counts.expected)
+    )
+    fact = (
+        f"{_where(bands, at)}, {seen:.1f}% of the answers are "
+        f"{histogram.categories[category]} and the model expects {fitted:.1f}%"
+    )
+    in_scale = any(
+        bands.name in term.coding.factors
+        or any(use.column == bands.name for part in term.coding.parts for use in part.variables)
+        for term in design.terms
+        if term.parameter == "scale"
+    )
+    if bands.kind not in ("all", "fitted") and not in_scale:
+        remedy = f"{bands.name} in `scale`"
+    elif design.link == "gaussian":
+        remedy = "an ordinal model, or a transform of the response"
+    else:
+        remedy = "free thresholds" if design.thresholds.rule == "fixed" else "another link"
+    return f"{fact}: the shape is wrong, so try {remedy}."

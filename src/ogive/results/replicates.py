@@ -1,0 +1,138 @@
+"""Replicated data, counted by band and category."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ogive.arrays import Floats, Ints, chunks
+from ogive.models import reference
+from ogive.models.design import Design
+from ogive.models.links import log_interval
+from ogive.models.table import label
+from ogive.results.bands import Bands, Units, equal_cuts, rounded
+from ogive.results.prediction import quantities
+from ogive.results.probabilities import by_parameter
+from ogive.threads import in_threads
+
+_BINS = 10
+_FEW = 4  # Up to this many answers in a row, drawing each is quicker than a multinomial.
+_CHUNK = 250_000
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """The categories in which a check counts the answers."""
+
+    categories: pd.Index
+    scores: Floats  # What each category counts for in an average.
+    y: Ints  # Each cell's category.
+    shares: Callable[[Floats, Ints], Floats]  # From draws and rows: [row, category, draw].
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Counts [band, category], and `noise` [band, category, draw]: a replicate less its mean."""
+
+    bands: Bands
+    observed: Floats
+    expected: Floats
+    noise: Floats
+
+
+def histogram_of(design: Design) -> Histogram:
+    if design.link == "gaussian":
+        return _bins(design)
+    thresholds, cells = design.thresholds, design.cells
+    return Histogram(
+        design.levels.index("category"),
+        design.levels.scores,
+        thresholds.levels[thresholds.row_set[cells.row], cells.y],
+        lambda values, rows: quantities(design, values, rows)[:, :-1],
+    )
+
+
+def replicate(
+    histogram: Histogram, draws: Floats, units: Units, ways: Sequence[Bands], stream: int
+) -> tuple[list[Counts], Floats]:
+    """One replicate for each draw, counted in every way; and the first way's means by draw."""
+    size, totals = len(histogram.categories), units.totals
+    starts = np.cumsum([0, *(len(bands.index) for bands in ways)])
+    draws, order = by_parameter(draws), np.argsort(ways[0].level, kind="stable")
+
+    def work(part: slice) -> tuple[Ints, Floats, Ints, Floats, Floats]:
+        own = order[part]
+        p = histogram.shares(draws, units.row[own])
+        p /= p.sum(axis=1, keepdims=True)
+        rng = np.random.default_rng([stream, part.start])
+        noise = _draw_counts(p, totals[own].astype(np.int64), rng)
+        p *= totals[own, None, None]
+        noise -= p
+        places = np.column_stack([bands.level[own] for bands in ways]) + starts[:-1]
+        return *_sums(places[:, :1], p), *_sums(places, noise), p.mean(axis=2)
+
+    means, noise = np.zeros((starts[1], size, len(draws))), np.zeros((starts[-1], size, len(draws)))
+    expected = np.empty((len(order), size))
+    # A chunk's sums should be small beside the chunk itself.
+    parts = list(chunks(len(order), size * len(draws), _CHUNK * (1 + len(ways) // 20)))
+    for part, (first, mean, every, departure, by_unit) in zip(
+        parts, in_threads(work, parts), strict=True
+    ):
+        means[first] += mean
+        noise[every] += departure
+        expected[order[part]] = by_unit
+
+    found, y = [], histogram.y[units.cell]
+    for bands, own in zip(ways, np.split(noise, starts[1:-1]), strict=True):
+        observed = np.bincount(bands.level[units.unit] * size + y, units.count, len(own) * size)
+        by_band = np.column_stack([np.bincount(bands.level, x, len(own)) for x in expected.T])
+        found.append(Counts(bands, observed.reshape(-1, size), by_band, own))
+    return found, means
+
+
+def _sums(places: Ints, x: Floats) -> tuple[Ints, Floats]:
+    """The bands among `places` [unit, way], and each one's sum of x [unit, ...]."""
+    at, seen = pd.factorize(places.ravel())
+    starts = np.arange(0, places.size + 1, places.shape[1])
+    members = sparse.csc_array((np.ones(places.size), at, starts))  # Quicker than np.add.at.
+    return seen, (members @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
+
+
+def _draw_counts(p: Floats, totals: Ints, rng: np.random.Generator) -> Floats:
+    """Counts [row, category, draw] of each row's total, from probabilities of that shape."""
+    many = totals > _FEW
+    uniform = [
+        (slice(None) if rows.all() else rows, rng.random((rows.sum(), p.shape[2])))
+        for rows in (~many & (totals > answer) for answer in range(_FEW))
+    ]
+    counts, below = np.zeros(p.shape, np.int8), np.zeros_like(p[:, 0])
+    for category in range(p.shape[1] - 1):
+        below += p[:, category]
+        for rows, u in uniform:
+            counts[rows, category] += u < below[rows]
+    counts[:, -1] = (totals * ~many)[:, None]
+    result = np.diff(counts, axis=1, prepend=np.int8(0)).astype(float)
+    result[many] = rng.multinomial(totals[many, None], p[many].swapaxes(1, 2)).swapaxes(1, 2)
+    return result
+
+
+def _bins(design: Design) -> Histogram:
+    """A bin for each value of a short scale, or else bins of about equal counts."""
+    cells = design.cells
+    seen, at = np.unique(cells.y, return_inverse=True)
+    cuts, names = (seen[1:] + seen[:-1]) / 2, list(map(label, seen[: 2 * _BINS]))
+    if len(seen) > 2 * _BINS:
+        cuts = cuts[equal_cuts(np.bincount(at, cells.count), _BINS)]
+        shown = rounded(cuts)
+        names = [*(f"up to {cut}" for cut in shown), f"over {shown[-1]}"]
+    edges, y = np.concatenate([[-np.inf], cuts, [np.inf]]), np.searchsorted(cuts, cells.y)
+
+    def shares(values: Floats, rows: Ints) -> Floats:
+        mu, log_sigma = (reference.predictor(design, values, p, rows) for p in design.parameters)
+        z = (edges - mu[..., None]) * np.exp(-log_sigma)[..., None]
+        return np.exp(log_interval("probit", z[..., :-1], z[..., 1:])).transpose(1, 2, 0)
+
+    scores = np.bincount(y, cells.count * cells.y) / np.bincount(y, cells.count)
+    return Histogram(pd.Index(names, name="category"), scores, y, shares)
