@@ -133,7 +133,7 @@ def test_the_command_studies_all_the_imdb_films(tmp_path, capsys):
     assert means.loc["normal", "r2"] == pytest.approx(0.935, abs=0.01)
     assert means.loc["paper_baseline", "r2"] == pytest.approx(0.884, abs=0.01)
     assert means.loc["baseline", "sse"] < means.loc["paper_baseline", "sse"]
-    assert len(list(tmp_path.glob("*.png"))) == 3
+    assert len(list(tmp_path.glob("*.png"))) == 5
 
 
 def test_the_example_prefers_stable_opinions(tmp_path, capsys):

@@ -13,7 +13,8 @@ from ogive.research.histograms import study_histograms
 def run(options: Namespace) -> int:
     keywords = {k: getattr(options, k) for k in ("weights", "levels", "missing", "baseline")}
     table = read(options.table, **reading(options))
-    tables, figures = ["correlations", "films", "departures"], ["fits", "parameters", "residuals"]
+    tables = ["correlations", "films", "departures"]
+    figures = ["fits", "parameters", "locations", "residuals", "shapes"]
     check_out(options, [options.table], tables, [], figures)
     study = study_histograms(table, options.response, options.group, **keywords)
     baselines = {name: asdict(line) for name, line in study.baselines.items()}
@@ -22,9 +23,13 @@ def run(options: Namespace) -> int:
     output.add("summary", study.summary())
     output.add("correlations", study.correlations())
     output.add("films", study.films)
-    output.figures = {"fits": study.plot_fits, "parameters": study.plot_parameters}
+    output.figures = {
+        "fits": study.plot_fits,
+        "parameters": study.plot_parameters,
+        "locations": study.plot_locations,
+    }
     if study.baseline:
         output.add("departures", study.departures(options.departures))
-        output.figures["residuals"] = study.plot_residuals
+        output.figures |= {"residuals": study.plot_residuals, "shapes": study.plot_shapes}
     output.deliver(options, [options.table])
     return FINE

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ogive.results.fit import Fit
 
 _MOST_PANELS = 48
+_SHAPES, _LIKE_FILMS = 9, 20
 _STYLES: dict[str, dict[str, Any]] = {
     "stable": {"color": COLOURS[0], "marker": "o", "markersize": 3},
     "normal": {"color": COLOURS[2], "linestyle": ":"},
@@ -90,15 +91,12 @@ def fitted_histograms(study: "HistogramStudy", films: Iterable[Any] | None) -> F
 def parameters_by_location(study: "HistogramStudy") -> Figure:
     figure = Plot((11, 6.5), layout="constrained")
     grid = figure.subplots(2, 3, sharex="row", sharey="col")
-    step = study.ratings[1] - study.ratings[0]
-    span = study.ratings[0] - 2 * step, study.ratings[-1] + 2 * step
-    own = study.fits["stable"]
+    span, own = _location_span(study), study.fits["stable"]
     widest = 1.5 * own["gamma"].quantile(0.99)
-    dots = {"s": 6, "alpha": np.clip(30 / len(own) ** 0.55, 0.1, 1), "linewidths": 0}
     for row, form in zip(grid, ("s0", "s1"), strict=True):
         hidden = int((~own[form].between(*span) | (own["gamma"] > widest)).sum())
         for axes, name in zip(row, ("alpha", "beta", "gamma"), strict=True):
-            axes.scatter(own[form], own[name], color=_STYLES["stable"]["color"], **dots)
+            axes.scatter(own[form], own[name], **_dots(len(own)))
             for baseline in study.baselines:
                 line = study.fits[baseline].sort_values("s1")
                 axes.plot(line[form], line[name], label=baseline, **_STYLES[baseline])
@@ -140,6 +138,57 @@ def baseline_residuals(study: "HistogramStudy") -> Figure:
         axes.set_xticks(ratings[:: 1 + len(ratings) // 12])
     figure.colorbar(mesh, label="Mean residual")
     return finish(figure, f"Residuals of the {str(study.baseline).replace('_', ' ')}", (), True)
+
+
+def baseline_shapes(study: "HistogramStudy") -> Figure:
+    shapes, ratings = study.shares - study.residuals().to_numpy(), study.ratings
+    location = study.fits[str(study.baseline)]["s1"].to_numpy()
+    order = np.argsort(location, kind="stable")
+    # Evenly spaced, so that the rare films at either end have panels too.
+    places = np.linspace(*np.quantile(location, [0.01, 0.99]), min(_SHAPES, len(order) // 3))
+    centres = np.unique(np.abs(location[:, None] - places).argmin(axis=0))
+    centres = centres[np.argsort(location[centres])]
+    like = min(_LIKE_FILMS, max(3, len(order) // len(centres)))
+    titles = [f"S1 location {location[at]:.1f}" for at in centres]
+    figure, panels = _panels(titles, sharey=True)
+    for axes, at in zip(panels, centres, strict=True):
+        nearest = np.argsort(np.abs(location - location[at]), kind="stable")[:like]
+        films = axes.plot(ratings, study.shares[nearest].T, color="0.6", linewidth=0.6, alpha=0.6)
+        shape = axes.plot(ratings, shapes[at], linewidth=2, **_STYLES[str(study.baseline)])
+        axes.set_xticks(ratings[:: 1 + len(ratings) // 12])
+    names = [f"the {like} nearest films", str(study.baseline)]
+    figure.legend([films[0], *shape], names, loc="outside right center")
+    figure.supxlabel("Rating")
+    figure.supylabel("Share of votes")
+    return finish(figure, "The baseline's shapes, and films of like location", (), True)
+
+
+def location_by_mean(study: "HistogramStudy") -> Figure:
+    figure = Plot((11, 5), layout="constrained")
+    own, means = study.fits["stable"], study.moments["mean"]
+    span, ends = _location_span(study), study.ratings[[0, -1]]
+    for axes, form in zip(figure.subplots(1, 2), ("s0", "s1"), strict=True):
+        axes.plot(ends, ends, color="0.6", linewidth=1, label="location = mean")
+        axes.scatter(means, own[form], label="stable", **_dots(len(own)))
+        for name in study.baselines:
+            order = np.argsort(study.fits[name]["s1"].to_numpy())
+            expected = study.expected[name][order] @ study.ratings
+            axes.plot(expected, study.fits[name][form].iloc[order], label=name, **_STYLES[name])
+        hidden = int((~own[form].between(*span)).sum())
+        beyond = f" ({hidden:,} films off the axes)" * bool(hidden)
+        axes.set(ylim=span, xlabel="Mean rating", ylabel=f"{form.upper()} location{beyond}")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return finish(figure, "Location against mean rating", (), True)
+
+
+def _location_span(study: "HistogramStudy") -> tuple[float, float]:
+    step = study.ratings[1] - study.ratings[0]
+    return study.ratings[0] - 2 * step, study.ratings[-1] + 2 * step
+
+
+def _dots(films: int) -> dict[str, Any]:
+    alpha = np.clip(30 / films**0.55, 0.1, 1)
+    return {"s": 6, "alpha": alpha, "linewidths": 0, "color": _STYLES["stable"]["color"]}
 
 
 def _chosen(wanted: Iterable[Any] | None, names: Iterable[str], default: Ints) -> Ints:

@@ -122,6 +122,18 @@ class HistogramStudy:
 
         return baseline_residuals(self)
 
+    def plot_shapes(self) -> "Figure":
+        """The baseline's histogram at nine locations, each with the films that lie nearest."""
+        from ogive.research.figures import baseline_shapes
+
+        return baseline_shapes(self)
+
+    def plot_locations(self) -> "Figure":
+        """Each film's location against its mean rating, with the baselines."""
+        from ogive.research.figures import location_by_mean
+
+        return location_by_mean(self)
+
     def _table(self, name: str) -> pd.DataFrame:
         s0, log_gamma, alpha, beta = self.laws[name].T
         gamma, gaps = np.exp(log_gamma), self.shares - self.expected[name]

@@ -40,7 +40,7 @@ class Bands:
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """Answers that share a row of the design and a band, and the observed entries that they hold."""
+    """Answers that share a row of the design and a band, and the entries that they hold."""
 
     row: Ints  # By unit.
     unit: Ints  # By entry, as are the others.
@@ -202,8 +202,9 @@ def _lowered_again(design: Design, model: Model, table: pd.DataFrame) -> Design:
     same_labels = again.factors == design.factors and again.levels.labels == design.levels.labels
     if not (same_labels and all(_same(a, b) for a, b in pairs)):
         raise DataError(
-            f"This table's {again.cells.count.sum():,.0f} answers and their predictors do not match "
-            f"the {design.cells.count.sum():,.0f} that were fitted; give the fitted table as `data`."
+            f"This table's {again.cells.count.sum():,.0f} answers and their predictors do not "
+            f"match the {design.cells.count.sum():,.0f} that were fitted; give the fitted table "
+            "as `data`."
         )
     return again
 

@@ -7,7 +7,8 @@ import pandas as pd
 
 from ogive.arrays import Floats, chunks
 from ogive.errors import listing
-from ogive.models.design import Design
+from ogive.models.design import Design, Term
+from ogive.models.formula import Variable, quote
 from ogive.results.bands import Bands
 from ogive.results.replicates import Counts, Histogram
 from ogive.text import printable
@@ -112,8 +113,7 @@ def _about_average(design: Design, bands: Bands, averages: pd.DataFrame) -> str:
         f"{fitted:,.{digits}f}"
     )
     if bands.kind == "number" and _is_a_line(design, bands.name):
-        name = bands.name if bands.name.isidentifier() else f"`{bands.name}`"
-        return f"{fact}: a straight line misses a curve, so try adding I({name}^2)."
+        return f"{fact}: a straight line misses a curve, so try adding I({quote(bands.name)}^2)."
     remedies = {
         "number": f"the curve has the wrong form, so try another transform of {bands.name}",
         "fitted": "try an interaction, a curve or another link",
@@ -123,13 +123,13 @@ def _about_average(design: Design, bands: Bands, averages: pd.DataFrame) -> str:
 
 
 def _is_a_line(design: Design, name: str) -> bool:
-    parts = [part for term in design.terms for part in term.coding.parts]
-    uses = [use for part in parts for use in part.variables if use.column == name]
-    repeated = any(
-        sum(use.column == name for part in term.coding.parts for use in part.variables) > 1
-        for term in design.terms
-    )
-    return not repeated and all(use.transform in ("", "I") and use.power == 1 for use in uses)
+    by_term = [_uses(term, name) for term in design.terms if term.parameter == "location"]
+    return all(len(uses) < 2 and {use.transform for use in uses} <= {"", "I"} for uses in by_term)
+
+
+def _uses(term: Term, name: str) -> list[Variable]:
+    """A column's places in a term's product. A square has two."""
+    return [use for part in term.coding.parts for use in part.variables if use.column == name]
 
 
 def _about_shape(design: Design, histogram: Histogram, counts: Counts) -> str:
@@ -145,8 +145,7 @@ def _about_shape(design: Design, histogram: Histogram, counts: Counts) -> str:
         f"{histogram.categories[category]} and the model expects {fitted:.1f}%"
     )
     in_scale = any(
-        bands.name in term.coding.factors
-        or any(use.column == bands.name for part in term.coding.parts for use in part.variables)
+        bands.name in term.coding.factors or _uses(term, bands.name)
         for term in design.terms
         if term.parameter == "scale"
     )
