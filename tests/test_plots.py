@@ -7,6 +7,7 @@ from functools import cache
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -40,6 +41,8 @@ def arguments(groups):
     checked = ogive.validate(movie_model(), table, twice, budget=0, **settings)
     fit = checked.fits["b"]
     equal = ogive.fit(ogive.proportional_odds(STARS, "Descrip"), table, **settings)
+    twice_rated = pd.concat([table.assign(x=0.0), table.assign(x=1.0)])
+    sloped = ogive.fit(ogive.Model(f"{STARS} ~ x * Descrip"), twice_rated, **settings)
     fits = {"$m_$": fit, "equal": equal}
     return dict.fromkeys(plots.__all__, (fit,)) | {
         "backends": (checked,),
@@ -47,6 +50,8 @@ def arguments(groups):
         "rank_shifts": (fits,),
         "loo_differences": (ogive.compare(fits, refits=0),),
         "recovery": (fit, truth),
+        "conditional": (fit, "Descrip"),
+        "slopes": (sloped, "Descrip"),
     }
 
 
@@ -87,7 +92,8 @@ def test_each_plot_is_readable(name, groups, monkeypatch):
     if groups > 2 and name not in ("speed", "loo_differences"):
         assert "left out" in words
     if groups == 2 and name not in ("speed", "loo_differences", "recovery", "backends", "traces"):
-        assert "$x_$" in words and "<script>alert(1)</script>" in words
+        assert "$x_$" in words
+        assert ("<script>" if name == "conditional" else "<script>alert(1)</script>") in words
 
 
 def test_the_check_sees_an_overlap_and_an_unnamed_axis(monkeypatch):

@@ -1,12 +1,15 @@
 """Plots. Each function returns a Matplotlib Figure, and none uses pyplot."""
 
-from ogive.plots.answers import histograms, latent_curves
+from ogive.plots.answers import bands, histograms, latent_curves
 from ogive.plots.comparisons import backends, loo_differences, speed
 from ogive.plots.groups import mean_against_mu, plane, rank_shifts, ranking
 from ogive.plots.parameters import intervals, recovery, traces
+from ogive.plots.predictors import conditional, slopes
 
 __all__ = [
     "backends",
+    "bands",
+    "conditional",
     "histograms",
     "intervals",
     "latent_curves",
@@ -16,6 +19,7 @@ __all__ = [
     "rank_shifts",
     "ranking",
     "recovery",
+    "slopes",
     "speed",
     "traces",
 ]

@@ -1,38 +1,33 @@
 """Plots of the answers: their histograms, and the latent curves behind them."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ogive.arrays import Floats, Ints
-from ogive.errors import ModelError, suggestion
+from ogive.arrays import Floats
 from ogive.models import reference
 from ogive.models.links import LINKS
 from ogive.models.stable import stable_cdf
-from ogive.models.table import label
 from ogive.plots import style
-from ogive.plots.groups import groups_of
+from ogive.plots.groups import Levels, Result, chosen, groups_of
 from ogive.plots.style import BLUE, FONT, GREY, PALE, finish, new_plot, new_rows, short
 from ogive.results.checks import Check, predictive_check
 from ogive.results.fit import Fit
 
-Levels = Sequence[object] | None
-_MOST_HISTOGRAMS, _MOST_CURVES = 9, 10
+_MOST_HISTOGRAMS, _MOST_CURVES, _MOST_BANDS = 9, 10, 20
 _REACH = 2.5  # In sigmas, either way.
 
 
 def histograms(
-    fit: Fit, factor: str | None = None, levels: Levels = None, *, check: Check | None = None
+    fit: Result, factor: str | None = None, levels: Levels = None, *, check: Check | None = None
 ) -> Figure:
     """Observed against fitted counts, for `levels` or else for those that fit worst.
 
     `check` is a result of `fit.check` to draw, such as that of the prior.
     """
-    check = check or predictive_check(fit.design, fit.canonical, factor, 0.95, fit.seed)
+    check = check or _check(fit, factor)
     index, categories = check.observed.index, check.observed.columns
-    at = index.get_indexer(check.table.index) if levels is None else _chosen(index, levels)
+    at = index.get_indexer(check.table.index) if levels is None else chosen(index, levels)
     at = at[:_MOST_HISTOGRAMS]
     columns = 2 if len(at) == 4 else min(len(at), 3)
     rows, x = -(-len(at) // columns), np.arange(len(categories))
@@ -61,7 +56,38 @@ def histograms(
     return finish(figure, title, notes, check.prior or fit.converged)
 
 
-def latent_curves(fit: Fit, factor: str | None = None, levels: Levels = None) -> Figure:
+def bands(fit: Result, factor: str | None = None, *, check: Check | None = None) -> Figure:
+    """Each band's average answer against the model's, by `factor` or else where it fits worst.
+
+    `check` is a result of `fit.check` to draw.
+    """
+    check = check or _check(fit, factor)
+    sizes = check.bands.groupby(level=0, sort=False).size()
+    worst_first = sizes.index if check.prior else check.tests.index
+    name = next((name for name in worst_first if sizes[name] > 1), worst_first[0])
+    whole = check.bands.loc[name]
+    at = np.sort(np.argsort(-whole["z"].abs().fillna(0).to_numpy())[:_MOST_BANDS])
+    table, rows = whole.iloc[at], np.arange(len(at))
+    figure, axes = new_rows(table.index.tolist(), str(name), 0.4)
+    axes.hlines(rows, table["lower"], table["upper"], color=PALE, lw=6)
+    handles = axes.plot(table["expected"], rows, "|", color=BLUE, ms=11, mew=2)
+    handles += axes.plot(table["average"], rows, "o", color="black", ms=4)
+    style.legend(axes, handles, ["model", "observed"])
+    axes.set_xlabel("Average answer")
+    notes = [
+        "Bars are where the model puts the average of new answers.",
+        f"Of {len(whole):,} groups, all but the {len(at)} that fit worst are left out."
+        * (len(whole) > len(at)),
+    ]
+    return finish(figure, "Observed against expected averages", notes, check.prior or fit.converged)
+
+
+def _check(fit: Result, factor: str | None) -> Check:
+    table = fit.table if isinstance(fit, Fit) else None
+    return predictive_check(fit.design, fit.canonical, factor, 0.95, fit.seed, fit.model, table)
+
+
+def latent_curves(fit: Result, factor: str | None = None, levels: Levels = None) -> Figure:
     """Latent distributions and the thresholds that cut them into answers, at posterior means.
 
     Without `levels` it draws up to 10 groups, evenly spaced from the highest rank to the lowest.
@@ -73,7 +99,7 @@ def latent_curves(fit: Fit, factor: str | None = None, levels: Levels = None) ->
         spaced = np.linspace(0, len(whole) - 1, min(len(whole), _MOST_CURVES)).round().astype(int)
         at = np.argsort(whole["rank"].to_numpy(), kind="stable")[spaced]
     else:
-        at = _chosen(whole.index, levels)[:_MOST_CURVES]
+        at = chosen(whole.index, levels)[:_MOST_CURVES]
     table, own = whole.iloc[at], rule.by is not None and rule.by == whole.index.name
     figure, axes = new_rows(table.index.tolist(), str(table.index.name), 0.5 + 0.2 * len(at))
     reach = np.r_[
@@ -103,16 +129,7 @@ def latent_curves(fit: Fit, factor: str | None = None, levels: Levels = None) ->
     return finish(figure, "Latent curves", notes, fit.converged)
 
 
-def _chosen(index: pd.Index, levels: Sequence[object]) -> Ints:
-    known = {label(level): at for at, level in enumerate(index)}
-    names = [label(level) for level in ([levels] if isinstance(levels, str) else levels)]
-    for name in names or [""]:
-        if name not in known:
-            raise ModelError(f"There is no level {name!r}; {suggestion(name, known)}")
-    return np.array([known[name] for name in names])
-
-
-def _overall(fit: Fit, cuts: Floats) -> pd.DataFrame:
+def _overall(fit: Result, cuts: Floats) -> pd.DataFrame:
     """The one group of a model without factors, on the origin of the reported `cuts`."""
     design, mean = fit.design, fit.canonical.mean(axis=0)
     row = {

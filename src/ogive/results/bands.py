@@ -32,6 +32,7 @@ class Bands:
     index: pd.Index
     level: Ints
     kind: str  # "all", "fitted", "number", "factor", or "outside" for a column not in the model
+    ordered: bool = False  # They are bands of a number.
 
     @property
     def name(self) -> str:
@@ -117,7 +118,7 @@ def _by_predictor(design: Design, name: str) -> Bands:
     if name in design.factors:
         return Bands(design.factors[name].index(name), design.columns[name], "factor")
     labels, level = _banded(design.columns[name], design.row_counts)
-    return Bands(pd.Index(labels, name=name), level, "number")
+    return Bands(pd.Index(labels, name=name), level, "number", ordered=True)
 
 
 def _by_fitted(design: Design, values: Floats) -> Bands:
@@ -133,7 +134,7 @@ def _by_fitted(design: Design, values: Floats) -> Bands:
     parts = chunks(design.rows, len(design.levels) + 1)
     fitted = np.concatenate([quantities(design, centre, rows[part])[:, -1, 0] for part in parts])
     labels, level = _banded(fitted, design.row_counts)
-    return Bands(pd.Index(labels, name=FITTED), level, "fitted")
+    return Bands(pd.Index(labels, name=FITTED), level, "fitted", ordered=True)
 
 
 def _banded(x: Floats, counts: Floats, dated: bool = False) -> tuple[list[str], Ints]:
@@ -167,7 +168,8 @@ def _by_column(
     # The given table's own account of where its answers went, since its order may differ.
     source = _lowered_again(design, model, table).source
     column = tables.column(table, name).iloc[source.position // len(responses)]
-    index, level = _levels(column, source.count, model, bool(as_factor))
+    ordered = not (as_factor or column.dtype.kind not in "iufM" or tables.value_labels(column))
+    index, level = _levels(column, source.count, model, ordered)
     if (level < 0).all():
         raise DataError(f"Column {name!r} is empty wherever there is an answer; check by another.")
     if (level < 0).any():
@@ -176,13 +178,13 @@ def _by_column(
     unit, first = distinct([row, level])
     kind = "number" if name in design.columns else "outside"
     units = Units(row[first], unit, source.cell, source.count)
-    return units, [Bands(index.rename(name), level[first], kind)]
+    return units, [Bands(index.rename(name), level[first], kind, ordered)]
 
 
 def _levels(
-    column: pd.Series, counts: Floats, model: Model, as_factor: bool
+    column: pd.Series, counts: Floats, model: Model, ordered: bool
 ) -> tuple[pd.Index, Ints]:
-    if as_factor or column.dtype.kind not in "iufM" or tables.value_labels(column):
+    if not ordered:
         level, factor = tables.factor(column)
         return factor.index(), level
     dated = column.dtype.kind == "M"

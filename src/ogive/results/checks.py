@@ -110,7 +110,7 @@ def predictive_check(
     found, means = replicate(histogram, draws, units, ways, int(rng.integers(2**63)))
 
     bands, tests = (
-        _averages(design, draws, histogram, units, found),
+        _averages(design, draws, histogram, units, found, interval),
         misfit.tests_table(histogram, found),
     )
     if values is None:
@@ -159,9 +159,9 @@ def _distance(counts: Floats, means: Floats) -> Floats:
 
 
 def _averages(
-    design: Design, draws: Floats, histogram: Histogram, units: Units, found: Sequence[Counts]
+    design: Design, draws: Floats, histogram: Histogram, units: Units, found: Sequence[Counts], interval: float
 ) -> pd.DataFrame:
-    """Each band's average answer, the model's, and their gap in standard errors."""
+    """Each band's average; the model's, with the noise of new answers; and the gap in its SDs."""
     exact = []
     if design.link == "gaussian":  # The bins' scores would only approximate these sums.
         mu = reference.predictor(design, draws.mean(axis=0), "location", units.row)
@@ -171,11 +171,13 @@ def _averages(
     for counts in found:
         n, level = counts.observed.sum(axis=1), counts.bands.level
         sums = [counts.observed @ histogram.scores, counts.expected @ histogram.scores]
-        error = np.einsum("bkd,k->bd", counts.noise, histogram.scores).std(axis=1)
+        noise = moments(np.einsum("bkd,k->db", counts.noise, histogram.scores), interval)
         with np.errstate(invalid="ignore", divide="ignore"):
-            z = (sums[0] - sums[1]) / error
+            z = (sums[0] - sums[1]) / noise[:, 1]
             average, expected = np.array([np.bincount(level, x, len(n)) for x in exact] or sums) / n
-        columns = {"n": n.astype(np.int64), "average": average, "expected": expected, "z": z}
+            low, high = expected + noise[:, 2:].T / n
+        columns = {"n": n.astype(np.int64), "average": average, "expected": expected}
+        columns |= {"lower": low, "upper": high, "z": z}
         index = counts.bands.index.astype(str)
         tables[misfit.way_name(counts.bands)] = pd.DataFrame(columns, index)
     return pd.concat(tables, names=["by", "band"])

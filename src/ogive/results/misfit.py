@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from ogive.arrays import Floats, chunks
 from ogive.errors import listing
@@ -14,6 +15,7 @@ from ogive.results.replicates import Counts, Histogram
 from ogive.text import printable
 
 ALARM = 0.01  # The most often that a whole check blames a right model.
+_HINT = 0.05
 _MOST_SAID = 3
 _TINY = 1e-12
 
@@ -33,8 +35,8 @@ def tests_table(histogram: Histogram, found: Sequence[Counts]) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "bands": [len(counts.observed) for counts in found],
-            "p_average": p[:, :2].min(axis=1),
-            "p_shape": p[:, 2:].min(axis=1),
+            "p_average": p[:, 2:].min(axis=1),
+            "p_shape": p[:, :2].min(axis=1),
             "misses": p.min(axis=1) < ALARM,
         },
         pd.Index([way_name(counts.bands) for counts in found], name="by"),
@@ -47,23 +49,37 @@ def way_name(bands: Bands) -> str:
 
 
 def _statistics(counts: Counts, scores: Floats) -> Floats:
-    """[statistic, the data and then each replicate].
+    """[statistic, the data and then each replicate]: two of the shape, and then of the average.
 
-    The sum and the largest over bands of the squared error in the average, and then of the
-    histogram's chi-squared. The data is measured from the posterior mean, which errs on the side
-    of the model.
+    Each has a sum over the bands, for many small errors, and a largest, for one great one. The
+    data is measured from the posterior mean, which errs on the side of the model.
     """
-    average, shape = np.empty((2, len(counts.noise), 1 + counts.noise.shape[2]))
-    for part in chunks(len(average), counts.noise[0].size):
+    excess, shape = np.empty((2, len(counts.noise), 1 + counts.noise.shape[2]))
+    for part in chunks(len(excess), counts.noise[0].size):
         expected = counts.expected[part, :, None]
         gaps = np.concatenate([counts.observed[part, :, None] - expected, counts.noise[part]], 2)
-        squares = np.einsum("bkd,k->bd", gaps, scores - scores.mean()) ** 2
-        average[part] = squares / (squares.mean(axis=1, keepdims=True) + _TINY * scores.var())
+        excess[part] = np.einsum("bkd,k->bd", gaps, scores - scores.mean())
         # The added answer steadies a category that expects almost none.
         shape[part] = (gaps**2 / (expected + 1)).sum(axis=1)
-    return np.array(
-        [average.sum(axis=0), average.max(axis=0), shape.sum(axis=0), shape.max(axis=0)]
-    )
+    excess /= scores.std()
+    squares = excess**2 / (np.mean(excess**2, axis=1, keepdims=True) + _TINY)
+    found = [total(x, axis=0) for x in (shape, squares) for total in (np.sum, np.max)]
+    return np.array([*found, *np.einsum("cb,bd->cd", _trends(counts), excess) ** 2])
+
+
+def _trends(counts: Counts) -> Floats:
+    """Weights [2, band] for a line and a bend: the likeliest errors along a number.
+
+    Aiming at them has much more power than looking at every band alike.
+    """
+    n = counts.observed.sum(axis=1)
+    if not counts.bands.ordered or np.count_nonzero(n) < 3:
+        return np.zeros((2, len(n)))
+    share = n / n.sum()
+    place = ndtri(np.clip(np.cumsum(share) - share / 2, _TINY, 1 - _TINY))
+    line = place - share @ place
+    bend = line**2 - share @ line**2 - line * (share @ line**3) / (share @ line**2)
+    return np.array([line, bend])
 
 
 def outcome(
@@ -80,7 +96,9 @@ def outcome(
         names = [name for name, counts in ways.items() if counts.bands.kind != "all"]
         if not names:
             return "No misfit was found in the histogram of all answers, which is a weak check."
-        return printable(f"No misfit was found, by {listing(names, 6)}.")
+        p = tests[["p_average", "p_shape"]].min(axis=1)
+        hint = f" There is a hint of one by {p.idxmin()!r} (p = {p.min():.2f})." * bool(p.min() < _HINT)
+        return printable(f"No misfit was found by {listing(names, 6)}.{hint}")
     # A wrong average also bends the histograms, and a predictor points to a remedy.
     names = sorted(
         missed.index,
@@ -149,7 +167,9 @@ def _about_shape(design: Design, histogram: Histogram, counts: Counts) -> str:
         for term in design.terms
         if term.parameter == "scale"
     )
-    if bands.kind not in ("all", "fitted") and not in_scale:
+    if bands.kind == "outside":
+        remedy = f"adding {bands.name} to the formula or to `scale`"
+    elif bands.kind not in ("all", "fitted") and not in_scale:
         remedy = f"{bands.name} in `scale`"
     elif design.link == "gaussian":
         remedy = "an ordinal model, or a transform of the response"
