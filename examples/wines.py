@@ -29,7 +29,9 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("red", help="winequality-red.csv")
     parser.add_argument("white", help="winequality-white.csv")
-    parser.add_argument("figure", type=Path, help="the image of the slopes; three more go beside it")
+    parser.add_argument(
+        "figure", type=Path, help="the image of the slopes; three more go beside it"
+    )
     options = parser.parse_args(arguments)
 
     wines = read_wines(options.red, options.white)

@@ -13,7 +13,9 @@ from ogive import Model, plots
 @pytest.fixture(scope="module", params=["fit", "mle"])
 def result(request):
     model = Model("y ~ x * h + f")
-    return ogive.mle(model, survey()) if request.param == "mle" else ogive.fit(model, survey(), seed=1)
+    return (
+        ogive.mle(model, survey()) if request.param == "mle" else ogive.fit(model, survey(), seed=1)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +67,9 @@ def test_the_movie_figures_show_counts_a_trend_and_the_names_asked_for(films, pl
     assert points.get_sizes().argmax() == table["n"].argmax() and np.ptp(points.get_sizes()) > 0
     x, y = points.get_offsets().T
     trend = axes.lines[0]
-    np.testing.assert_allclose(trend.get_ydata(), np.polyval(np.polyfit(x, y, 1), trend.get_xdata()))
+    np.testing.assert_allclose(
+        trend.get_ydata(), np.polyval(np.polyfit(x, y, 1), trend.get_xdata())
+    )
     assert not any("divided" in text.get_text() for text in figure.findobj(Text))
     assert not plot(films, names=[]).findobj(Annotation)
     with pytest.raises(ogive.ModelError, match="did you mean 'Priceless'"):

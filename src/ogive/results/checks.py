@@ -159,7 +159,12 @@ def _distance(counts: Floats, means: Floats) -> Floats:
 
 
 def _averages(
-    design: Design, draws: Floats, histogram: Histogram, units: Units, found: Sequence[Counts], interval: float
+    design: Design,
+    draws: Floats,
+    histogram: Histogram,
+    units: Units,
+    found: Sequence[Counts],
+    interval: float,
 ) -> pd.DataFrame:
     """Each band's average; the model's, with the noise of new answers; and the gap in its SDs."""
     exact = []

@@ -97,7 +97,9 @@ def outcome(
         if not names:
             return "No misfit was found in the histogram of all answers, which is a weak check."
         p = tests[["p_average", "p_shape"]].min(axis=1)
-        hint = f" There is a hint of one by {p.idxmin()!r} (p = {p.min():.2f})." * bool(p.min() < _HINT)
+        hint = f" There is a hint of one by {p.idxmin()!r} (p = {p.min():.2f})." * bool(
+            p.min() < _HINT
+        )
         return printable(f"No misfit was found by {listing(names, 6)}.{hint}")
     # A wrong average also bends the histograms, and a predictor points to a remedy.
     names = sorted(
