@@ -19,7 +19,7 @@ TITLES = [
 
 
 def demo(folder):
-    return ["demo", "--backends", "gibbs", "albert-chib", "--budget", "0"]
+    return ["demo", "--backends", "gibbs"]
 
 
 def regression(folder):

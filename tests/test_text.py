@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 import wcwidth
 
-from ogive.plots.words import short, wrapped
 from ogive.text import printable, table_text
+from ogive.words import short, wrapped
 
 FAMILY = "👨‍👩‍👧"
 
@@ -30,6 +30,10 @@ def test_labels_are_cut_between_words(most):
     for cut in short(title, most), wrapped(title, most):
         assert set(cut.replace("…", " ").split()) <= set(title.split())
         assert max(map(len, cut.splitlines())) <= most
+
+
+def test_numbers_and_brackets_are_not_broken():
+    assert wrapped("of 9,964 (r = 0.4).", 6).splitlines() == ["of", "9,964", "(r =", "0.4)."]
 
 
 def test_wide_labels_are_cut_by_their_width_and_an_emoji_stays_whole():

@@ -79,7 +79,8 @@ def _report(output: Output, results: dict[str, Validation], sound: dict[str, Fit
         findings.add_findings(report, sound[best], None, best, brief=True)
         contents.add_ranking(report, "loo", tables["loo"], tables["loo"])
         shifts = sections.picture("rank_shifts", "Each film's rank, in three ways.", sound, by="mu")
-        table = report.table("rankings", " ".join(_READING.split()), tables["rankings"])
+        shown = _leading(tables["rankings"], "by_stars", "by_odds", "by_mu")
+        table = report.table("rankings", " ".join(_READING.split()), tables["rankings"], shown)
         report.sections.insert(0, ("The films, ranked three ways", [shifts, table]))
     said = {name: conclusions.about_verdict(result) for name, result in results.items()}
     said = {"two models": next(iter(said.values()))} if len(set(said.values())) == 1 else said
@@ -91,10 +92,16 @@ def _report(output: Output, results: dict[str, Validation], sound: dict[str, Fit
             sections.add_method(report, fit, name)
     name, first = next(iter(results.items()))
     speed = sections.picture("speed", f"Each backend's speed on the {name}.", first)
-    runs = report.table("verdict", contents.RUNS_CAPTION, tables["verdict"])
+    shown = _leading(tables["verdict"], "verdict")
+    runs = report.table("verdict", contents.RUNS_CAPTION, tables["verdict"], shown)
     report.sections.append(("The backends", [speed, runs]))
     sections.add_runs(report, output.fits)
     return report
+
+
+def _leading(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """The table with these columns first, where a phone shows them."""
+    return table[[*columns, *table.columns.drop(list(columns))]]
 
 
 def _rankings(unequal: Fit, equal: Fit) -> pd.DataFrame:

@@ -14,8 +14,8 @@ from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from ogive.plots.words import short, shortened, widest, wrapped
 from ogive.process_state import ignoring_warnings
+from ogive.words import short, shortened, widest, wrapped
 
 # Okabe and Ito's colours. Where colour carries meaning, so does the marker or the line.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
@@ -25,11 +25,9 @@ _DASHES = ("-", "--", "-.", ":")
 WIDTH, FONT = 7.0, 9  # Inches, and points.
 PHONE_WIDTH = 4.7  # Shown 380 px wide, such a figure's FONT is just over 10 px.
 MOST_ROWS = 40
-_LETTER, _BOLD_LETTER, _LINE = (
-    0.074,
-    0.102,
-    0.155,
-)  # Inches: of FONT, of a title, and between lines.
+# Inches across: a letter of a label, of a note, and of a title.
+_LETTER, _PROSE_LETTER, _BOLD_LETTER = 0.074, 0.069, 0.102
+_LINE = 0.155  # Inches between lines.
 _AXIS = 0.5  # Inches that a panel gives to its ticks and their label.
 _MOST_WRAPPED_ROWS = 24  # More rows of two lines each would not fit on a printed page.
 # Those that are installed supply what Matplotlib's own font lacks.
@@ -162,7 +160,7 @@ def finish(
     width = figure.get_figwidth()
     title = wrapped(title, int(width / _BOLD_LETTER))
     figure.suptitle(title, x=0.01, ha="left", fontsize=FONT + 2, weight="bold", color=colour)
-    if note := wrapped(" ".join(filter(None, notes)), int(width / _LETTER)):
+    if note := wrapped(" ".join(filter(None, notes)), int(width / _PROSE_LETTER)):
         figure.supxlabel(note, x=0.01, ha="left", fontsize=FONT, color=GREY)
     # The panels keep their height, however many lines the words take.
     figure.set_figheight(figure.get_figheight() + _LINE * (title + note).count("\n"))
@@ -187,8 +185,10 @@ def _fit_labels(axes: Axes) -> None:
     """Wrap a panel's title and its x label, which would else run into its neighbour's."""
     place = axes.get_subplotspec()
     room = letters(place.get_gridspec().ncols // len(place.colspan) if place else 1)
+    ticks = widest(axes.yaxis.get_major_formatter().format_ticks(list(axes.get_yticks())))
     title = axes.title
-    title.set_text(wrapped(title.get_text(), room + 2))
-    # The x label is centred under the panel, which long row labels push to the right.
-    rows = axes.yaxis.get_major_formatter().format_ticks(list(axes.get_yticks()))
-    axes.set_xlabel(wrapped(axes.get_xlabel(), max(room - widest(rows), room // 2)))
+    title.set_text(wrapped(title.get_text(), room + 4))
+    # Both are centred on the panel, which long ticks push to the right. The room is to its left.
+    if widest([title.get_text()]) > room - ticks:
+        title.set(x=1, ha="right")
+    axes.set_xlabel(wrapped(axes.get_xlabel(), max(room - ticks + 4, room // 2)))

@@ -23,7 +23,7 @@ _EVERYWHERE = {
     "at_limit": "True where the estimate lies at an end of its range",
     "converged": "whether the sampling can be trusted",
     "superiority": "the chance that an answer at the first level is the higher; a tie counts half",
-    "odds_ratio": "the odds of a higher answer, as a multiple of those of the other level",
+    "odds_ratio": "what the odds of a higher answer are multiplied by, all else being the same",
     "p_higher": "the probability that the first level has the higher mu",
     "p_expected_higher": "the probability that it has the higher expected answer",
     "discrepancy": "how far the observed counts lie from the model's",

@@ -31,7 +31,7 @@ def write_results(
         for name, table in named.items():
             if f"{name}.csv" not in written:
                 write_text(folder / f"{name}.csv", csv_text(table))
-                written[f"{name}.csv"] = f"A table of {len(table):,} rows."
+                written[f"{name}.csv"] = f"A table of {len(table):,} row{'s' * (len(table) != 1)}."
 
     files = list(zip(fits.values(), fit_files(fits), strict=True))
     for fit, (saved, _) in files:

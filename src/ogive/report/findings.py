@@ -15,7 +15,7 @@ _GROUP_TABLES = ("groups", "groups-2", "groups-3")
 TABLES = ("summary", *_GROUP_TABLES, "sizes", "misfit")  # Those that a report can add.
 _GROUP_COLUMNS = [
     *("rank", "expected", "expected_lower", "expected_upper", "rank_lower", "rank_upper"),
-    *("n", "average", "divided", "mu", "sigma", "prior_decides"),
+    *("n", "average", "divided"),
 ]
 _TOP_ROWS, _MOST_CURVES = 15, 3
 
@@ -28,7 +28,7 @@ def add_findings(
     found = roles(fit.design, factor)
     about_effects = add_effects(report, fit, found) if fit.converged else []
     about_ranks, about_others = [], []
-    shown = list(dict.fromkeys(found.rated[:1] + found.listed + found.rated))
+    shown = list(dict.fromkeys(found.rated[:1] + found.listed + found.groups + found.rated))
     for name, table_name in zip(shown, _GROUP_TABLES, strict=False):
         groups = groups_of(fit, name)
         blocks = _group_tables(report, fit, groups, table_name)
@@ -39,7 +39,7 @@ def add_findings(
             about_others.append(conclusions.about_groups(groups))
         if name in found.listed:
             report.sections.append((f"By {name}" + f", under “{model}”" * bool(model), blocks))
-    check = _add_check(report, fit, next(iter(found.ranked), None))
+    check = _add_check(report, fit)
     said = [*about_ranks, *about_effects, *about_others, check]
     if not fit.converged:
         said = ["No conclusion can be drawn until the fit has converged."]
@@ -71,9 +71,14 @@ def add_effects(report: Report, result: Fit | Mle, found: Roles) -> list[str]:
         for name, by in list(curves.items())[:_MOST_CURVES]
     ]
     caption = "Each change in a predictor, averaged over the answers, with the others as they were."
-    within = sizes.index.get_level_values("within").any()
+    shown = sizes.drop(columns=["superiority_lower", "superiority_upper"], errors="ignore")
+    # One column of names leaves a phone room for the numbers.
+    names = [
+        f"{name}: {change}" + f", where {within}" * bool(within)
+        for name, change, within in sizes.index
+    ]
     blocks.append(
-        report.table("sizes", caption, sizes, sizes if within else sizes.droplevel("within"))
+        report.table("sizes", caption, sizes, shown.set_axis(pd.Index(names, name="change")))
     )
     for name in _groups_with_slopes(result)[:1]:
         blocks.append(picture("slopes", f"The slopes of each level of {name}.", result, by=name))
@@ -107,7 +112,8 @@ def _group_pictures(fit: Fit, name: str, brief: bool) -> list[Block]:
 
 def _group_tables(report: Report, fit: Fit, groups: pd.DataFrame, name: str) -> list[Block]:
     """The top of the ranking as a table, and if there is more, every level as a line."""
-    shown = groups.sort_values("rank", kind="stable")[_GROUP_COLUMNS].dropna(axis=1, how="all")
+    columns = _GROUP_COLUMNS + ["prior_decides"] * bool(groups["prior_decides"].any())
+    shown = groups.sort_values("rank", kind="stable")[columns].dropna(axis=1, how="all")
     caption = "From the highest expected answer to the lowest."
     blocks: list[Block] = [
         report.table(name, caption, groups, shown, most=_TOP_ROWS, converged=fit.converged)
@@ -121,11 +127,11 @@ def _group_tables(report: Report, fit: Fit, groups: pd.DataFrame, name: str) -> 
     return blocks
 
 
-def _add_check(report: Report, fit: Fit, factor: str | None) -> str:
+def _add_check(report: Report, fit: Fit) -> str:
     """Add the predictive check. Returns its outcome, for the conclusion."""
-    check = predictive_check(fit.design, fit.canonical, factor, 0.95, fit.seed)
+    check = predictive_check(fit.design, fit.canonical, None, 0.95, fit.seed)
     blocks: list[Block] = [check.outcome]
-    if len(check.bands) > 1:
+    if len(check.tests) > 1:
         alt = "The average answer against the model's, where they differ most."
         blocks.append(picture("bands", alt, fit, check=check))
     if len(check.table) > 1 or len(check.tests) <= 1:
@@ -135,5 +141,5 @@ def _add_check(report: Report, fit: Fit, factor: str | None) -> str:
     if len(check.table) > 1:
         blocks.append(misfit)
     report.sections.append(("How well the model fits", blocks))
-    caution = " Until that is mended, take the numbers above as approximate." * check.misses
-    return f"Checked against data simulated from the fit: {check.outcome}{caution}"
+    caution = " Take the numbers above as approximate." * check.misses
+    return f"The fit was checked against data simulated from it. {check.outcome}{caution}"

@@ -3,6 +3,7 @@
 import base64
 import io
 import platform
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,11 +17,14 @@ from ogive.process_state import SharedChange
 from ogive.report.columns import explained
 from ogive.report.tables import is_long, pieces
 from ogive.text import printable
+from ogive.words import words_of
 
 _MOST_ROWS = 40
 _LIBRARIES = {"pymc": ("pymc", "nutpie"), "numpyro": ("numpyro", "jax"), "stan": ("cmdstanpy",)}
 # Text is left to the browser, which has fonts for every script.
 _SVG: dict[Any, str] = {"svg.fonttype": "none", "svg.hashsalt": "ogive"}
+# A name in Hebrew or Arabic, up to its closing quote or to the figures that follow it.
+_RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff][^”]*?(?=”|: [-\d])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +99,12 @@ def render(report: Report, files: Mapping[str, str]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"plain": printable, "pieces": pieces, "picture": _picture}
+    environment.filters |= {
+        "plain": _plain,
+        "words": words_of,
+        "pieces": pieces,
+        "picture": _picture,
+    }
     environment.tests["long"] = is_long
     environment.globals["explained"] = explained
     names = ["ogive", "numpy", "scipy", "pandas", "numba", "matplotlib"]
@@ -107,6 +116,11 @@ def render(report: Report, files: Mapping[str, str]) -> str:
     return environment.get_template("page.html.jinja").render(
         report=report, files=files, run=report.run | {"Versions": ", ".join(versions)}
     )
+
+
+def _plain(text: object) -> str:
+    """A left-to-right mark keeps the numbers after such a name from being drawn into it."""
+    return _RIGHT_TO_LEFT.sub("\\g<0>\u200e", printable(text))
 
 
 @SharedChange

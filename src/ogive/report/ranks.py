@@ -52,15 +52,14 @@ def _end(level: pd.Series, contenders: pd.DataFrame, end: str) -> str:
     text = f"“{level.name}” comes out {end}{among}, with {rating}"
     rivals = rivals[rivals["n"] >= _ENOUGH_ANSWERS]
     if rivals.empty:
-        return f"{text}; its place is {_places(level)}."
+        return f"{text}; its place is {_places(level['rank_lower'], level['rank_upper'])}."
     names = quoted(rivals.index[:_MOST_RIVALS])
     if rest := len(rivals) - len(names):
         names.append(f"{rest:,} more")
     return f"{text}, but {joined(names, 'or')} could be {end} instead."
 
 
-def _places(level: pd.Series) -> str:
-    low, high = level["rank_lower"], level["rank_upper"]
+def _places(low: int, high: int) -> str:
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
@@ -92,6 +91,6 @@ def roll(groups: pd.DataFrame) -> list[str]:
     order = groups.sort_values("rank", kind="stable")
     columns = order[["rank", "expected", "n", "rank_lower", "rank_upper"]]
     return [
-        f"{rank:,}. {name}: {expected:,.2f} (n {n:,}; place {low:,} to {high:,})"
+        f"{rank:,}. {name}: {expected:,.2f} (n {n:,}; place {_places(low, high)})"
         for name, rank, expected, n, low, high in columns.itertuples(name=None)
     ]

@@ -48,11 +48,17 @@ def add_method(report: Report, fit: Fit | Mle, name: str | None = None) -> None:
     """The model's equation and priors, and for the first model how the table was understood."""
     if not report.methods:
         report.methods.append(("The data", [description.data_notes(fit.design)]))
-    written = {key: str(value) for key, value in fit.model.to_dict().items()}
+    written = {key: _written(value) for key, value in fit.model.to_dict().items()}
     blocks: list[Block] = [written, description.equation(fit.model, fit.design)]
     if isinstance(fit, Fit):
         blocks += ["Priors:", fit.priors]
     report.methods.append((f"The model{f' “{name}”' if name else ''}", blocks))
+
+
+def _written(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "; ".join(f"{key}: {_written(own)}" for key, own in value.items())
+    return ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def add_runs(report: Report, fits: Mapping[str, Fit]) -> None:

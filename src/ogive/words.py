@@ -1,4 +1,4 @@
-"""Fitting labels to the room that a figure has. Widths are in columns: 東 and 🎬 take two."""
+"""Fitting labels to the room that a figure or a table has. Widths are in columns: 東 and 🎬 take two."""
 
 import re
 from collections import Counter
@@ -10,7 +10,8 @@ import wcwidth
 from ogive.text import printable
 
 _LONGEST_WORD = 32  # A longer run of letters is a code and not a word, and may be cut.
-_SEPARATORS = frozenset("_:/[]()|,-")  # Parameters and columns join their words with these.
+_COMPOUND = 12  # A longer word may be broken at the marks that join the names of parameters.
+_AFTER_MARK = re.compile(r"(?<=[_:/\[|-])")
 
 
 def short(label: object, most: int = 24) -> str:
@@ -18,7 +19,7 @@ def short(label: object, most: int = 24) -> str:
     text = printable(label)
     if wcwidth.width(text) <= most:
         return text
-    words = _words(text)
+    words = words_of(text)
     tail = _fitting(reversed(words[1:]), min(most // 2, most - 1 - wcwidth.width(words[0])))
     room = most - 1 - wcwidth.width("".join(tail))
     head = _fitting(words, room) or words[:1]
@@ -48,7 +49,7 @@ def wrapped(text: str, most: int) -> str:
     """The text in lines of at most `most` columns, broken between words."""
     lines = []
     for paragraph in text.split("\n"):
-        words = _words(paragraph)
+        words = words_of(paragraph)
         while words:
             line = _fitting(words, most) or words[:1]
             lines.append("".join(line).rstrip(" "))
@@ -60,25 +61,25 @@ def widest(texts: Iterable[str]) -> int:
     return max((wcwidth.width(line) for text in texts for line in text.split("\n")), default=0)
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     """The pieces between which the text may be broken. An emoji's parts stay together."""
     words = [""]
     for letter in wcwidth.iter_graphemes(text):
-        wide = wcwidth.width(letter) > 1  # Such scripts have no spaces, and break anywhere.
-        if wide:
+        if words[-1] and _may_break(words[-1], letter):
             words.append("")
         words[-1] += letter
-        if wide or letter.isspace() or letter in _SEPARATORS:
-            words.append("")
     pieces: list[str] = []
-    for word in filter(None, words):
-        if wcwidth.width(word.rstrip()) > _LONGEST_WORD:
-            pieces += wcwidth.iter_graphemes(word)
-        elif pieces and re.fullmatch(r"[\s,)\]]+", word):  # No line starts with these.
-            pieces[-1] += word
-        else:
-            pieces.append(word)
-    return pieces
+    for word in words:
+        for part in _AFTER_MARK.split(word) if len(word) > _COMPOUND else [word]:
+            is_code = wcwidth.width(part.rstrip()) > _LONGEST_WORD
+            pieces += wcwidth.iter_graphemes(part) if is_code else [part]
+    return [piece for piece in pieces if piece]
+
+
+def _may_break(word: str, letter: str) -> bool:
+    """After a space, or beside a wide character: such scripts have no spaces."""
+    wide = wcwidth.width(letter) > 1 or wcwidth.width(word[-1]) > 1
+    return not letter.isspace() and (word[-1].isspace() or wide)
 
 
 def _fitting(words: Iterable[str], room: int) -> list[str]:
