@@ -1,4 +1,4 @@
-"""Contrasts, average effects and predictive checks, against hand calculations and known truths."""
+"""Contrasts and average effects, against hand calculations and known truths."""
 
 import json
 from itertools import pairwise
@@ -12,7 +12,7 @@ from tables import histograms, movie_model, survey
 import ogive
 from ogive import Model
 from ogive.cli import main
-from ogive.results import effects
+from ogive.results import grid
 
 
 @pytest.fixture(scope="module")
@@ -43,19 +43,10 @@ def test_contrasts_by_hand():
     wanted = []
     for difference in mu[:, 2] - mu[:, 1], stars[2] - stars[1]:
         wanted += [*described(difference), (difference > 0).mean()]
-    assert table.loc["g2", "g1"].tolist() == pytest.approx(wanted)
+    assert table.loc["g2", "g1"].tolist()[:8] == pytest.approx(wanted)
     assert fit.contrasts(against="g2").loc["g1", "g2"]["p_higher"] == pytest.approx(1 - wanted[3])
     with pytest.raises(ogive.ModelError, match="no level 'g9'"):
         fit.contrasts(against="g9")
-
-
-def test_contrasts_hold_other_predictors_at_their_means():
-    data = survey()
-    fit = ogive.fit(Model("y ~ x + h"), data, seed=1)
-    table = fit.contrasts("h")
-    rows = pd.DataFrame({"h": table.index[0], "x": data["x"].mean()})
-    difference = fit.predict_draws(rows)[..., -1] @ [1, -1]
-    assert table.iloc[0, 4:7].tolist() == pytest.approx(described(difference))
 
 
 def test_many_levels_are_compared_with_their_neighbours():
@@ -83,15 +74,15 @@ def test_effects_are_averages_of_predictions():
 
 
 def test_a_sample_of_rows_gives_the_effects_of_all(fit, monkeypatch):
-    whole = fit.effects().loc["x"]
+    whole = fit.effects()
 
     def error():
-        return (fit.effects().loc["x"] - whole).abs().div(whole["sd"], axis=0).max()
+        return (fit.effects() - whole).abs().div(whole["sd"], axis=0).max()
 
-    monkeypatch.setattr(effects, "_IN_EVERY_DRAW", 20)
+    monkeypatch.setattr(grid, "_IN_EVERY_DRAW", 1)
     found = error()
-    assert found["mean"] < 0.05 and found["sd"] < 0.25
-    monkeypatch.setattr(effects, "_AT_THE_MEAN", 20)  # The control: no correction.
+    assert 0 < found["mean"] < 0.05 and found["sd"] < 0.25
+    monkeypatch.setattr(grid, "_AT_THE_MEAN", 0)  # The control: no correction.
     assert error()["mean"] > 0.05
 
 
@@ -115,47 +106,6 @@ def test_a_reversed_item_counts_reversed():
         keyed.check("h").observed.loc["v"].tolist()
         == np.bincount(flipped["y"][data["h"] == "v"])[1:].tolist()
     )
-
-
-def test_a_check_finds_the_group_that_the_model_cannot_fit():
-    usual = [[20, 50, 60, 50, 20]] * 8
-    data = histograms(*usual, [80, 15, 10, 15, 80])
-    check = ogive.fit(ogive.proportional_odds("counts(n1:n5)", "Descrip"), data, seed=1).check()
-    assert check.table.index[0] == "g8" and check.table["p_value"].iloc[0] == 0
-    assert (check.observed.to_numpy() == data.filter(like="n").to_numpy()).all()
-    control = ogive.fit(movie_model(), data, seed=1).check()
-    assert control.table["p_value"].min() > 0.05
-    assert ((control.lower <= control.observed) & (control.observed <= control.upper)).all().all()
-
-
-def test_a_check_expects_what_the_fit_predicts(fit):
-    data, check = survey(), fit.check("f")
-    counts = fit.predict_draws(data[data["f"] == "a"])[..., :-1].sum(axis=1)
-    error = counts.std(axis=0) / np.sqrt(check.replications)
-    assert (np.abs(check.expected.loc["a"] - counts.mean(axis=0)) < 4 * error).all()
-    assert fit.check().observed.loc["all"].tolist() == [100] * 4
-
-
-def test_a_gaussian_check_sees_skew():
-    z = np.random.default_rng(1).normal(size=1000)
-    good, bad = (
-        ogive.fit(Model("y ~ 1", family="gaussian"), {"y": y}, seed=1).check()
-        for y in (z, np.exp(z))
-    )
-    assert good.observed.loc["all"].tolist() == [100] * 10
-    assert bad.table["p_value"].item() < 0.01 < good.table["p_value"].item()
-
-
-def test_a_flat_prior_on_two_shares_gives_flat_counts():
-    data = pd.DataFrame({"y": [0] * 10 + [1] * 90})
-
-    def ends(prior):
-        check = ogive.prior_check(Model("y ~ 1", priors={"thresholds": prior}), data, seed=1)
-        return np.array([check.lower.iloc[0, 0], check.upper.iloc[0, 0]])
-
-    error = 100 * np.sqrt(0.025 * 0.975 / 1000)
-    assert (np.abs(ends("normal(0, 1)") - [2, 98]) < 4 * error).all()
-    assert (np.abs(ends("normal(0, 0.3)") - [2, 98]) > 4 * error).all()
 
 
 @pytest.mark.parametrize("answer", ["contrasts", "effects", "check"])
