@@ -59,10 +59,10 @@ def build_parser() -> ArgumentParser:
     fit.add_argument("--effects", action="store_true", help="also give average effects")
     for name, summary in (
         ("--contrasts", "also compare this factor's levels"),
-        ("--check", "also compare each level's answers with those that the fit predicts"),
+        ("--check", "also check the fit: by each predictor, or by any one column"),
         ("--prior-check", "the same, with those that the priors predict"),
     ):
-        fit.add_argument(name, nargs="?", const="", metavar="FACTOR", help=summary)
+        fit.add_argument(name, nargs="?", const="", metavar="COLUMN", help=summary)
     fit.add_argument("--against", metavar="LEVEL", help="contrast every level with this one")
     fit.add_argument("--slopes", action="store_true", help="also give the slopes in mu")
     fit.add_argument("--conditional", metavar="PREDICTOR", help="also predict along its range")

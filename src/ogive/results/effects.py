@@ -29,6 +29,18 @@ def reported_predictors(design: Design, by: Sequence[str] = ()) -> list[str]:
     return found
 
 
+def numeric_predictors(design: Design, by: Sequence[str]) -> list[str]:
+    if not (found := [name for name in design.columns if name not in (*design.factors, *by)]):
+        raise ModelError("This model has no numeric predictor, so no slope; ask for contrasts.")
+    return found
+
+
+def check_predictor(question: Question, name: str) -> None:
+    if name not in (known := question.design.columns):
+        raise ModelError(f"This model has no predictor {name!r}; {suggestion(name, known)}")
+    question.check_not_by(name)
+
+
 def effects_table(question: Question, interval: float) -> pd.DataFrame:
     design, outcomes = question.design, outcome_names(question.design)
     names = reported_predictors(design, question.by)
@@ -51,10 +63,7 @@ def effects_table(question: Question, interval: float) -> pd.DataFrame:
 
 
 def slopes_table(question: Question, interval: float) -> pd.DataFrame:
-    design = question.design
-    names = [name for name in design.columns if name not in (*design.factors, *question.by)]
-    if not names:
-        raise ModelError("This model has no numeric predictor, so no slope; ask for contrasts.")
+    names = numeric_predictors(question.design, question.by)
     keys, values = [], []
     for grid in question.grids():
         weight = sparse.csr_array(grid.weight[None])
@@ -71,10 +80,7 @@ def slopes_table(question: Question, interval: float) -> pd.DataFrame:
 
 def conditional_table(question: Question, name: str, interval: float) -> pd.DataFrame:
     design, tables = question.design, []
-    if name not in design.columns:
-        raise ModelError(
-            f"This model has no predictor {name!r}; {suggestion(name, design.columns)}"
-        )
+    check_predictor(question, name)
     values = None if name in design.factors else np.unique(design.columns[name])
     if values is not None and len(values) > _POINTS:
         values = np.linspace(values[0], values[-1], _POINTS)

@@ -100,10 +100,7 @@ class Summaries(ABC):
         next one down.
         """
         question = self._question(by, groups)
-        others = [name for name in self.design.factors if name not in question.by]
-        factor = chosen_factor(
-            self.design, others[0] if not factor and len(others) == 1 else factor
-        )
+        factor = question.compared_factor(factor)
         with one_blas_thread():
             return contrasts_table(question, factor, against, interval)
 
