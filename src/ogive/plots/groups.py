@@ -122,7 +122,7 @@ def _key_to_areas(axes: Axes, table: pd.DataFrame) -> None:
         Line2D([], [], ls="", marker="o", ms=area**0.5, color=BLUE, alpha=0.7, mew=0)
         for area in _areas(counts, table)
     ]
-    style.legend(axes, handles, [f"{count:,}" for count in counts])
+    style.legend(axes, handles, [f"n = {count:,}" for count in counts])
 
 
 def _trend(axes: Axes, x: pd.Series, y: pd.Series, logged: bool) -> str:
@@ -131,7 +131,7 @@ def _trend(axes: Axes, x: pd.Series, y: pd.Series, logged: bool) -> str:
         return ""
     height, ends = np.log(y) if logged else y, np.array([x.min(), x.max()])
     line = np.polynomial.Polynomial.fit(x, height, 1)(ends)
-    axes.plot(ends, np.exp(line) if logged else line, "--", color=style.GREY, lw=1, scaley=False)
+    axes.plot(ends, np.exp(line) if logged else line, "--", color=ORANGE, lw=1.2, scaley=False)
     return f"The dashed line is the trend (r = {np.corrcoef(x, height)[0, 1]:.2f})."
 
 

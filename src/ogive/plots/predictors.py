@@ -18,6 +18,7 @@ from ogive.process_state import ignoring_warnings
 
 _MOST_LINES = len(style.COLOURS)
 _MOST_LEVELS, _MOST_PANELS = 10, 12
+_BARE = 3  # A title of so few letters, such as a number, does not explain itself.
 _DODGE = 0.5  # The share of the gap between levels over which their points are spread.
 
 
@@ -52,11 +53,13 @@ def conditional(
     top.set(xlabel=short(predictor, 40), ylabel="Expected rating")
     if by:
         style.legend(top, handles, [f"{short(by, 12)}: {name}" for name in lines])
-    titles = style.shortened(categories, 18)
+    titles = style.shortened(categories, 14)
+    if all(len(title) <= _BARE for title in titles):
+        titles = [f"Answer {title}" for title in titles]
     for axes, category, title in zip(panels, categories, titles, strict=True):
         _draw(axes, lines, f"p_{category}", levels)
         axes.set(xlabel=short(predictor, 14), ylabel="Probability")
-        axes.set_title(f"Answer {title}" if len(title) < 4 else title, fontsize=style.FONT)
+        axes.set_title(title, fontsize=style.FONT)
     for axes in panels[:1]:
         axes.set_ylim(bottom=0)
     marks = "Bands" if levels is None else "Lines"
@@ -134,7 +137,7 @@ def _layout(categories: int, levels: pd.Index | None) -> tuple[style.Plot, Axes,
     longest = max(map(len, ticks), default=0)
     # How many letters fit across a phone, and the inches that upright ones then take.
     turned = [(longest + 1) * len(ticks) > 42 / across for across in (1, columns)]
-    heights = [2.6 + 0.07 * longest * turned[0], rows * (1.6 + 0.07 * longest * turned[1])]
+    heights = [2.6 + 0.07 * longest * turned[0], rows * (1.9 + 0.07 * longest * turned[1])]
     figure = style.new_figure(0.6 + sum(heights))
     parts = figure.subfigures(2, height_ratios=heights) if rows else [figure]
     (top,) = style.new_panels(parts[0], 1, 1)
