@@ -65,7 +65,7 @@ def fit_design(
         draws = sample(backend, design, settings)
     # A shallow copy shares the values, and does not see columns that are later replaced.
     kept = None if table is None else table.copy(deep=False)
-    return Fit(model, design, draws, backend, settings.seed, kept)
+    return Fit(model, design, draws, backend, settings.seed, table=kept)
 
 
 def sample(backend: str, design: Design, settings: Settings) -> Draws:

@@ -1,6 +1,7 @@
 """Plots against a predictor: what the model expects along it, and its slope in each group."""
 
 from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -139,7 +140,7 @@ def _layout(categories: int, levels: pd.Index | None) -> tuple[style.Plot, Axes,
     turned = [(longest + 1) * len(ticks) > 42 / across for across in (1, columns)]
     heights = [2.6 + 0.07 * longest * turned[0], rows * (1.9 + 0.07 * longest * turned[1])]
     figure = style.new_figure(0.6 + sum(heights))
-    parts = figure.subfigures(2, height_ratios=heights) if rows else [figure]
+    parts: Any = figure.subfigures(2, height_ratios=heights) if rows else [figure]
     (top,) = style.new_panels(parts[0], 1, 1)
     panels = list(style.new_panels(parts[1], rows, columns, sharey=True)) if rows else []
     for axes in panels[categories:]:

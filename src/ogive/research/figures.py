@@ -144,12 +144,12 @@ def baseline_residuals(study: "HistogramStudy") -> Figure:
 def baseline_shapes(study: "HistogramStudy") -> Figure:
     shapes, ratings = study.shares - study.residuals().to_numpy(), study.ratings
     location = study.fits[str(study.baseline)]["s1"].to_numpy()
-    order = np.argsort(location, kind="stable")
     # Evenly spaced, so that the rare films at either end have panels too.
-    places = np.linspace(*np.quantile(location, [0.01, 0.99]), min(_SHAPES, len(order) // 3))
+    low, high = np.quantile(location, [0.01, 0.99])
+    places = np.linspace(low, high, max(1, min(_SHAPES, len(location) // 3)))
     centres = np.unique(np.abs(location[:, None] - places).argmin(axis=0))
     centres = centres[np.argsort(location[centres])]
-    like = min(_LIKE_FILMS, max(3, len(order) // len(centres)))
+    like = min(_LIKE_FILMS, len(location) // len(centres))
     titles = [f"S1 location {location[at]:.1f}" for at in centres]
     figure, panels = _panels(titles, sharey=True)
     for axes, at in zip(panels, centres, strict=True):

@@ -1,7 +1,7 @@
 """`Fit`: a labelled posterior, the same from every backend."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -45,7 +45,8 @@ class Fit(Summaries):
     draws: Draws
     backend: str
     seed: int
-    table: pd.DataFrame | None = None  # For checks by columns that the model lacks. Never saved.
+    # For checks by columns that the model lacks. It is never saved.
+    table: pd.DataFrame | None = field(default=None, kw_only=True)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves the table out too: its other columns may be private."""
