@@ -109,8 +109,9 @@ def test_a_line_through_a_hump_is_said_to_miss_and_a_curve_gets_its_peak():
         for formula in ("y ~ temp", "y ~ temp + I(temp^2)")
     )
     assert "misses the data" in line and "misses the data" not in curve
-    low, peak, high = np.reshape(figures(curve, "“temp” is fitted as a curve"), (3, 4))
-    assert peak[0] > 2 + max(low[0], high[0]) and peak[3] == pytest.approx(20, abs=2)
+    points = np.array(re.findall(r"([\d.]+) \(.*?\) at (\d+\.?\d*)", curve), float)
+    (low, peak, high), at = points.T
+    assert peak > 2 + max(low, high) and at[1] == pytest.approx(20, abs=2)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from tables import histograms, movie_model, survey
 import ogive
 from ogive import plots
 from ogive.data import STARS
-from ogive.plots.style import shortened
+from ogive.plots.style import for_phones, shortened
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")
 AWKWARD = ["<script>alert(1)</script>", "$x_$", "=1+1", "東京物語"]
@@ -94,6 +94,13 @@ def test_each_plot_is_readable(name, groups, monkeypatch):
     if groups == 2 and name not in ("speed", "loo_differences", "recovery", "backends", "traces"):
         assert "$x_$" in words
         assert ("<script>" if name == "conditional" else "<script>alert(1)</script>") in words
+
+
+@pytest.mark.parametrize("name", plots.__all__)
+def test_each_plot_fits_a_phone(name, monkeypatch):
+    with for_phones():
+        figure = getattr(plots, name)(*arguments(500)[name])
+    assert not faults(figure, drawn(figure, monkeypatch))
 
 
 def test_the_check_sees_an_overlap_and_an_unnamed_axis(monkeypatch):

@@ -1,4 +1,4 @@
-"""Fitting labels to the room that a figure or a table has. Widths are in columns: 東 and 🎬 take two."""
+"""Fitting labels to figures and tables. Widths are in columns: 東 and 🎬 take two."""
 
 import re
 from collections import Counter

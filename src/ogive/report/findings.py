@@ -26,7 +26,6 @@ def add_findings(
     from ogive.plots.groups import groups_of
 
     found = roles(fit.design, factor)
-    about_effects = add_effects(report, fit, found) if fit.converged else []
     about_ranks, about_others = [], []
     shown = list(dict.fromkeys(found.rated[:1] + found.listed + found.groups + found.rated))
     for name, table_name in zip(shown, _GROUP_TABLES, strict=False):
@@ -39,6 +38,7 @@ def add_findings(
             about_others.append(conclusions.about_groups(groups))
         if name in found.listed:
             report.sections.append((f"By {name}" + f", under “{model}”" * bool(model), blocks))
+    about_effects = add_effects(report, fit, found) if fit.converged else []
     check = _add_check(report, fit)
     said = [*about_ranks, *about_effects, *about_others, check]
     if not fit.converged:
