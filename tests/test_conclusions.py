@@ -53,7 +53,7 @@ def test_equal_groups_get_no_winner():
 
 def test_the_most_divided_film_is_named_from_its_ratings():
     text = said(ogive.fit(movie_model(), ogive.movies(), seed=1))
-    assert re.search("most divided on “Tin Star[^”]*”: 24% of its answers are “1”, and 41%", text)
+    assert re.search("most divided on “Tin Star[^”]*”: 24% are “1”, and 41%", text)
 
 
 def test_no_audience_is_called_divided_if_none_is():
@@ -85,6 +85,19 @@ def test_slopes_get_their_sign_and_raters_no_rank():
     assert re.search(r"“down”, per 1 more: answers are [\d.]+ points lower", text)
     assert "“z”, per 1 more: no clear difference" in text and not re.search(r"“r\d+”", text)
     assert re.search(r"“r\d+” (is rated|comes out) highest", said(fit, "rater"))
+
+
+def test_a_predictor_of_the_spread_gets_its_ratio():
+    table = survey(2000).eval("score = z * (1 + (h == 'v'))")
+    text = said(ogive.mle(ogive.Model("score ~ 1", scale="h", family="gaussian"), table))
+    ratio, lower, upper = figures(text, "“h”, “v” against “u”: the latent scores spread")
+    assert lower < ratio < upper and ratio == pytest.approx(2, abs=0.15)
+
+
+def test_a_size_that_the_prior_decides_is_marked():
+    table = survey(60).assign(y=lambda table: table["y"].where(table["h"] == "u", 4))
+    arm, number = said(ogive.fit(ogive.Model("y ~ h + x"), table, seed=1)).splitlines()[:2]
+    assert "The prior" in arm and "The prior" not in number
 
 
 @pytest.mark.parametrize("crossed", [0, 1])

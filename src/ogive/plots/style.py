@@ -187,7 +187,7 @@ def _fit_labels(axes: Axes) -> None:
     room = letters(place.get_gridspec().ncols // len(place.colspan) if place else 1)
     ticks = widest(axes.yaxis.get_major_formatter().format_ticks(list(axes.get_yticks())))
     title = axes.title
-    title.set_text(wrapped(title.get_text(), room + 4))
+    title.set_text(wrapped(title.get_text(), room + 6))
     # Both are centred on the panel, which long ticks push to the right. The room is to its left.
     if widest([title.get_text()]) > room - ticks:
         title.set(x=1, ha="right")

@@ -2,13 +2,14 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 
 from ogive.likelihood import Mle
 from ogive.models.spec import Model
 from ogive.report.conclusions import joined, quoted
 from ogive.report.roles import Roles
-from ogive.report.sizes import EXPECTED, ODDS, Interaction
+from ogive.report.sizes import EXPECTED, ODDS, Interaction, round_step, term_columns
 from ogive.results.fit import Fit
 
 _MOST_PREDICTORS, _MOST_INTERACTIONS = 12, 3
@@ -24,9 +25,39 @@ def about_effects(result: Fit | Mle, sizes: pd.DataFrame) -> list[str]:
             said.append(_curve(name, result.conditional(name)))
         else:
             said.append(f"“{name}”, {_changes(sizes, name, '')}.")
+        if _prior_decides(result, name):
+            said[-1] += " The prior, more than the data, decides this size."
     if rest > 0:
         said.append(f"The table of effects has {rest:,} more predictors, which are less clear.")
     return said
+
+
+def _prior_decides(result: Fit | Mle, name: str) -> bool:
+    design = result.design
+    terms = [t for t in design.terms if name in term_columns(t) and not t.coding.grouped]
+    return any(result.prior_decides[design.slices[term.name]].any() for term in terms)
+
+
+def about_spread(result: Fit | Mle, found: Roles) -> list[str]:
+    """What each plain number, and each factor of two levels, does to sigma."""
+    design, said = result.design, []
+    for term in design.terms:
+        name = term.name.removeprefix("scale.")
+        if term.parameter != "scale" or term.size > 1 or term_columns(term) != (name,):
+            continue
+        if name in found.numbers:
+            step = round_step(design, name)
+            change = f"per {step:,.10g} more"
+        else:
+            step, change = 1.0, " against ".join(quoted(term.coding.labels(design.factors)))
+        draws = design.coefficients(result.canonical, term)[:, 0] * step / term.coding.spread
+        ratio, _, lower, upper = np.exp(result.posterior.describe(draws, 0.95))
+        unclear = ", which is no clear difference" * bool(lower <= 1 <= upper)
+        said.append(
+            f"“{name}”, {change}: the latent scores spread {ratio:,.2f} times as far (95% "
+            f"interval {lower:,.2f} to {upper:,.2f}){unclear}."
+        )
+    return said[:_MOST_PREDICTORS]
 
 
 def clearest(sizes: pd.DataFrame) -> list[str]:
@@ -94,12 +125,12 @@ def _size(row: pd.Series) -> str:
     mean, lower, upper = row[EXPECTED]
     # Enough decimals for two digits of the interval's width.
     digits = min(max(2, 1 - math.floor(math.log10(upper - lower or 1))), 6)
-    interval = f"95% interval {lower:+,.{digits}f} to {upper:+,.{digits}f}"
+    interval = f"95% interval {lower:+z,.{digits}f} to {upper:+z,.{digits}f}"
     if lower > 0 or upper < 0:
         way = "higher" if lower > 0 else "lower"
         text = f"answers are {abs(mean):,.{digits}f} points {way} on average ({interval})"
     else:
-        text = f"no clear difference ({mean:+,.{digits}f} points, {interval})"
+        text = f"no clear difference ({mean:+z,.{digits}f} points, {interval})"
     if pd.notna(row.get("odds_ratio")):
         ratio, low, high = (f"{x:,.2f}" if x >= 0.1 else f"{x:.2g}" for x in row[ODDS])
         text += f", with an odds ratio of {ratio} ({low} to {high})"

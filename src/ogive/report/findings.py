@@ -44,7 +44,7 @@ def add_findings(
     if not fit.converged:
         said = ["No conclusion can be drawn until the fit has converged."]
     elif model:
-        said[0] = f"Under “{model}”. {said[0]}"
+        said[0] = f"These findings are from the model “{model}”. {said[0]}"
     report.conclusions += [*said, conclusions.about_answers(fit.design)]
 
 
@@ -53,6 +53,7 @@ def add_effects(report: Report, result: Fit | Mle, found: Roles) -> list[str]:
     joint = interactions(result)
     sizes = sizes_table(result, found, joint)
     said = effects.about_effects(result, sizes) + effects.about_interactions(joint, found, sizes)
+    said += effects.about_spread(result, found)
     if sizes.empty:
         return said
     # A predictor in an interaction is drawn first, and by its partner.

@@ -11,7 +11,8 @@ from ogive.results.groups import cell_scores
 _ENOUGH_ANSWERS = 10  # To be named the highest or the lowest.
 _ENOUGH_FOR_SHAPE = 30
 _MOST_RIVALS = 3
-_SPLIT = 0.1  # A divided audience has at least this share at each end of the scale.
+# A divided audience has this share at each end, and at both so many times an even spread's.
+_EACH_END, _BOTH_ENDS = 0.1, 1.25
 
 
 def about_ranks(groups: pd.DataFrame) -> str:
@@ -45,6 +46,8 @@ def _end(level: pd.Series, contenders: pd.DataFrame, end: str) -> str:
         f"{level['expected_lower']:,.2f} to {level['expected_upper']:,.2f}) "
         f"from {level['n']:,} answers"
     )
+    if level["prior_decides"]:
+        rating += ", which the prior largely decides"
     rivals = contenders.drop(level.name, errors="ignore")
     if level["rank_lower"] == level["rank_upper"] and rivals.empty and len(contenders):
         return f"“{level.name}” is rated {end}, with {rating}."
@@ -77,11 +80,11 @@ def about_division(design: Design, groups: pd.DataFrame) -> list[str]:
     # The answers themselves, since a wide latent spread can lie wholly within one category.
     at = int(np.argmax(np.where(known, mean(scores**2) - mean(scores) ** 2, -1)))
     low, high = (mean(scores == end)[at] for end in design.levels.scores[[0, -1]])
-    if min(low, high) < _SPLIT:
+    if min(low, high) < _EACH_END or low + high < _BOTH_ENDS * 2 / len(design.levels):
         return []
     labels = design.levels.labels
     return [
-        f"Opinion is most divided on “{groups.index[at]}”: {low:.0%} of its answers are "
+        f"The answers are most divided on “{groups.index[at]}”: {low:.0%} are "
         f"“{labels[0]}”, and {high:.0%} are “{labels[-1]}”."
     ]
 

@@ -41,18 +41,20 @@ def interactions(result: Fit | Mle) -> list[Interaction]:
     terms: dict[frozenset[str], list[Term]] = {}
     for term in result.design.terms:
         if term.parameter == "location" and not term.coding.grouped:
-            terms.setdefault(frozenset(_columns(term)), []).append(term)
+            terms.setdefault(frozenset(term_columns(term)), []).append(term)
     found = []
     for key, own in terms.items():
         if len(key) > 1:
             mean, clear = _joint_test(result, own)
             if not all(frozenset(rest) in terms for rest in combinations(key, len(key) - 1)):
                 clear = None
-            found.append(Interaction(_columns(own[0]), clear, mean[0] if len(mean) == 1 else None))
+            found.append(
+                Interaction(term_columns(own[0]), clear, mean[0] if len(mean) == 1 else None)
+            )
     return sorted(found, key=lambda interaction: not interaction.clear)
 
 
-def _columns(term: Term) -> tuple[str, ...]:
+def term_columns(term: Term) -> tuple[str, ...]:
     numbers = [variable.column for part in term.coding.parts for variable in part.variables]
     return tuple(dict.fromkeys([*numbers, *term.coding.factors]))
 
@@ -103,7 +105,7 @@ def _slopes(result: Fit | Mle, numbers: list[str], by: str | None) -> pd.DataFra
         name, change, step = row["predictor"], row["change"].replace(" vs ", " against "), 1.0
         span = np.ptp(result.design.columns[name])
         if row["change"] == PER_UNIT:
-            step = span = _round_step(result.design, name)
+            step = span = round_step(result.design, name)
             change = f"per {step:,.10g} more"
         sizes = dict(zip(EXPECTED, row[["mean", "lower", "upper"]] * step, strict=True))
         odds = _odds_ratio(result, name, span)
@@ -115,7 +117,7 @@ def _within(table: pd.DataFrame, by: str | None) -> list[str]:
     return [f"“{by}” is “{level}”" for level in table[by]] if by else [""] * len(table)
 
 
-def _round_step(design: Design, name: str) -> float:
+def round_step(design: Design, name: str) -> float:
     """The power of ten nearest to a number's SD: one unit may be far beyond its range."""
     return 10.0 ** round(np.log10(design.columns[name].std() or 1))
 
@@ -123,7 +125,7 @@ def _round_step(design: Design, name: str) -> float:
 def _odds_ratio(result: Fit | Mle, name: str, step: float) -> dict[str, float]:
     """Of a number, if its effect on the log odds is one straight line for everyone."""
     design = result.design
-    terms = [term for term in design.terms if name in _columns(term)]
+    terms = [term for term in design.terms if name in term_columns(term)]
     plain = all(term.parameter == "location" for term in design.terms)
     if not (design.link == "logit" and plain and [term.name for term in terms] == [name]):
         return {}
