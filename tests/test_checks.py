@@ -121,6 +121,18 @@ def test_shrinkage_is_no_misfit(monkeypatch):
     assert fit.check("fitted").misses
 
 
+def test_group_effects_do_not_hide_a_column_that_describes_the_groups():
+    rng = np.random.default_rng(1)
+    shop = np.repeat(np.arange(80), 30)
+    north, size = shop % 2, rng.uniform(-1, 1, 80)[shop]
+    own = 0.4 * rng.normal(size=80)[shop]
+    data = {"shop": shop, "north": north, "size": size}
+    for effect in 0.0, 1.0:
+        y = answers(own + effect * (north + 2 * size**2 - 1), rng)
+        fit = ogive.fit(Model("y ~ size + (1 | shop)"), data | {"y": y}, seed=1)
+        assert fit.check("north").misses == fit.check().misses == bool(effect)
+
+
 def test_a_gaussian_checks_averages_are_exact():
     data = cups(curve=5)
     data["rating"] += np.random.default_rng(1).uniform(size=len(data))

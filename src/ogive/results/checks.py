@@ -107,7 +107,7 @@ def predictive_check(
         draws = draw_prior(design, size, rng)
     else:
         draws = values[np.linspace(0, len(values) - 1, min(size, len(values))).astype(int)]
-    found, means = replicate(histogram, draws, units, ways, int(rng.integers(2**63)))
+    found, means = replicate(design, histogram, draws, units, ways, rng)
 
     bands, tests = (
         _averages(design, draws, histogram, units, found, interval),

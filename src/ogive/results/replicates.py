@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ogive.arrays import Floats, Ints, chunks
 from ogive.models import reference
-from ogive.models.design import Design
+from ogive.models.design import Design, Term
 from ogive.models.links import log_interval
 from ogive.models.table import label
 from ogive.results.bands import Bands, Units, equal_cuts, rounded
@@ -55,9 +55,55 @@ def histogram_of(design: Design) -> Histogram:
 
 
 def replicate(
-    histogram: Histogram, draws: Floats, units: Units, ways: Sequence[Bands], stream: int
+    design: Design,
+    histogram: Histogram,
+    draws: Floats,
+    units: Units,
+    ways: Sequence[Bands],
+    rng: np.random.Generator,
 ) -> tuple[list[Counts], Floats]:
-    """One replicate for each draw, counted in every way; and the first way's means by draw."""
+    """One replicate for each draw, counted in every way; and the first way's means by draw.
+
+    Fitted group effects would absorb any error in a column that describes the groups, so its
+    replicates have new groups (Gelman, Meng & Stern 1996).
+    """
+    alike: dict[tuple[Term, ...], list[Bands]] = {}
+    for bands in ways:
+        alike.setdefault(_groups_within(design, units, bands), []).append(bands)
+    found, means = {}, []
+    for terms, own in alike.items():
+        values = draws.copy() if terms else draws
+        for term in terms:
+            sd = values[:, [design.sd_positions[term.name]]] if term.pooled else term.prior.scale
+            values[:, design.slices[term.name]] = sd * rng.standard_normal((len(draws), term.size))
+        counts, mean = _count(histogram, values, units, own, int(rng.integers(2**63)), bool(terms))
+        found.update(zip(own, counts, strict=True))
+        means.append(mean)
+    return [found[bands] for bands in ways], means[0]
+
+
+def _groups_within(design: Design, units: Units, bands: Bands) -> tuple[Term, ...]:
+    """The group terms whose every group lies in one band, and which have several to a band."""
+    if bands.kind in ("all", "factor"):  # The model gives these their own averages.
+        return ()
+    found = []
+    for term in design.terms:
+        if term.coding.grouped and term.index is not None and term.size >= 2 * len(bands.index):
+            group, band = term.index[units.row], np.zeros(term.size + 1, int)
+            band[group] = bands.level
+            if (band[group] == bands.level).all():
+                found.append(term)
+    return tuple(found)
+
+
+def _count(
+    histogram: Histogram,
+    draws: Floats,
+    units: Units,
+    ways: Sequence[Bands],
+    stream: int,
+    new_groups: bool,
+) -> tuple[list[Counts], Floats]:
     size, totals = len(histogram.categories), units.totals
     starts = np.cumsum([0, *(len(bands.index) for bands in ways)])
     draws, order = by_parameter(draws), np.argsort(ways[0].level, kind="stable")
@@ -69,6 +115,8 @@ def replicate(
         rng = np.random.default_rng([stream, part.start])
         noise = _draw_counts(p, totals[own].astype(np.int64), rng)
         p *= totals[own, None, None]
+        if new_groups:  # Their effects are then part of the noise.
+            p[:] = p.mean(axis=2, keepdims=True)
         noise -= p
         places = np.column_stack([bands.level[own] for bands in ways]) + starts[:-1]
         return *_sums(places[:, :1], p), *_sums(places, noise), p.mean(axis=2)
