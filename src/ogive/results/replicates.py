@@ -70,7 +70,8 @@ def replicate(
     alike: dict[tuple[Term, ...], list[Bands]] = {}
     for bands in ways:
         alike.setdefault(_groups_within(design, units, bands), []).append(bands)
-    found, means = {}, []
+    found: dict[Bands, Counts] = {}
+    means = []
     for terms, own in alike.items():
         values = draws.copy() if terms else draws
         for term in terms:
