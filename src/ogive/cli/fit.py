@@ -1,29 +1,28 @@
 """`ogive fit`."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from ogive.backends import check_backend
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.answers import add_answers, asked_for, refuse_without_posterior
-from ogive.cli.inputs import Inputs, read_inputs, sampling
+from ogive.cli.checks import CHECK_TABLES, add_checks, checks_asked_for
+from ogive.cli.inputs import read_inputs, sampling
 from ogive.cli.output import Output, check_out, keeping
 from ogive.cli.predict import add_predictions, mark_if_unconverged, read_new_rows
 from ogive.fitting import checked_settings, fit_design
+from ogive.likelihood import Mle, mle
 from ogive.models import description
 from ogive.models.lowering import lower
 from ogive.results.fit import Fit
 from ogive.results.grid import chosen_factor
-from ogive.results.groups import latent_mean
 
-_SHOWN = "^(n|average|{}(_sd|_lower|_upper|_s1.*)?|sigma|rank|prior.*)$"
 _LOO_KEYS = "elpd", "se", "p_loo", "refitted", "high_k"
 
 
 def run(options: Namespace) -> int:
     check_backend(options.backend)
     inputs = read_inputs(options)
-    if options.mle:
-        return _maximum_likelihood(options, inputs)
     # Everything that can be refused is checked before the sampling.
     design = lower(inputs.model, inputs.table)
     shared = {"decimal": options.decimal, "encoding": options.encoding}
@@ -31,22 +30,35 @@ def run(options: Namespace) -> int:
     factor = options.groups or options.group
     factor = factor and chosen_factor(design, factor)
     asked = asked_for(options, design, factor)
-    settings = checked_settings(warmup=None, **sampling(options))
     paths = inputs.paths + [options.predict] * bool(options.predict)
-    check_out(options, paths, [*asked, *["predictions"] * bool(options.predict)], [""])
-    fit = fit_design(inputs.model, design, options.backend, settings)
+    tables = [*asked, *["predictions"] * bool(options.predict)]
+
+    def summarise(output: Output, found: Fit | Mle) -> None:
+        output.add("summary", found.summary())
+        add_answers(output, found, asked)
+        if options.predict:
+            add_predictions(output, found, new_rows, groups=options.group_effects)
+
+    if options.mle:
+        refuse_without_posterior(options)
+        check_out(options, paths, tables, [])
+        found = mle(inputs.model, inputs.table)
+        notes = description.data_notes(found.design)
+        output = Output(
+            [repr(found)], {"loglik": found.loglik, "aic": float(found.aic), "notes": notes}
+        )
+        summarise(output, found)
+        output.report_on(found)
+        output.deliver(options, paths)
+        return FINE
+    checks = checks_asked_for(options, inputs.model, design, inputs.table, factor)
+    settings = checked_settings(warmup=None, **sampling(options))
+    check_out(options, paths, [*tables, *checks, *CHECK_TABLES * ("check" in checks)], [""])
+    fit = replace(fit_design(inputs.model, design, options.backend, settings), table=inputs.table)
     with keeping(options, {"": fit}):
         output = Output([repr(fit)], facts(fit))
-        output.add("summary", fit.summary())
-        if factor:
-            groups = fit.groups(factor)
-            by = latent_mean(groups)
-            shown = groups.sort_values("rank").filter(regex=_SHOWN.format(by))
-            heading = f"Ranked by the lower end of {by}'s 95% interval:"
-            output.add("groups", groups, heading, shown)
-        add_answers(output, fit, asked, options.against)
-        if options.predict:
-            add_predictions(output, fit, new_rows)
+        summarise(output, fit)
+        add_checks(output, fit, checks)
         loo = fit.loo() if options.loo else None
         if loo:
             output.text.append(repr(loo))
@@ -69,19 +81,3 @@ def facts(fit: Fit) -> dict[str, object]:
         "notes": fit.notes,
         "priors": fit.priors,
     }
-
-
-def _maximum_likelihood(options: Namespace, inputs: Inputs) -> int:
-    from ogive.likelihood import mle
-
-    refuse_without_posterior(options)
-    check_out(options, inputs.paths, [], [])
-    found = mle(inputs.model, inputs.table)
-    notes = description.data_notes(found.design)
-    output = Output(
-        [repr(found)], {"loglik": found.loglik, "aic": float(found.aic), "notes": notes}
-    )
-    output.add("summary", found.summary())
-    output.report_on(found)
-    output.deliver(options, inputs.paths)
-    return FINE

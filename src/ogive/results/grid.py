@@ -74,10 +74,19 @@ class Question:
         rows = np.split(used[np.argsort(key, kind="stable")], np.cumsum(np.bincount(key))[:-1])
         return list(zip(zip(*labels, strict=True), rows, strict=True))
 
+    def compared_factor(self, name: str | None) -> str:
+        """The factor that the user means; with only one besides `by`, they need not name it."""
+        others = [other for other in self.design.factors if other not in self.by]
+        name = chosen_factor(self.design, others[0] if not name and len(others) == 1 else name)
+        self.check_not_by(name)
+        return name
+
+    def check_not_by(self, name: str) -> None:
+        if name in self.by:
+            raise ModelError(f"{name!r} cannot be both varied and in `by`; leave it out of `by`.")
+
     def grids(self, name: str | None = None, values: Floats | None = None) -> Iterator["Grid"]:
         """A grid for each stratum, with one column held at each of its levels, or of `values`."""
-        if name in self.by:
-            raise ModelError(f"{name!r} cannot be both compared and in `by`; leave it out of `by`.")
         held: Columns = {}
         if name is not None:
             held = levels_with_parents(self.design, name) if values is None else {name: values}
