@@ -112,6 +112,11 @@ def test_an_interaction_is_told_by_its_simple_effects(crossed):
     assert ways == ["higher", "lower" if crossed else "higher"]
 
 
+def test_a_factor_may_share_its_name_with_a_column_of_the_summaries():
+    result = ogive.mle(ogive.Model("y ~ h * level"), survey().rename(columns={"f": "level"}))
+    assert "Where “level” is “c”, “v” against “u”" in said(result)
+
+
 def test_a_line_through_a_hump_is_said_to_miss_and_a_curve_gets_its_peak():
     rng = np.random.default_rng(0)
     temp = rng.uniform(0, 40, 600)

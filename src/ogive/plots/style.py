@@ -191,4 +191,4 @@ def _fit_labels(axes: Axes) -> None:
     # Both are centred on the panel, which long ticks push to the right. The room is to its left.
     if widest([title.get_text()]) > room - ticks:
         title.set(x=1, ha="right")
-    axes.set_xlabel(wrapped(axes.get_xlabel(), max(room - ticks + 4, room // 2)))
+    axes.set_xlabel(wrapped(axes.get_xlabel(), max(room - ticks, room // 2)))

@@ -85,9 +85,9 @@ def sizes_table(result: Fit | Mle, found: Roles, joint: list[Interaction]) -> pd
 
 
 def _contrasts(result: Fit | Mle, factor: str, by: str | None) -> pd.DataFrame:
-    table = result.contrasts(factor, _baseline(result.design, factor), by=by).reset_index()
+    table = _flat(result.contrasts(factor, _baseline(result.design, factor), by=by), by)
     change = [f"“{a}” against “{b}”" for a, b in zip(table["level"], table["against"], strict=True)]
-    return table.assign(predictor=factor, change=change, within=_within(table, by))
+    return table.assign(predictor=factor, change=change)
 
 
 def _baseline(design: Design, factor: str) -> str:
@@ -98,10 +98,10 @@ def _baseline(design: Design, factor: str) -> str:
 
 
 def _slopes(result: Fit | Mle, numbers: list[str], by: str | None) -> pd.DataFrame:
-    table = result.effects(by=by).reset_index()
+    table = _flat(result.effects(by=by), by)
     table = table[(table["outcome"] == "expected") & table["predictor"].isin(numbers)]
     rows = []
-    for (_, row), within in zip(table.iterrows(), _within(table, by), strict=True):
+    for _, row in table.iterrows():
         name, change, step = row["predictor"], row["change"].replace(" vs ", " against "), 1.0
         span = np.ptp(result.design.columns[name])
         if row["change"] == PER_UNIT:
@@ -109,12 +109,16 @@ def _slopes(result: Fit | Mle, numbers: list[str], by: str | None) -> pd.DataFra
             change = f"per {step:,.10g} more"
         sizes = dict(zip(EXPECTED, row[["mean", "lower", "upper"]] * step, strict=True))
         odds = _odds_ratio(result, name, span)
-        rows.append({"predictor": name, "change": change, "within": within} | sizes | odds)
+        rows.append({"predictor": name, "change": change, "within": row["within"]} | sizes | odds)
     return pd.DataFrame(rows)
 
 
-def _within(table: pd.DataFrame, by: str | None) -> list[str]:
-    return [f"“{by}” is “{level}”" for level in table[by]] if by else [""] * len(table)
+def _flat(table: pd.DataFrame, by: str | None) -> pd.DataFrame:
+    """The index as columns. `by` becomes `within`, since its name may be that of a column."""
+    if not by:
+        return table.reset_index().assign(within="")
+    within = [f"“{by}” is “{level}”" for level in table.index.get_level_values(0)]
+    return table.droplevel(0).reset_index().assign(within=within)
 
 
 def round_step(design: Design, name: str) -> float:
