@@ -1,50 +1,72 @@
-"""The options --contrasts, --effects and --check of `ogive fit`."""
+"""The options of `ogive fit` that ask for summaries: groups, contrasts, effects and the like."""
 
 from argparse import Namespace
+from collections.abc import Callable
 
+import pandas as pd
+
+from ogive.backends import hints
 from ogive.cli.output import Output
-from ogive.errors import ModelError
+from ogive.errors import ModelError, check_whole
 from ogive.models.design import Design
-from ogive.results.contrasts import position_of
-from ogive.results.effects import predictors
-from ogive.results.fit import Fit
-from ogive.results.groups import chosen_factor
+from ogive.models.table import position_of
+from ogive.results.effects import check_predictor, numeric_predictors, reported_predictors
+from ogive.results.grid import Question, chosen_factor
+from ogive.results.latent import Posterior
+from ogive.results.summaries import Summaries
 
-_NEED_A_POSTERIOR = (
-    *("groups", "predict", "loo"),
-    *("contrasts", "against", "effects", "check", "prior_check"),
-)
+Asked = dict[str, Callable[[Summaries], pd.DataFrame]]
+
+_NEED_A_POSTERIOR = "loo", "check", "prior_check"
+_HEADINGS = {
+    "groups": "Ranked by the expected rating, with 95% intervals:",
+    "contrasts": "Each level less another, and the probability that it is the higher:",
+    "effects": "Average effects on each category's probability and on the expected rating:",
+    "slopes": "Average slopes in mu:",
+    "conditional": "Average predictions at each value, with 95% intervals:",
+}
+_SHOWN_OF_GROUPS = "^(n|average|mu(_s1.*)?|sigma|(expected|rank)(_lower|_upper)?|p_top.*|prior.*)$"
 
 
-def asked_for(options: Namespace, design: Design, factor: str | None) -> dict[str, str | None]:
-    """Each answer that is wanted, with its factor. What cannot be given is refused now."""
-    asked: dict[str, str | None] = {}
+def asked_for(options: Namespace, design: Design, factor: str | None) -> Asked:
+    """Each summary that is wanted. What cannot be given is refused now, before the sampling."""
+    asked: Asked = {}
+    by, groups = options.by or [], options.group_effects
+    question = Question(Posterior(design, hints.start(design)[None]), by, groups)
+    if options.top is not None:
+        check_whole("--top", options.top, 1)
+        factor = chosen_factor(design, factor)
+    if factor:
+        asked["groups"] = lambda fit: fit.groups(factor, groups=groups, top=options.top)
     if options.contrasts is not None or options.against is not None:
-        asked["contrasts"] = own = chosen_factor(design, options.contrasts or factor)
+        own = question.compared_factor(options.contrasts or (None if factor in by else factor))
         if options.against is not None:
-            position_of(design, own, options.against)
+            position_of(design.factors[own], options.against, own)
+        asked["contrasts"] = lambda fit: fit.contrasts(own, options.against, by=by, groups=groups)
     if options.effects:
-        predictors(design)
-        asked["effects"] = None
-    for name in "check", "prior_check":
-        if (named := getattr(options, name)) is not None:
-            asked[name] = chosen_factor(design, named) if named else factor
+        reported_predictors(design, by)
+        asked["effects"] = lambda fit: fit.effects(by=by, groups=groups)
+    if options.slopes:
+        numeric_predictors(design, by)
+        asked["slopes"] = lambda fit: fit.slopes(by=by)
+    if options.conditional:
+        check_predictor(question, options.conditional)
+        asked["conditional"] = lambda fit: fit.conditional(
+            options.conditional, by=by, groups=groups
+        )
+    if by and not asked.keys() - {"groups"}:
+        raise ModelError("--by needs --contrasts, --effects, --slopes or --conditional; add one.")
     return asked
 
 
-def add_answers(
-    output: Output, fit: Fit, asked: dict[str, str | None], against: str | None
-) -> None:
-    if "contrasts" in asked:
-        heading = "Each level less another, and the probability that it is the higher:"
-        output.add("contrasts", fit.contrasts(asked["contrasts"], against), heading)
-    if "effects" in asked:
-        heading = "Average effects on each category's probability and on the expected rating:"
-        output.add("effects", fit.effects(), heading)
-    for name in "check", "prior_check":
-        if name in asked:
-            check = fit.check(asked[name], prior=name == "prior_check")
-            output.add(name, check.table, check.heading)
+def add_answers(output: Output, fit: Summaries, asked: Asked) -> None:
+    for name, answer in asked.items():
+        table = shown = answer(fit)
+        if name == "groups":
+            shown = table.sort_values("rank", kind="stable").filter(regex=_SHOWN_OF_GROUPS)
+        elif name == "conditional":
+            shown = table.filter(regex="^expected|^(?!.*_(lower|upper)$)")
+        output.add(name, table, _HEADINGS[name], shown)
 
 
 def refuse_without_posterior(options: Namespace) -> None:

@@ -59,17 +59,23 @@ def build_parser() -> ArgumentParser:
     fit.add_argument("--effects", action="store_true", help="also give average effects")
     for name, summary in (
         ("--contrasts", "also compare this factor's levels"),
-        ("--check", "also compare each level's answers with those that the fit predicts"),
+        ("--check", "also check the fit: by each predictor, or by any one column"),
         ("--prior-check", "the same, with those that the priors predict"),
     ):
-        fit.add_argument(name, nargs="?", const="", metavar="FACTOR", help=summary)
+        fit.add_argument(name, nargs="?", const="", metavar="COLUMN", help=summary)
     fit.add_argument("--against", metavar="LEVEL", help="contrast every level with this one")
+    fit.add_argument("--slopes", action="store_true", help="also give the slopes in mu")
+    fit.add_argument("--conditional", metavar="PREDICTOR", help="also predict along its range")
+    fit.add_argument("--top", type=int, metavar="K", help="with --groups: the chance of the top K")
+    _averaging(fit, "give contrasts, effects, slopes and --conditional within their levels")
 
     predict = command(
         "predict", "predict new rows from a saved fit", "results/fit.nc new.csv", _reading, _output
     )
     predict.add_argument("fit", metavar="FIT", help="a .nc file, from `ogive fit --out`")
     predict.add_argument("table", metavar="TABLE", help="the rows, with the model's predictors")
+    predict.add_argument("--weights", metavar="COLUMN", help="average the rows, with these weights")
+    _averaging(predict, "average the rows within their levels")
 
     validate = command(
         "validate",
@@ -151,6 +157,16 @@ def build_parser() -> ArgumentParser:
     return parser
 
 
+def _averaging(parser: ArgumentParser, by: str) -> None:
+    parser.add_argument("--by", nargs="+", metavar="COLUMN", help=by)
+    parser.add_argument(
+        "--group-effects",
+        choices=("population", "typical"),
+        default="population",
+        help="average over their distribution (the default), or set them to zero",
+    )
+
+
 def _model(parser: ArgumentParser) -> None:
     parser.add_argument(
         "inputs",
@@ -188,10 +204,15 @@ def _model(parser: ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="VALUE",
-        help="responses that mean no answer",
+        help="codes or labels that mean no answer",
     )
     add("--reverse", nargs="+", metavar="ITEM", help="items whose categories run the other way")
     add("--weights", metavar="COLUMN", help="frequencies")
+    for name, metavar, summary in (
+        ("--baseline", "FACTOR=LEVEL", "the level that the others are measured against"),
+        ("--item-levels", "ITEM=LEVEL,...", "the categories of an item with a scale of its own"),
+    ):
+        add(name, action="append", default=[], metavar=metavar, help=summary)
     add(
         "--prior",
         action="append",

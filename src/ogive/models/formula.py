@@ -1,6 +1,7 @@
 """The formula language. A formula is data: it is parsed here and never evaluated as Python."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NoReturn
@@ -8,6 +9,7 @@ from typing import NoReturn
 import numpy as np
 
 from ogive import limits
+from ogive.arrays import Floats
 from ogive.errors import ModelError, suggestion
 
 TRANSFORMS = {
@@ -19,13 +21,23 @@ TRANSFORMS = {
     "exp": np.exp,
     "abs": np.abs,
 }
+SLOPES: dict[str, Callable[[Floats], Floats]] = {
+    "": np.ones_like,
+    "log": lambda x: 1 / x,
+    "log2": lambda x: 1 / (x * np.log(2)),
+    "log10": lambda x: 1 / (x * np.log(10)),
+    "log1p": lambda x: 1 / (1 + x),
+    "sqrt": lambda x: 0.5 / np.sqrt(x),
+    "exp": np.exp,
+    "abs": np.sign,
+}
 _NAME = r"[^\W\d][\w.]*"
 _TOKEN = re.compile(rf"`(?:[^`]|``)+`|{_NAME}|\d+|\|\||\*\*|\S")
 
 
 @dataclass(frozen=True)
 class Variable:
-    """A column, perhaps transformed. The transform "C" makes it a factor."""
+    """A column, perhaps transformed. The transform "C" makes it a factor, and "I" a number."""
 
     column: str
     transform: str = ""
@@ -34,7 +46,9 @@ class Variable:
     def __str__(self) -> str:
         if self.power > 1:
             return f"{self.column}^{self.power}"
-        return self.column if self.transform in ("", "C") else f"{self.transform}({self.column})"
+        return (
+            self.column if self.transform in ("", "C", "I") else f"{self.transform}({self.column})"
+        )
 
 
 Product = tuple[Variable, ...]  # An interaction. The empty product is the intercept.
@@ -216,9 +230,9 @@ class _Parser:
         functions = [*TRANSFORMS, "C", "factor", "I"]
         if name not in functions:
             raise ModelError(f"A formula has no function {name!r}; {suggestion(name, functions)}")
-        variable = Variable(self.name(), {"factor": "C", "I": ""}.get(name, name))
+        variable = Variable(self.name(), "C" if name == "factor" else name)
         if name == "I" and self.take("^", "**"):
-            variable = replace(variable, power=self.exponent())
+            variable = Variable(variable.column, power=self.exponent())
         self.expect(")")
         return variable
 

@@ -1,5 +1,6 @@
 """A fitted Design on other rows, coded exactly as the fitted ones were."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,42 +11,46 @@ from ogive.errors import DataError, suggestion
 from ogive.models import table as tables
 from ogive.models.coding import Factor, distinct
 from ogive.models.design import Cells, Design, Term
+from ogive.models.predictors import is_date, read_numbers, refuse_codes
+from ogive.models.spec import HEAVY_LINKS
 
 
 def read_rows(
-    design: Design, table: pd.DataFrame
+    design: Design, table: pd.DataFrame, names: list[str]
 ) -> tuple[dict[str, Floats | Ints], dict[str, Factor], Bools]:
-    """The predictors of the complete rows, the factors with any new levels, and which rows."""
+    """Those predictors of the complete rows, the factors with any new levels, and which rows."""
     columns, factors, complete = {}, {}, np.ones(len(table), bool)
-    for name in design.columns:
-        given = tables.column(table, name)
+    missing = set(design.levels.missing)
+    for name in names:
+        given, fitted = tables.column(table, name), design.columns[name]
         if name in design.factors:
-            codes, found = tables.factor(given)
-            known = design.factors[name]
-            labels = _as_fitted(found.labels, known)
-            factors[name] = Factor(tuple(dict.fromkeys(known.labels + labels)))
-            recode = pd.Index(factors[name].labels).get_indexer(pd.Index(labels))
-            columns[name] = np.append(recode, -1)[codes]
-            complete &= codes >= 0
+            columns[name], factors[name] = _levels(given, design.factors[name], missing)
+            complete &= columns[name] >= 0
         else:
-            columns[name] = tables.numbers(given)
+            columns[name] = read_numbers(given, missing, fitted).values
             complete &= ~np.isnan(columns[name])
+            if design.link not in HEAVY_LINKS:
+                unseen = np.where(np.isin(columns[name], fitted), np.nan, columns[name])
+                refuse_codes(given, unseen, fitted)
     return {name: values[complete] for name, values in columns.items()}, factors, complete
 
 
-def _as_fitted(labels: tuple[str, ...], known: Factor) -> tuple[str, ...]:
-    """New rows may spell 12 as "12.0", and True as 1. Neither is an unseen level."""
-    fitted = set(known.labels)
-    truths = fitted <= {"False", "True"}
+def _levels(given: pd.Series, known: Factor, missing: set[str]) -> tuple[Ints, Factor]:
+    """Each row's level, and the fitted levels followed by the new ones."""
+    level, found = tables.factor(given)
+    places, new = tables.positions_in(known, found, str(given.name)), dict[str, int]()
+    for at in (at for at, place in enumerate(places) if place < 0):
+        text = found.labels[at]
+        if is_date(text) and is_date(known.labels[0]) and _shape(text) != _shape(known.labels[0]):
+            problem = f"and the fit has dates like {known.labels[0]!r}; write them that way"
+            tables.refuse(given, level == at, problem)
+        if not missing & set(map(tables.key, [text, *found.codes[at : at + 1]])):
+            places[at] = new.setdefault(text, len(known) + len(new))
+    return np.array([*places, -1])[level], Factor(known.labels + tuple(new))
 
-    def respelt(text: str) -> str:
-        number = {"false": 0.0, "true": 1.0}.get(text.lower(), tables.as_number(text))
-        if truths and number in (0, 1):
-            return str(bool(number))
-        # A long id is already exact, and would be rounded as a float.
-        return tables.label(number) if known.numeric and abs(number) < 2**53 else text
 
-    return tuple(text if text in fitted else respelt(text) for text in labels)
+def _shape(date: str) -> str:
+    return re.sub(r"\w+", "", date)[:2]
 
 
 def rebind(
@@ -69,15 +74,19 @@ def rebind(
 
 
 def with_new_effects(
-    design: Design, moved: Design, values: Floats, rng: np.random.Generator
+    design: Design, moved: Design, values: Floats, rng: np.random.Generator | None
 ) -> Floats:
-    """Draws [draw, parameter] for a rebound design: an unseen group gets one new effect a draw."""
+    """Draws [draw, parameter] for a rebound design: an unseen group gets one new effect a draw.
+
+    Without `rng` that effect is zero.
+    """
     if moved.size == design.size:
         return values
     parts = []
     for old, new in zip(design.terms, moved.terms, strict=True):
         sd = values[:, [design.sd_positions[old.name]]] if old.pooled else old.prior.scale
-        fresh = sd * rng.standard_normal((len(values), new.size - old.size))
+        shape = len(values), new.size - old.size
+        fresh = np.zeros(shape) if rng is None else sd * rng.standard_normal(shape)
         parts += [values[:, design.slices[old.name]], fresh]
     return np.hstack([*parts, values[:, sum(term.size for term in design.terms) :]])
 

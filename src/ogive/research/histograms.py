@@ -14,7 +14,6 @@ from ogive.errors import DataError, ModelError, check_whole, listing, suggestion
 from ogive.models.description import data_notes
 from ogive.models.lowering import lower
 from ogive.models.named import spanning, stable_opinions
-from ogive.models.response import positions
 from ogive.models.table import as_table
 from ogive.research import least_squares
 from ogive.research.least_squares import PAPER, Baseline
@@ -122,6 +121,18 @@ class HistogramStudy:
         from ogive.research.figures import baseline_residuals
 
         return baseline_residuals(self)
+
+    def plot_shapes(self) -> "Figure":
+        """The baseline's histogram at nine locations, each with the films that lie nearest."""
+        from ogive.research.figures import baseline_shapes
+
+        return baseline_shapes(self)
+
+    def plot_locations(self) -> "Figure":
+        """Each film's location against its mean rating, with the baselines."""
+        from ogive.research.figures import location_by_mean
+
+        return location_by_mean(self)
 
     def _table(self, name: str) -> pd.DataFrame:
         s0, log_gamma, alpha, beta = self.laws[name].T
@@ -245,4 +256,4 @@ def _histograms(
     counts = np.zeros((len(films), len(design.levels)), np.int64)
     counts[design.columns[group][cells.row], cells.y] = cells.count
     frame = pd.DataFrame(counts, films.index(group), design.levels.index("rating"))
-    return frame, positions(design.levels), data_notes(design)
+    return frame, design.levels.positions, data_notes(design)
