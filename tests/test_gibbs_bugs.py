@@ -52,7 +52,9 @@ def test_no_statistic_depends_on_a_predictors_origin_or_unit():
 def test_a_far_origin_cannot_hide_thresholds_that_have_not_mixed():
     slow = ProbitGibbs(step=0.02)
     result = against_gibbs(regression(4000), slow, budget=0)
-    assert result.fits["mine"].converged  # As reported, the thresholds are the slope again.
+    mine = result.fits["mine"]
+    assert mine.summary()["r_hat"].max() < 1.01  # As reported, the thresholds are the slope again.
+    assert not mine.converged
     assert result.verdict == "inconclusive" and "With the predictors centred" in str(result)
 
 

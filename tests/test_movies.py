@@ -77,6 +77,7 @@ def test_a_single_five_star_rating_does_not_rank_high():
     table = ogive.movies()
     table.loc[len(table)] = ["Lone", 0, 0, 0, 0, 1]
     groups = ogive.fit(movie_model(), table, seed=1).groups("Descrip")
-    assert groups.loc["Lone", ["n", "rank_average", "rank"]].tolist() == [1, 1, 37]
+    assert groups.loc["Lone", ["n", "rank_average", "rank_mu"]].tolist() == [1, 1, 37]
+    assert groups.loc["Lone", "rank"] > len(groups) / 4
     assert groups.index[groups["prior_decides"]].tolist() == ["Lone"]
     assert groups.loc["Priceless", "average"] == pytest.approx(4.41, abs=0.005)

@@ -1,4 +1,4 @@
-"""One rule for every summary: populations, nesting, simple effects, ranks and post-stratification."""
+"""One rule for every summary: populations, nesting, simple effects, ranks and censuses."""
 
 import json
 from functools import cache
@@ -254,7 +254,7 @@ def test_the_chance_of_the_top_and_the_most_divided_film():
 
 @cache
 def census():
-    """Each state's people by age, their true shares of the answers, and a sample of mostly the old."""
+    """Each state's people by age, their true shares of the answers, and a sample of mostly old."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"state": np.repeat(range(8), 3), "age": [*"abc"] * 8})
     table["people"] = rng.uniform(1, 3, 24) * np.tile([3000, 2000, 1000], 8)

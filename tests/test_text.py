@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 import wcwidth
 
-from ogive.text import printable, table_text
+from ogive.quoting import printable
+from ogive.text import table_text
 from ogive.words import short, wrapped
 
 FAMILY = "👨‍👩‍👧"

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral
 
+from ogive.quoting import quoted
+
 
 class OgiveError(Exception):
     """Base of every error that ogive raises on purpose."""
@@ -31,8 +33,8 @@ def check_whole(name: str, value: object, least: int) -> None:
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:
-    """Quote values for a message. `repr` keeps control characters off the terminal."""
-    shown = [repr(str(value)) for value in values]
+    """Quote values for a message."""
+    shown = [quoted(value) for value in values]
     rest = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
 

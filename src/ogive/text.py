@@ -2,28 +2,18 @@
 
 import html
 import json
-import re
 from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
 from ogive.process_state import SharedChange
+from ogive.quoting import printable
 
 # A column of estimates shows significant digits once it has a value below this.
 _SMALL = {"mean": 0.01, "sd": 0.01, "estimate": 0.01, "se": 0.01, "lower": 0.001, "upper": 0.001}
 _RUNNABLE = ("=", "+", "-", "@", "\t", "\r")  # A spreadsheet takes these to begin a formula.
-# Controls, line breaks, overrides of direction, and what is not a character. `str.isprintable`
-# would also refuse wide spaces, the joiners within emoji, and emoji that are newer than Python.
-_UNPRINTABLE = re.compile(
-    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
-)
 _wide_characters = SharedChange(lambda: pd.option_context("display.unicode.east_asian_width", True))
-
-
-def printable(text: object) -> str:
-    """Control characters written out, so that a label cannot steer the terminal."""
-    return _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], str(text))
 
 
 def table_text(table: pd.DataFrame, most: int = 100) -> str:

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import wcwidth
 
-from ogive.text import printable
+from ogive.quoting import printable
 
 _LONGEST_WORD = 32  # A longer run of letters is a code and not a word, and may be cut.
 _COMPOUND = 12  # A longer word may be broken at the marks that join the names of parameters.

@@ -9,7 +9,7 @@ from ogive.comparisons.grid import compare_grid
 from ogive.errors import ModelError
 from ogive.models import table as tables
 from ogive.parallel import cluster
-from ogive.text import printable
+from ogive.quoting import printable
 
 
 def run(options: Namespace) -> int:

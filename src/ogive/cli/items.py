@@ -10,8 +10,8 @@ from ogive.cli.output import Output, check_out, keeping
 from ogive.cli.predict import mark_if_unconverged
 from ogive.fitting import checked_settings, fit_design
 from ogive.models.lowering import lower
+from ogive.quoting import printable
 from ogive.results.items import roles
-from ogive.text import printable
 
 _SHOWN = "^(n|total|rank_total|(discrimination|difficulty)(_sd|_rank)?|prior_decides)$"
 

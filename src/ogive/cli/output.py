@@ -15,6 +15,7 @@ import pandas as pd
 from ogive.cli import DISAGREE, FINE, UNDECIDED
 from ogive.errors import OgiveError
 from ogive.folder import PAGE, Folder
+from ogive.quoting import printable
 from ogive.report import origin
 from ogive.report.contents import describe, fits_of
 from ogive.report.files import file_names, write_results
@@ -22,7 +23,7 @@ from ogive.report.findings import TABLES
 from ogive.report.page import Report
 from ogive.results.fit import Fit
 from ogive.results.loo import Loo
-from ogive.text import printable, records, table_text
+from ogive.text import records, table_text
 
 VERDICT_CODES = {"agree": FINE, "disagree": DISAGREE, "inconclusive": UNDECIDED}
 

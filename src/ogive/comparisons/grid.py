@@ -26,10 +26,11 @@ from ogive.models.spec import Model
 from ogive.models.table import as_table
 from ogive.models.ties import check_ties
 from ogive.parallel import run_tasks
+from ogive.quoting import printable
 from ogive.results.fit import Fit
 from ogive.results.refits import REFITS
 from ogive.resuming import Result, Store
-from ogive.text import notebook_html, printable, table_text
+from ogive.text import notebook_html, table_text
 
 Key = tuple[str, str]  # A model's name and a backend's.
 

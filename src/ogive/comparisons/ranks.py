@@ -13,7 +13,8 @@ from ogive.arrays import Floats, Ints
 from ogive.comparisons.agreement import FALSE_ALARMS
 from ogive.errors import BackendError, listing
 from ogive.fitting import check_whole
-from ogive.text import printable, records, table_text
+from ogive.quoting import printable
+from ogive.text import records, table_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,8 +13,8 @@ from ogive.models.coding import Factor
 from ogive.models.design import Design
 from ogive.models.response import response_columns
 from ogive.models.spec import Model
+from ogive.quoting import printable
 from ogive.results.loo import total_and_se
-from ogive.text import printable
 
 
 @dataclass(frozen=True, eq=False)

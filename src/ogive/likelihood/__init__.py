@@ -20,9 +20,10 @@ from ogive.models.lowering import lower
 from ogive.models.matrices import inverse_diagonal, normal_draws, solver
 from ogive.models.outputs import parameter_names, to_user
 from ogive.models.spec import Model
+from ogive.quoting import printable
 from ogive.results.latent import Posterior
 from ogive.results.summaries import Summaries
-from ogive.text import notebook_html, printable, table_text
+from ogive.text import notebook_html, table_text
 
 _DRAWS = 4000
 _UNBOUNDED = 300  # A standard error of this many latent units means that there is no maximum.

@@ -6,6 +6,7 @@ from ogive.errors import listing
 from ogive.models.design import Design, Term
 from ogive.models.outputs import output_name
 from ogive.models.spec import Model
+from ogive.quoting import quoted
 
 _CDFS = {
     "probit": "the normal CDF",
@@ -50,7 +51,7 @@ def equation(model: Model, design: Design) -> list[str]:
     for term in terms:
         if len(term.coding.factors) == 1 and len(term.coding.combinations) > term.size:
             baseline = term.coding.labels(design.factors)[-1]
-            lines.append(f"{term.name} is measured against {baseline!r}.")
+            lines.append(f"{term.name} is measured against {quoted(baseline)}.")
     if any(term.coding.grouped and term.x is not None for term in terms):
         lines.append("A group's effects are independent, at the mean of the numeric predictors.")
     if model.thresholds == "free" and any(t.parameter == "scale" and t.coding.parts for t in terms):

@@ -90,7 +90,7 @@ def slopes(
     if by and (predictor or len(lines) > _MOST_LINES or len(names) == 1):
         predictor = predictor or in_sds["mean"].groupby(level=-1).std().fillna(0).idxmax()
         own = (in_sds if per == "sd" else table).xs(predictor, level=-1)
-        lines, name = {"": own.sort_values("mean", ascending=False)}, by
+        lines, name = {"": own.iloc[own["mean"].argsort()[::-1]]}, by
         every = lines[""].index
     else:
         every, name = pd.Index([predictor]) if predictor else names, "Predictor"

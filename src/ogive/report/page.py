@@ -14,9 +14,9 @@ from typing import Any
 import pandas as pd
 
 from ogive.process_state import SharedChange
+from ogive.quoting import printable
 from ogive.report.columns import explained
 from ogive.report.tables import is_long, pieces
-from ogive.text import printable
 from ogive.words import words_of
 
 _MOST_ROWS = 40

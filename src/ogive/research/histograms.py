@@ -15,10 +15,11 @@ from ogive.models.description import data_notes
 from ogive.models.lowering import lower
 from ogive.models.named import spanning, stable_opinions
 from ogive.models.table import as_table
+from ogive.quoting import printable
 from ogive.research import least_squares
 from ogive.research.least_squares import PAPER, Baseline
 from ogive.results.shapes import LIMITS, s1_shift
-from ogive.text import printable, table_text
+from ogive.text import table_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -17,6 +17,7 @@ from ogive.models import description
 from ogive.models.design import Design
 from ogive.models.outputs import is_plain, outputs, parameter_names, to_user
 from ogive.models.spec import Model
+from ogive.quoting import printable
 from ogive.results import items, shapes
 from ogive.results.checks import Check, predictive_check
 from ogive.results.loo import Loo, loo
@@ -28,7 +29,7 @@ from ogive.results.sensitivity import prior_decides
 from ogive.results.summaries import Summaries
 from ogive.results.tree import posterior_tree
 from ogive.resuming import Result
-from ogive.text import notebook_html, printable, table_text
+from ogive.text import notebook_html, table_text
 from ogive.threads import in_threads
 
 if TYPE_CHECKING:

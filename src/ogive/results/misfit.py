@@ -10,9 +10,9 @@ from ogive.arrays import Floats, chunks
 from ogive.errors import listing
 from ogive.models.design import Design, Term
 from ogive.models.formula import Variable, quote
+from ogive.quoting import printable
 from ogive.results.bands import Bands
 from ogive.results.replicates import Counts, Histogram
-from ogive.text import printable
 
 ALARM = 0.01  # The most often that a whole check blames a right model.
 _HINT = 0.05
