@@ -396,3 +396,21 @@ def test_every_format_and_row_order_gives_one_design(tmp_path):
         other = table.assign(x=table["x"].to_numpy()[::-1])
         assert expected[0] == "Column" or without_labels(model, other) != expected
     assert 0 < refused < 15
+
+
+@pytest.mark.parametrize("slip", ["LEEDS", "Leeds.", "\uff2ceeds"])
+def test_levels_that_look_alike_are_named(slip):
+    table = pd.DataFrame({"shop": ["Leeds", "York"] * 6, "y": [1, 2, 3] * 4})
+    assert "separate levels" not in " ".join(ogive.fit(Model("y ~ shop"), table).notes)
+    table.loc[[0, 2, 4], "shop"] = slip
+    [note] = (n for n in ogive.fit(Model("y ~ shop"), table).notes if "separate levels" in n)
+    assert f"'{slip}'" in note and "'Leeds'" in note
+
+
+def test_a_label_survives_an_output_that_lacks_its_letters(tmp_path, monkeypatch):
+    table = pd.DataFrame({"shop": ["Köln", "York"] * 6, "y": [1, 2, 3] * 4})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    with open(tmp_path / "out.txt", "w", encoding="ascii") as out:
+        monkeypatch.setattr("sys.stdout", out)
+        assert main(["fit", str(tmp_path / "t.csv"), "y ~ shop", "--mle"]) == 0
+    assert "K\\xf6ln" in (tmp_path / "out.txt").read_text()

@@ -35,7 +35,9 @@ def run(options: Namespace) -> int:
             timeout=options.timeout,
             **sampling(options),
         )
-    notes = next(iter(grid.fits.values())).notes
+    first, *others = (fit.notes for fit in grid.fits.values())
+    # The others' first lines only count the same answers in other cells.
+    notes = list(dict.fromkeys([*first, *(note for own in others for note in own[1:])]))
     facts = {"method": grid.method, "seed": grid.seed, "problems": grid.problems, "notes": notes}
     output = Output([str(grid), "\n".join(map(printable, notes))], facts)
     output.add(name, grid.table)

@@ -1,11 +1,15 @@
 """A lowered model in words: its data, its equation and its priors."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 import numpy as np
 
 from ogive.errors import listing
 from ogive.models.design import Design, Term
 from ogive.models.outputs import output_name
 from ogive.models.spec import Model
+from ogive.models.table import folded
 from ogive.quoting import quoted
 
 _CDFS = {
@@ -31,7 +35,22 @@ def data_notes(design: Design) -> list[str]:
         wide = name == "items"
         what = "empty or missing answers" if wide else f"rows with an empty or missing {name!r}"
         notes.append(f"Dropped {lost:,} {what}.")
-    return notes + ["No rows were dropped."] * (not design.source.dropped) + [*design.source.notes]
+    notes += ["No rows were dropped."] * (not design.source.dropped)
+    for name, levels in design.factors.items():
+        if alike := _look_alikes(levels.labels):
+            notes.append(
+                f"In {name!r}, {listing(alike)} are separate levels; if they mean the same, "
+                "spell them alike."
+            )
+    return notes + [*design.source.notes]
+
+
+def _look_alikes(labels: Iterable[str]) -> list[str]:
+    """The first labels that differ only in form. They stay apart, as codes may well do so."""
+    spellings = defaultdict(list)
+    for label in labels:
+        spellings[folded(label).rstrip(".")].append(label)
+    return next((same for same in spellings.values() if len(same) > 1), [])
 
 
 def equation(model: Model, design: Design) -> list[str]:
