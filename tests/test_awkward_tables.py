@@ -47,7 +47,8 @@ def test_a_nested_group_has_its_own_effect():
     fit = quick("y ~ (1 | h / rater)", data)
     means = fit.summary()["mean"]
     for rater, mu in fit.groups("rater").mu.items():
-        assert mu == pytest.approx(means[f"1|h:rater[{rater[0]}:{rater}]"])
+        parent = rater[0]
+        assert mu == pytest.approx(means[f"1|h[{parent}]"] + means[f"1|h:rater[{parent}:{rater}]"])
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,8 @@ def test_a_nested_group_has_its_own_effect():
 def test_another_spelling_is_not_a_new_group(fitted, given):
     data = survey()
     fit = quick("y ~ (1 | g)", data.assign(g=np.where(data.x > 10, *fitted)))
-    pd.testing.assert_frame_equal(fit.predict({"g": given}), fit.predict({"g": fitted}))
+    found, expected = (fit.predict({"g": g}).drop(columns="g") for g in (given, fitted))
+    pd.testing.assert_frame_equal(found, expected)
 
 
 def test_long_ids_are_predicted_as_themselves():
@@ -143,7 +145,8 @@ def test_a_rank_depends_on_no_baseline_and_no_origin(formula, order):
     table = pd.DataFrame(rows[::order], columns=["film", "y"])
     table["year"] = np.random.default_rng(0).normal(2015, 1, len(table))
     groups = ogive.fit(ogive.Model(formula), table, seed=1).groups("film")
-    assert groups["rank"].to_dict() == {"good": 1, "fair": 2, "lone": 3}
+    assert groups["rank"].to_dict() == {"good": 1, "lone": 2, "fair": 3}
+    assert groups["rank_mu"].to_dict() == {"good": 1, "fair": 2, "lone": 3}
     assert groups["mu_relative"] @ groups["n"] == pytest.approx(0, abs=1e-6)
 
 
@@ -152,6 +155,6 @@ def test_codes_for_no_answer_are_not_taken_for_values():
     with pytest.raises(ogive.DataError, match=r"'-1'.*`missing`"):
         ogive.lower(ogive.Model("y ~ 1"), table)
     with pytest.raises(ogive.DataError, match=r"'price' has '-99' in data row 18"):
-        ogive.lower(ogive.Model("y ~ price", missing=[-1, -99]), table)
+        ogive.lower(ogive.Model("y ~ price", missing=[-1]), table.assign(y=table["y"].abs()))
     model = ogive.Model("y ~ price", missing=[-1, 9], levels=range(1, 7))
     assert "Nobody chose '6'." in ogive.fit(model, table[:-1], seed=1).notes

@@ -101,7 +101,8 @@ def test_logistic_normal_sets_of_every_size(backend):
     table = survey(rows=400, raters=6, items=4, categories=7).sort_values("item")
     table["y"] = np.minimum(table["y"], table["item"].map({"i0": 3, "i1": 2, "i2": 7, "i3": 4}))
     priors = {"thresholds": "logistic_normal(1.2, 0.5, 2)"}
-    model = ogive.item_response("y", person="rater", item="item", priors=priors)
+    own = {"i0": [1, 2, 3], "i1": [1, 2], "i3": [1, 2, 3, 4]}
+    model = ogive.item_response("y", person="rater", item="item", priors=priors, item_levels=own)
     design = ogive.lower(model, table)
     assert small_design(design).thresholds.categories.tolist() == [3, 2, 7, 4]
     assert check_density(design, backend).status == "passed"

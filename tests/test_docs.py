@@ -31,7 +31,7 @@ def test_readme(run):
 
 def test_tutorial(run):
     names = run("docs/tutorial.md")
-    assert names["films"].loc["Priceless", ["rank_average", "rank"]].tolist() == [14, 4]
+    assert names["films"].loc["Priceless", ["rank_average", "rank_mu"]].tolist() == [14, 4]
     assert names["table"].index[0] == "unequal" and names["check"].verdict == "agree"
     price = names["shops"].summary().loc["price"]
     assert abs(price["mean"] + 0.1) < 4 * price["sd"]

@@ -136,7 +136,7 @@ def test_a_kill_while_writing_leaves_both_fits():
     [(MemoryError, 2, "Out of memory"), (KeyboardInterrupt, 130, ""), (KeyError, 2, "a fault in")],
 )
 def test_a_failure_after_sampling_keeps_the_fit(error, code, said, monkeypatch, capsys):
-    def fail(*_):
+    def fail(*_, **__):
         raise error
 
     monkeypatch.setattr(Fit, "effects", fail)

@@ -109,7 +109,6 @@ def test_groups_of_equal_answers_are_named_as_the_cause(model, table, tied):
     [
         (POOLED, with_ties(60, 3, 3, 2)),
         (SHARED_MEAN, with_ties(60, 3, 1, 2)),
-        (UNPOOLED, with_ties(5, 8, 2, 6)),
         (Model("y ~ (1 | g)", family="gaussian"), with_ties(20, 3, 20, 3)),
         (
             Model("y ~ (1|g)", scale="(1|g)", family="gaussian", priors={"sd": "half_normal(0.1)"}),
@@ -119,3 +118,18 @@ def test_groups_of_equal_answers_are_named_as_the_cause(model, table, tied):
 )
 def test_ties_that_the_rest_or_the_prior_holds_still_fit(model, table):
     assert ogive.fit(model, table, seed=1).converged
+
+
+@pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")
+def test_a_few_ties_in_an_unpooled_group_are_fitted_rightly_or_flagged():
+    """Five spare ties move log sigma down by five prior variances, into a narrow funnel."""
+    fits = [ogive.fit(UNPOOLED, with_ties(5, 8, 2, 6), seed=seed) for seed in range(1, 5)]
+    sound = [fit for fit in fits if fit.converged]
+    assert len(sound) > len(fits) / 2
+    for fit in sound:
+        [prior] = (term.prior for term in fit.design.terms if term.parameter == "scale")
+        at = fit.names.index("sigma[g0]")
+        draws, ess = np.log(fit.values[..., at]), fit.summary()["ess_bulk"]["sigma[g0]"]
+        error = draws.std() / ess**0.5
+        assert abs(draws.mean() - (prior.loc - 5 * prior.scale**2)) < 4 * error
+        assert abs(draws.mean() - (prior.loc - 6 * prior.scale**2)) > 4 * error

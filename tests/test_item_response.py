@@ -114,8 +114,9 @@ def test_partial_votes_are_categories_and_unanimity_stays_finite():
     fit = ogive.fit(MODEL, votes, seed=1)
     items, persons = fit.items(), fit.persons()
     assert items["categories"].tolist() == votes[GUIDES].nunique().clip(lower=2).tolist()
-    np.testing.assert_allclose(persons["total"], votes[GUIDES].sum(axis=1))
-    np.testing.assert_allclose(fit.groups("film")["average"], votes[GUIDES].mean(axis=1))
+    given, films = votes.set_index("film")[GUIDES], votes["film"]
+    np.testing.assert_allclose(persons.loc[films, "total"], given.sum(axis=1))
+    np.testing.assert_allclose(fit.groups("film").loc[films, "average"], given.mean(axis=1))
     assert persons.loc["film 1", "rank"] == 1
     assert persons["trait"].abs().max() < 4
     assert items.loc["guide K", "difficulty_rank"] == 11

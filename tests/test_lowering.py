@@ -150,8 +150,9 @@ def test_a_useless_predictor_is_named(table, bad):
 def test_group_labels_survive(table, backend):
     data = table(**histograms(*[[3, 4, 5, 4, 3]] * 7).assign(Descrip=GROUPS))
     fit = ogive.fit(movie_model(), data, backend, chains=1, draws=20, warmup=20, seed=1)
-    assert fit.groups("Descrip").index.tolist() == GROUPS
-    assert fit.idata.posterior["mu"].coords["Descrip_level"].values.tolist() == GROUPS
+    labels = fit.groups("Descrip").index.tolist()
+    assert sorted(labels) == sorted(GROUPS)
+    assert fit.idata.posterior["mu"].coords["Descrip_level"].values.tolist() == labels
 
 
 def test_unseen_groups(table):

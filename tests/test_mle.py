@@ -14,11 +14,11 @@ from ogive.models.matrices import inverse_diagonal
 def case(name):
     data, link = name.split("_")[:2]
     if data == "movies":
-        return Model(f"{STARS} ~ movie", link=link), ogive.movies().rename(
-            columns={"Descrip": "movie"}
-        )
+        model = Model(f"{STARS} ~ movie", link=link, baselines={"movie": "The Whole Truth"})
+        return model, ogive.movies().rename(columns={"Descrip": "movie"})
     if data == "housing":
         options = {"levels": ["Low", "Medium", "High"], "weights": "Freq"}
+        options["baselines"] = {"Infl": "Low", "Type": "Tower", "Cont": "Low"}
         return Model("Sat ~ Infl + Type + Cont", link=link, **options), rdataset("MASS", "housing")
     table, columns = wines().copy(), wines().columns[:11]
     table[columns] = (table[columns] - table[columns].mean()) / table[columns].std()
@@ -56,7 +56,9 @@ def test_matches_clm_with_pinned_thresholds():
     expected = reference_json("r_ordinal")["movies_probit_scale_pinned"]
     found = ogive.mle(movie_model(), ogive.movies())
     assert found.loglik == pytest.approx(expected["loglik"], abs=0.01)
-    wanted = [*expected["mu"].values(), *expected["sigma"].values(), *expected["thresholds"][1:3]]
+    films = found.design.factors["Descrip"].labels
+    wanted = [expected[name][film] for name in ("mu", "sigma") for film in films]
+    wanted += expected["thresholds"][1:3]
     assert found.coef.tolist() == pytest.approx(wanted, abs=0.002)
 
 

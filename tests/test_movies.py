@@ -13,7 +13,7 @@ from ogive.data import STARS
 def misses(fit):
     """The worst error of a mean in posterior SDs, and of an SD as a share."""
     exact, posterior = reference_json("movies_exact"), fit.idata.posterior
-    assert posterior["mu"].coords["Descrip_level"].values.tolist() == exact["movie"]
+    posterior = posterior.sel(Descrip_level=exact["movie"])
     names = "mu", "sigma", "thresholds"
     draws = np.concatenate([posterior[name].values for name in names], axis=-1)
     mean, sd = (np.concatenate([exact[name + end] for name in names]) for end in ("", "_sd"))

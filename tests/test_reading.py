@@ -237,7 +237,7 @@ def test_a_surveymonkey_export_is_fitted_with_what_the_error_says_to_type(run):
 
     found = run(*fit, *question, *order, "--contrasts")
     assert {row["Gender"]: row["n"] for row in found["groups"]} == {"Male": 372, "Female": 325}
-    assert found["contrasts"][0]["level"] == "Female" and found["contrasts"][0]["p_higher"] > 0.99
+    assert found["contrasts"][0]["level"] == "Male" and found["contrasts"][0]["p_higher"] < 0.01
     found = run(*fit, "--items", "Han Solo:Yoda", *order)
     ranks = {row["item"]: row["rank"] for row in found["groups"]}
     assert len(ranks) == ranks["Jar Jar Binks"] == 14

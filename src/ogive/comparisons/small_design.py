@@ -15,6 +15,7 @@ _FIRST_ROWS = 5
 _LEAST_ANSWERS = 3  # In a row.
 _MOST_ANSWERS = 200  # Many more would bury a Jacobian in rounding error.
 _OUTLYING = 3  # SDs of a predictor. Further out, random coefficients overflow the density.
+_MOST_SIZES = 4  # Of sets of thresholds. A program may have a special case for the smallest.
 
 
 def small_design(design: Design) -> Design:
@@ -65,6 +66,10 @@ def _few_rows(design: Design) -> Ints:
         include(active)
     for values in design.columns.values():
         include(values != values[usual[0]])
+    if design.link != "gaussian":
+        sizes = design.thresholds.categories[design.thresholds.row_set]
+        for size in np.unique(sizes)[:_MOST_SIZES]:
+            include(sizes == size)
     return np.flatnonzero(chosen)
 
 

@@ -101,7 +101,8 @@ def _quotes_its_text(header: str, separator: str) -> bool:
     """Whether the column names are quoted even where they need not be, as R writes them."""
     names = header.rstrip("\n").rpartition("\n")[2]
     quoted = re.fullmatch(rf'("([^"]|"")*"({re.escape(separator)}|$))+', names)
-    return quoted is not None and re.search(r'"[\w.]+"', names) is not None
+    plain = any(re.fullmatch(r'"[\w.]+"', name) for name in names.split(separator))
+    return quoted is not None and plain
 
 
 def _without_bare_na(body: str, separator: str) -> str:
