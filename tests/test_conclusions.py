@@ -8,6 +8,7 @@ import pytest
 from tables import histograms, movie_model, rdataset, survey
 
 import ogive
+from ogive.cli import main
 from ogive.data import STARS
 from ogive.models.lowering import lower
 from ogive.report import contents, origin
@@ -115,6 +116,14 @@ def test_an_interaction_is_told_by_its_simple_effects(crossed):
 def test_a_factor_may_share_its_name_with_a_column_of_the_summaries():
     result = ogive.mle(ogive.Model("y ~ h * level"), survey().rename(columns={"f": "level"}))
     assert "Where “level” is “c”, “v” against “u”" in said(result)
+
+
+def test_a_factor_may_be_named_rank(tmp_path, capsys):
+    survey().rename(columns={"f": "rank"}).to_csv(table := tmp_path / "staff.csv", index=False)
+    words = ["fit", str(table), "y ~ rank", "--groups", "rank", "--out", str(tmp_path / "out")]
+    assert main([*words, "--seed", "1"]) == 0
+    assert "left out" not in capsys.readouterr().err
+    assert "levels of “rank”" in (tmp_path / "out" / "report.html").read_text()
 
 
 def test_a_line_through_a_hump_is_said_to_miss_and_a_curve_gets_its_peak():

@@ -16,6 +16,11 @@ _RUNNABLE = ("=", "+", "-", "@", "\t", "\r")  # A spreadsheet takes these to beg
 _wide_characters = SharedChange(lambda: pd.option_context("display.unicode.east_asian_width", True))
 
 
+def in_order(table: pd.DataFrame, column: str = "rank") -> pd.DataFrame:
+    """`sort_values` fails where a factor shares the column's name, as an academic rank does."""
+    return table.iloc[table[column].argsort(kind="stable")]
+
+
 def table_text(table: pd.DataFrame, most: int = 100) -> str:
     """A table for the terminal. Rows past `most` are counted and not shown."""
     with _wide_characters:

@@ -14,6 +14,7 @@ from ogive.results.effects import check_predictor, numeric_predictors, reported_
 from ogive.results.grid import Question, chosen_factor
 from ogive.results.latent import Posterior
 from ogive.results.summaries import Summaries
+from ogive.text import in_order
 
 Asked = dict[str, Callable[[Summaries], pd.DataFrame]]
 
@@ -63,7 +64,7 @@ def add_answers(output: Output, fit: Summaries, asked: Asked) -> None:
     for name, answer in asked.items():
         table = shown = answer(fit)
         if name == "groups":
-            shown = table.sort_values("rank", kind="stable").filter(regex=_SHOWN_OF_GROUPS)
+            shown = in_order(table).filter(regex=_SHOWN_OF_GROUPS)
         elif name == "conditional":
             shown = table.filter(regex="^expected|^(?!.*_(lower|upper)$)")
         output.add(name, table, _HEADINGS[name], shown)

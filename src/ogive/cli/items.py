@@ -12,6 +12,7 @@ from ogive.fitting import checked_settings, fit_design
 from ogive.models.lowering import lower
 from ogive.quoting import printable
 from ogive.results.items import roles
+from ogive.text import in_order
 
 _SHOWN = "^(n|total|rank_total|(discrimination|difficulty)(_sd|_rank)?|prior_decides)$"
 
@@ -30,7 +31,7 @@ def run(options: Namespace) -> int:
         items, persons = fit.items(), fit.persons()
     output.fits, output.figures = {"": fit}, {"item_curves": fit.item_curves}
     output.add("items", items, "Items:", items.filter(regex=_SHOWN))
-    output.add("persons", persons, "Persons, highest first:", persons.sort_values("rank"))
+    output.add("persons", persons, "Persons, highest first:", in_order(persons))
     mark_if_unconverged(output, fit)
     output.deliver(options, inputs.paths)
     return FINE if fit.converged else UNDECIDED

@@ -42,7 +42,7 @@ def data_notes(design: Design) -> list[str]:
                 f"In {name!r}, {listing(alike)} are separate levels; if they mean the same, "
                 "spell them alike."
             )
-    return notes + [*design.source.notes]
+    return [*notes, *design.source.notes]
 
 
 def _look_alikes(labels: Iterable[str]) -> list[str]:

@@ -20,6 +20,7 @@ from ogive.plots.style import BLUE, MOST_ROWS, ORANGE, PALE, finish, new_plot, n
 from ogive.results.fit import Fit
 from ogive.results.grid import chosen_factor
 from ogive.results.groups import latent_mean
+from ogive.text import in_order
 
 Result = Fit | Mle
 Levels = Sequence[object] | None
@@ -137,7 +138,7 @@ def _trend(axes: Axes, x: pd.Series, y: pd.Series, logged: bool) -> str:
 
 def ranking(fit: Result, factor: str | None = None, by: str = "expected") -> Figure:
     """Each group with its interval, from the first to the last by "expected" rating or by "mu"."""
-    whole = groups_of(fit, factor).sort_values(_rank(by), kind="stable")
+    whole = in_order(groups_of(fit, factor), _rank(by))
     table = whole.iloc[style.both_ends(len(whole))]
     figure, axes = new_rows(table.index.tolist(), str(table.index.name))
     rows, decided = np.arange(len(table)), table["prior_decides"].to_numpy()

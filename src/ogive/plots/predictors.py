@@ -16,6 +16,7 @@ from ogive.plots import style
 from ogive.plots.groups import Result
 from ogive.plots.style import GREY, MOST_ROWS, finish, new_rows, short
 from ogive.process_state import ignoring_warnings
+from ogive.text import in_order
 
 _MOST_LINES = len(style.COLOURS)
 _MOST_LEVELS, _MOST_PANELS = 10, 12
@@ -90,7 +91,7 @@ def slopes(
     if by and (predictor or len(lines) > _MOST_LINES or len(names) == 1):
         predictor = predictor or in_sds["mean"].groupby(level=-1).std().fillna(0).idxmax()
         own = (in_sds if per == "sd" else table).xs(predictor, level=-1)
-        lines, name = {"": own.iloc[own["mean"].argsort()[::-1]]}, by
+        lines, name = {"": in_order(own, "mean")[::-1]}, by
         every = lines[""].index
     else:
         every, name = pd.Index([predictor]) if predictor else names, "Predictor"

@@ -10,6 +10,7 @@ from ogive.report.sections import picture
 from ogive.report.sizes import interactions, sizes_table
 from ogive.results.checks import predictive_check
 from ogive.results.fit import Fit
+from ogive.text import in_order
 
 _GROUP_TABLES = ("groups", "groups-2", "groups-3")
 TABLES = ("summary", *_GROUP_TABLES, "sizes", "misfit")  # Those that a report can add.
@@ -114,7 +115,7 @@ def _group_pictures(fit: Fit, name: str, brief: bool) -> list[Block]:
 def _group_tables(report: Report, fit: Fit, groups: pd.DataFrame, name: str) -> list[Block]:
     """The top of the ranking as a table, and if there is more, every level as a line."""
     columns = _GROUP_COLUMNS + ["prior_decides"] * bool(groups["prior_decides"].any())
-    shown = groups.sort_values("rank", kind="stable")[columns].dropna(axis=1, how="all")
+    shown = in_order(groups)[columns].dropna(axis=1, how="all")
     caption = "From the highest expected answer to the lowest."
     blocks: list[Block] = [
         report.table(name, caption, groups, shown, most=_TOP_ROWS, converged=fit.converged)

@@ -7,6 +7,7 @@ from ogive.arrays import Bools, Floats
 from ogive.models.design import Design
 from ogive.report.conclusions import joined, quoted
 from ogive.results.groups import cell_scores
+from ogive.text import in_order
 
 _ENOUGH_ANSWERS = 10  # To be named the highest or the lowest.
 _ENOUGH_FOR_SHAPE = 30
@@ -18,7 +19,7 @@ _EACH_END, _BOTH_ENDS = 0.1, 1.25
 def about_ranks(groups: pd.DataFrame) -> str:
     """Which levels are rated highest and lowest, and how sure that is."""
     size, factor = len(groups), groups.index.name
-    order = groups.sort_values("rank", kind="stable")
+    order = in_order(groups)
     known = order[order["n"] >= _ENOUGH_ANSWERS]
     parts = [f"Of the {size:,} levels of “{factor}”:"]
     if known.empty:
@@ -91,7 +92,7 @@ def about_division(design: Design, groups: pd.DataFrame) -> list[str]:
 
 def roll(groups: pd.DataFrame) -> list[str]:
     """A line for each level, in rank order."""
-    order = groups.sort_values("rank", kind="stable")
+    order = in_order(groups)
     columns = order[["rank", "expected", "n", "rank_lower", "rank_upper"]]
     return [
         f"{rank:,}. {name}: {expected:,.2f} (n {n:,}; place {_places(low, high)})"

@@ -20,6 +20,7 @@ from ogive.results.prediction import quantities
 
 FITTED = "fitted"
 _FEWEST_BANDS, _MOST_BANDS, _ANSWERS_IN_A_BAND = 5, 10, 100
+_FITTED_DIGITS = 3
 _MOST_LEVELS = 50  # A factor with more is checked when it is named, or is the only one.
 _AS_FACTOR = re.compile(r"C\((.+)\)")
 _EMPTY = "(empty)"
@@ -133,6 +134,8 @@ def _by_fitted(design: Design, values: Floats) -> Bands:
     rows = np.arange(design.rows)
     parts = chunks(design.rows, len(design.levels) + 1)
     fitted = np.concatenate([quantities(design, centre, rows[part])[:, -1, 0] for part in parts])
+    if spread := np.ptp(fitted):  # Or the bands' ends would need many digits to tell them apart.
+        fitted = fitted.round(_FITTED_DIGITS - int(np.ceil(np.log10(spread))))
     labels, level = _banded(fitted, design.row_counts)
     return Bands(pd.Index(labels, name=FITTED), level, "fitted", ordered=True)
 

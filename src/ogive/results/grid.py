@@ -368,4 +368,7 @@ def keyed_levels(design: Design) -> Ints:
 
 def shown(design: Design, name: str, values: Floats | Ints) -> Floats:
     """A column's values as the user knows them."""
-    return design.factors[name].index().to_numpy()[values] if name in design.factors else values
+    if name in design.factors:
+        return design.factors[name].index().to_numpy()[values]
+    whole = np.all((values % 1 == 0) & (np.abs(values) < 2**53))
+    return values.astype(int) if whole else values
