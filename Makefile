@@ -28,6 +28,7 @@ studies: $(VENV)/installed
 	$(BIN)/python studies/verdict.py
 	$(BIN)/python studies/calibration.py
 	$(BIN)/python studies/default_priors.py
+	$(BIN)/python studies/checks.py
 	$(BIN)/python studies/modes.py
 	$(BIN)/python studies/lengthening.py
 	$(BIN)/python studies/stress.py

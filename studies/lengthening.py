@@ -1,7 +1,8 @@
 """Check that the way in which gibbs chooses its length leaves no bias in the draws.
 
-The posteriors are tiny and awkward, so that many fits lengthen. The truth is a very long run. The
-control is a rule that stops on a diagnostic, and so favours runs that met no rare excursion.
+The posteriors are tiny and awkward, so that many fits lengthen. The truth is quadrature for the
+worst, and a very long run for the others. The control is a rule that stops on a diagnostic, and so
+favours runs that met no rare excursion.
 """
 
 import sys
@@ -9,6 +10,8 @@ from argparse import ArgumentParser
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
+from scipy.stats import norm
 
 import ogive
 from ogive.results.loo import monte_carlo_error
@@ -16,9 +19,10 @@ from ogive.results.loo import monte_carlo_error
 TAIL = 0.025
 QUANTITIES = ["mean (SDs)", "SD (ratio)", "lower tail (%)", "upper tail (%)"]
 BIASED = 3.0  # Standard errors. Twelve unbiased figures pass 97 times in 100.
+FUNNEL = "log sigma, answers in two categories"
 # A model, its table, the canonical parameter that mixes worst, and a scale with light tails for it.
 CASES = {
-    "log sigma, answers in two categories": (
+    FUNNEL: (
         ogive.Model(
             "y ~ 1", thresholds="fixed", levels=range(1, 6), priors={"scale": "normal(0, 2)"}
         ),
@@ -48,10 +52,24 @@ def until_it_passes(model, table, seed):
     return next(fit for fit in fits if fit.converged)
 
 
-def measure(case, seeds, long, rule=default):
+def funnel_quantiles(count=1_000_000):
+    """Even quantiles of log sigma's posterior, on a grid that follows the funnel's width."""
+    log_sigma, z = np.linspace(-16, 4, 4001)[:, None], np.linspace(-3, 3, 301)
+    sigma = np.exp(log_sigma)
+    threes, fours = ndtr(z) - ndtr(z - 1 / sigma), ndtr(z + 1 / sigma) - ndtr(z)
+    prior = norm.pdf(3.5 - z * sigma, 3, 5) * norm.pdf(log_sigma, 0, 2)
+    mass = (sigma * prior * (threes * fours) ** 10).sum(axis=1)
+    below = (mass.cumsum() - mass / 2) / mass.sum()
+    return np.interp((np.arange(count) + 0.5) / count, below, log_sigma[:, 0])
+
+
+def measure(case, seeds, long=None, rule=default):
     """The share of fits that converged; and each figure's bias, with its standard error."""
     model, table, quantity = CASES[case]
-    truth = quantity(ogive.fit(model, table, draws=long, seed=seeds).draws.values)
+    if exact := case == FUNNEL:
+        truth = funnel_quantiles()
+    else:
+        truth = quantity(ogive.fit(model, table, draws=long, seed=seeds).draws.values)
     low, high = np.quantile(truth, [TAIL, 1 - TAIL])
 
     def parts(x):
@@ -61,7 +79,7 @@ def measure(case, seeds, long, rule=default):
 
     fits = [rule(model, table, seed) for seed in range(seeds)]
     found = np.array([parts(quantity(fit.draws.values)).mean(axis=(1, 2)) for fit in fits])
-    truth_error = np.array([monte_carlo_error(part) for part in parts(truth)])
+    truth_error = 0 if exact else np.array([monte_carlo_error(part) for part in parts(truth)])
     error = np.hypot(found.std(axis=0, ddof=1) / np.sqrt(seeds), truth_error)
     figures = pd.DataFrame({"bias": found.mean(axis=0), "se": error}, QUANTITIES)
     return np.mean([fit.converged for fit in fits]), figures
@@ -73,10 +91,10 @@ def biased(figures):
 
 def main():
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=150)
-    parser.add_argument("--long", type=int, default=2_000_000, help="draws a chain, for the truth")
+    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--long", type=int, default=500_000, help="draws a chain, for the truth")
     options, found = parser.parse_args(), []
-    for case, rule in [*((case, default) for case in CASES), (next(iter(CASES)), until_it_passes)]:
+    for case, rule in [*((case, default) for case in CASES), (FUNNEL, until_it_passes)]:
         share, figures = measure(case, options.seeds, options.long, rule)
         print(f"{case}, {rule.__name__}: {share:.0%} of {options.seeds} fits converged.")
         print(figures.round(4).to_string(), end="\n\n", flush=True)

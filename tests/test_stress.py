@@ -44,9 +44,7 @@ def test_importance_sampling_corrects_a_pilot_run_that_shares_the_fault():
 
 
 def test_choosing_the_length_leaves_no_bias_and_stopping_on_a_diagnostic_does():
-    case = next(iter(lengthening.CASES))
-    share, figures = lengthening.measure(case, 20, 500_000)
+    share, figures = lengthening.measure(lengthening.FUNNEL, 20)
     assert share >= 0.8 and not lengthening.biased(figures)
-    assert lengthening.biased(
-        lengthening.measure(case, 20, 500_000, lengthening.until_it_passes)[1]
-    )
+    _, control = lengthening.measure(lengthening.FUNNEL, 20, rule=lengthening.until_it_passes)
+    assert lengthening.biased(control)

@@ -161,7 +161,6 @@ def test_a_true_null_is_seldom_rejected_under_random_slopes():
         }
         rejected.append({name: low * high > 0 for name, (low, high) in intervals.items()})
     counts = pd.DataFrame(rejected).sum()
-    print(counts.to_dict())
     assert counts.drop("control").max() <= 10 < counts["control"]
 
 
