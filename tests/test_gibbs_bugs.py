@@ -53,7 +53,9 @@ def test_a_far_origin_cannot_hide_thresholds_that_have_not_mixed():
     slow = ProbitGibbs(step=0.02)
     result = against_gibbs(regression(4000), slow, budget=0)
     mine = result.fits["mine"]
-    assert mine.summary()["r_hat"].max() < 1.01  # As reported, the thresholds are the slope again.
+    with pytest.warns(ogive.ConvergenceWarning):
+        reported = mine.summary()
+    assert reported["r_hat"].max() < 1.01  # As reported, the thresholds are the slope again.
     assert not mine.converged
     assert result.verdict == "inconclusive" and "With the predictors centred" in str(result)
 

@@ -17,6 +17,7 @@ from ogive.errors import BackendError
 from ogive.stan.install import find_cmdstan, version
 
 _SUFFIX = ".exe" if os.name == "nt" else ""
+_WAKE_SECONDS = 0.5
 
 
 def executable(source: str, progress: bool = False) -> Path:
@@ -106,7 +107,11 @@ def _make(command: list[str], cmdstan: Path, environment: dict[str, str]) -> Non
         start_new_session=True,  # So that an interrupt can stop the compiler along with make.
     ) as process:
         try:
-            complaints = process.communicate()[1]
+            complaints = None
+            while complaints is None:
+                # Python acts on a Ctrl-C that comes just before a wait only once the wait ends.
+                with suppress(subprocess.TimeoutExpired):
+                    complaints = process.communicate(timeout=_WAKE_SECONDS)[1]
         except BaseException:
             if os.name == "posix":
                 with suppress(ProcessLookupError):
