@@ -20,6 +20,7 @@ from ogive.stan import program
 from ogive.stan.build import executable
 
 PILOT_DRAWS = 8000
+IMPORTANCE_DRAWS, ENOUGH_WEIGHTS = (4000, 40_000), 800
 FIXED_DRAWS = 3000  # Enough to show agreement, where no run is lengthened.
 
 
@@ -70,7 +71,10 @@ def outcome(model, table, references, seconds=None, believed=None):
         if backend in result.fits and result.fits[backend].converged:
             return "agrees" if result.verdict == "agree" else "no difference shown"
     pilot = ogive.fit(believed or model, table, draws=PILOT_DRAWS, seed=3)
-    found = importance.check(pilot.design, fit.draws.values, pilot.canonical)
+    for draws in IMPORTANCE_DRAWS:
+        found = importance.check(pilot.design, fit.draws.values, pilot.canonical, draws)
+        if found.ess >= ENOUGH_WEIGHTS:  # A few uneven weights understate their own error.
+            break
     print(f"Importance sampling: {found}")
     if not found.usable:
         return "unchecked"
