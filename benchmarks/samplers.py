@@ -23,7 +23,7 @@ from contest import CONTENDERS, NAMES, Contender, candidates
 from ratios import COLUMNS, line, ratios
 from workloads import NEED_FILES, WORKLOADS
 
-from ogive.comparisons.isolation import Worker
+from ogive._runtime.isolation import Worker
 from ogive.errors import BackendError
 
 

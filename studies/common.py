@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ogive.parallel import cluster
+from ogive._runtime.parallel import cluster
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "examples"))

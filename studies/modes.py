@@ -9,8 +9,8 @@ from common import executor_of, study_parser
 from quadrature import cauchit_regression, normal_cells, pooled_groups
 
 import ogive
-from ogive.parallel import run_tasks
-from ogive.resuming import Store
+from ogive._runtime.parallel import run_tasks
+from ogive._runtime.resuming import Store
 
 MOST_OFF = 0.2  # Posterior SDs.
 DOMINANT = 0.99  # A mode with this much of the mass.

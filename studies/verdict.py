@@ -12,10 +12,10 @@ from probit_gibbs import ProbitGibbs, grouped, regression
 from scipy import stats
 
 import ogive
+from ogive._runtime.parallel import run_tasks
+from ogive._runtime.resuming import Store
 from ogive.backends import load_backend
 from ogive.data import STARS
-from ogive.parallel import run_tasks
-from ogive.resuming import Store
 
 Metropolis = metropolis.Metropolis
 TAILS = {"t3": "student_t(3, 3, 1)", "cauchy": "cauchy(3, 1)"}

@@ -3,7 +3,7 @@
 import nutpie
 from threadpoolctl import threadpool_limits
 
-from ogive.machine import cores
+from ogive._runtime.machine import cores
 from peers import CHAINS
 
 

@@ -12,7 +12,7 @@ from numpyro.infer import init_to_value
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import initialize_model
 
-from ogive.machine import cores
+from ogive._runtime.machine import cores
 from peers import CHAINS, WARMUP, start, variances
 from peers.numpyro_models import MODELS, STARTS
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import cmdstanpy
 import numpy as np
 
-from ogive.machine import cores
+from ogive._runtime.machine import cores
 from ogive.stan.build import executable
 from ogive.stan.install import find_cmdstan
 from peers import CHAINS, WARMUP, information, start, variances

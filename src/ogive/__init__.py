@@ -20,7 +20,7 @@ _EXPORTS = {
     "study_histograms": "research.histograms",
     "lower": "models.lowering",
     "movies": "data",
-    "read": "reading",
+    "read": "files.reading",
     "simulate": "simulation",
     "mle": "likelihood",
     "fit": "fitting",
@@ -32,11 +32,11 @@ _EXPORTS = {
     "kfold": "comparisons.folds",
     "calibrate": "comparisons.calibration",
     "benchmark": "comparisons.timing",
-    "load": "storage",
+    "load": "files.storage",
     "write_report": "report",
-    "export_stan": "export",
-    "pymc_model": "export",
-    "numpyro_model": "export",
+    "export_stan": "files.export",
+    "pymc_model": "files.export",
+    "numpyro_model": "files.export",
 }
 __all__ = sorted(_EXPORTS)
 

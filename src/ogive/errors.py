@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 
 from ogive.quoting import quoted
 
@@ -46,3 +46,8 @@ def suggestion(name: object, choices: Iterable[object]) -> str:
     return (
         f"did you mean {folded[near[0]]!r}?" if near else f"choose from {listing(folded.values())}."
     )
+
+
+def check_seconds(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and float(value) >= 0):
+        raise ModelError(f"Give `{name}` as a number of seconds, 0 or more, not {value!r}.")

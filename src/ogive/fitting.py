@@ -2,17 +2,16 @@
 
 import secrets
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import pandas as pd
 
 from ogive import limits
+from ogive._runtime.interrupts import heeding_interrupts
+from ogive._runtime.machine import memory
 from ogive.backends import OWN_SAMPLERS, check_backend, load_backend
 from ogive.backends.base import Draws, Settings
 from ogive.errors import ModelError, check_whole
-from ogive.interrupts import heeding_interrupts
-from ogive.machine import memory
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
@@ -104,8 +103,3 @@ def checked_settings(
     if warmup is not None:
         check_whole("warmup", warmup, 1)
     return Settings(int(chains), int(draws), int(seed) % 2**31, warmup, progress)
-
-
-def check_seconds(name: str, value: object) -> None:
-    if not (isinstance(value, Real) and float(value) >= 0):
-        raise ModelError(f"Give `{name}` as a number of seconds, 0 or more, not {value!r}.")

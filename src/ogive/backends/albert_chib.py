@@ -11,13 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numba import njit
 
+from ogive._runtime.compiling import cached, timed_compilation
+from ogive._runtime.machine import cores
+from ogive._runtime.progress import progress_bar
 from ogive.arrays import Floats, Ints
 from ogive.backends.base import Draws, Settings
-from ogive.compiling import cached, timed_compilation
 from ogive.errors import BackendError
-from ogive.machine import cores
 from ogive.models.design import Design, Term
-from ogive.progress import progress_bar
 
 _BATCH = 3e6  # Latent scores in one call of compiled code, which Ctrl-C cannot interrupt.
 _MOST_RATINGS = 10**7

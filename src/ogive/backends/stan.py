@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from cmdstanpy import CmdStanMCMC
 
+from ogive._runtime.machine import cores
+from ogive._runtime.progress import progress_bar
 from ogive.arrays import Floats
 from ogive.backends import hints
 from ogive.backends.base import Density, Draws, Settings
 from ogive.backends.starts import raw_starts
-from ogive.machine import cores
 from ogive.models.design import Design
-from ogive.progress import progress_bar
 from ogive.stan import data, program
 from ogive.stan.build import executable
 from ogive.stan.coordinates import to_raw

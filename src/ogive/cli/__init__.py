@@ -11,9 +11,9 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
+from ogive._runtime.interrupts import heeding_interrupts
 from ogive.cli.parser import build_parser
 from ogive.errors import ConvergenceWarning, OgiveError
-from ogive.interrupts import heeding_interrupts
 
 FINE, DISAGREE, BAD_INPUT, UNDECIDED, INTERRUPTED = 0, 1, 2, 3, 130
 

@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
+from ogive._runtime.parallel import cluster
 from ogive.cli import DISAGREE, FINE, UNDECIDED
 from ogive.cli.inputs import read_inputs
 from ogive.cli.output import Output, check_out
 from ogive.comparisons.calibration import calibrate
-from ogive.parallel import cluster
 
 _CODES = {"calibrated": FINE, "miscalibrated": DISAGREE, "inconclusive": UNDECIDED}
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from ogive.cli import FINE
 from ogive.cli.inputs import read_inputs
-from ogive.export import export_stan
+from ogive.files.export import export_stan
 
 
 def run(options: Namespace) -> int:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from ogive.cli import FINE
 from ogive.cli.inputs import reading
 from ogive.cli.output import Output, check_out
-from ogive.reading import read
+from ogive.files.reading import read
 from ogive.research.histograms import study_histograms
 
 

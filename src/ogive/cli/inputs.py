@@ -10,6 +10,7 @@ import pandas as pd
 
 from ogive.backends import DEFAULT_BACKENDS, check_backend
 from ogive.errors import ModelError, listing
+from ogive.files.reading import read
 from ogive.models.formula import quote
 from ogive.models.named import (
     heteroscedastic_probit,
@@ -19,7 +20,6 @@ from ogive.models.named import (
 )
 from ogive.models.spec import Model
 from ogive.models.table import folded
-from ogive.reading import read
 
 _KEYWORDS = (
     *("scale", "link", "thresholds", "thresholds_by", "family"),

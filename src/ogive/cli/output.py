@@ -14,7 +14,7 @@ import pandas as pd
 
 from ogive.cli import DISAGREE, FINE, UNDECIDED
 from ogive.errors import OgiveError
-from ogive.folder import PAGE, Folder
+from ogive.files.folder import PAGE, Folder
 from ogive.quoting import printable
 from ogive.report import origin
 from ogive.report.contents import describe, fits_of

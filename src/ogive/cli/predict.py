@@ -10,16 +10,16 @@ from ogive.cli import FINE, UNDECIDED
 from ogive.cli.inputs import reading
 from ogive.cli.output import Output
 from ogive.errors import listing
-from ogive.folder import Folder
+from ogive.files.folder import Folder
+from ogive.files.reading import read
+from ogive.files.storage import load
 from ogive.models.design import Design
 from ogive.models.rebinding import read_rows
 from ogive.models.table import has
-from ogive.reading import read
 from ogive.results.fit import Fit
 from ogive.results.latent import Posterior
 from ogive.results.prediction import Prediction
 from ogive.results.summaries import Summaries
-from ogive.storage import load
 
 
 def run(options: Namespace) -> int:

@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 
 from ogive import limits
+from ogive._runtime.isolation import cause
+from ogive._runtime.parallel import run_tasks
+from ogive._runtime.resuming import Store
 from ogive.arrays import Floats
 from ogive.backends.base import Settings
-from ogive.comparisons.isolation import cause
 from ogive.comparisons.ranks import BINS, Calibration
 from ogive.comparisons.runs import Sampler, named_samplers, run_backend
 from ogive.diagnostics import diagnose, too_divergent
@@ -28,8 +30,6 @@ from ogive.models.lowering import lower
 from ogive.models.outputs import parameter_names, to_user
 from ogive.models.simulator import draw_cells, draw_prior
 from ogive.models.spec import Model
-from ogive.parallel import run_tasks
-from ogive.resuming import Store
 
 # Two effective draws for each one that is ranked leave those all but independent.
 _LEAST_ESS = 2 * BINS

@@ -14,10 +14,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import linalg
 
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, Ints, chunks
 from ogive.comparisons.quantities import Sample
 from ogive.diagnostics.ranks import centre_and_spread
-from ogive.threads import in_threads
 
 _LEAST_DRAWS = 20  # Fewer cannot choose a contrast.
 _PAIRING_DRAWS, _REGRESSION_DRAWS = 400, 600  # From each run; up to twice as many are used.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ogive.errors import DataError
-from ogive.storage import recorded_divergences
+from ogive.files.storage import recorded_divergences
 
 # As Stan, ArviZ, PyMC, NumPyro, BlackJAX and Turing name it, with or without its group.
 _FLAG = re.compile(

@@ -12,10 +12,10 @@ from ogive.arrays import Floats
 from ogive.backends.base import Draws
 from ogive.comparisons.divergences import count_divergences, is_sampler_statistic
 from ogive.errors import DataError, listing
+from ogive.files.reading import read
 from ogive.models.design import Design
 from ogive.models.outputs import Output, from_user, named, outputs, parameter_names
 from ogive.models.table import label
-from ogive.reading import read
 from ogive.results.fit import Fit
 from ogive.results.tree import posterior_tree
 from ogive.text import from_csv

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ogive import limits
+from ogive._runtime.parallel import run_tasks
+from ogive._runtime.resuming import Result, Store
 from ogive.arrays import Floats, Ints
 from ogive.backends.base import Settings
 from ogive.comparisons.refits import held_out, succeeded
@@ -22,9 +24,7 @@ from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.models.table import as_table
 from ogive.models.ties import check_ties
-from ogive.parallel import run_tasks
 from ogive.results.refits import own_settings
-from ogive.resuming import Result, Store
 
 _EXACT_DEALING = 10**9  # NumPy's limit for drawing without replacement.
 

@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from ogive import limits
+from ogive._runtime.isolation import cause
+from ogive._runtime.parallel import run_tasks
+from ogive._runtime.resuming import Result, Store
 from ogive.backends.base import Settings
 from ogive.comparisons.folds import fold_score, fold_split, fold_tasks
-from ogive.comparisons.isolation import cause
 from ogive.comparisons.ranking import check_comparable, check_finite, rank
 from ogive.comparisons.refits import held_out, refit_tasks, refitted_score, succeeded
 from ogive.comparisons.runs import Backends, Sampler, named_samplers, run_backend, stored_draws
@@ -25,11 +27,9 @@ from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.models.table import as_table
 from ogive.models.ties import check_ties
-from ogive.parallel import run_tasks
 from ogive.quoting import printable
 from ogive.results.fit import Fit
 from ogive.results.refits import REFITS
-from ogive.resuming import Result, Store
 from ogive.text import notebook_html, table_text
 
 Key = tuple[str, str]  # A model's name and a backend's.

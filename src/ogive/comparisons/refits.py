@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
+from ogive._runtime.isolation import cause
+from ogive._runtime.resuming import Result
 from ogive.arrays import Floats, Ints
 from ogive.backends.base import Settings
-from ogive.comparisons.isolation import cause
 from ogive.comparisons.runs import Sampler, run_backend
 from ogive.comparisons.scores import Score, Split
 from ogive.models.design import Design
 from ogive.results.fit import Fit
 from ogive.results.loo import Loo
 from ogive.results.refits import refit, with_refits
-from ogive.resuming import Result
 
 
 def held_out(

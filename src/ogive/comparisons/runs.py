@@ -8,24 +8,24 @@ from typing import Any, cast
 
 import numpy as np
 
+from ogive._runtime.isolation import Worker, cause
+from ogive._runtime.machine import memory
+from ogive._runtime.resuming import Result, Store
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats
 from ogive.backends import check_backend
 from ogive.backends.base import Backend, Draws, Settings
 from ogive.comparisons.centred import layout
 from ogive.comparisons.density_check import DensityCheck, check_density
-from ogive.comparisons.isolation import Worker, cause
 from ogive.comparisons.quantities import Sample
 from ogive.diagnostics import LEAST_DRAWS, Diagnostics, too_divergent
 from ogive.errors import BackendError, ModelError
 from ogive.fitting import sample
-from ogive.machine import memory
 from ogive.models.design import Design
 from ogive.models.reference import log_density
 from ogive.models.spec import Model
 from ogive.results.fit import Fit
 from ogive.results.modes import modes_problem
-from ogive.resuming import Result, Store
-from ogive.threads import in_threads
 
 Sampler = str | Backend | Callable[[Design, Settings], Draws | Floats]
 Backends = Iterable[Sampler] | Mapping[str, Sampler]

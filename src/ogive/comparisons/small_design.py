@@ -37,6 +37,7 @@ def small_design(design: Design) -> Design:
             for name, factor in design.factors.items()
         },
         columns=columns,
+        lowered_answers_per_row=design.answers_per_row,
     )
     return small.with_cells(cells)
 

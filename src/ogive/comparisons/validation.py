@@ -13,23 +13,23 @@ from typing import Any
 
 import numpy as np
 
+from ogive._runtime.isolation import Worker
+from ogive._runtime.resuming import Store
 from ogive.backends import DEFAULT_BACKENDS, OWN_SAMPLERS
 from ogive.backends.base import Settings
 from ogive.comparisons.agreement import FALSE_ALARMS, differences, lengthening
 from ogive.comparisons.density_check import DensityCheck
 from ogive.comparisons.external import read_external
-from ogive.comparisons.isolation import Worker
 from ogive.comparisons.pairs import Pair
 from ogive.comparisons.runs import Backends, Job, Run, check_names, named_samplers
 from ogive.comparisons.verdict import Validation, decide
-from ogive.errors import ModelError, listing
-from ogive.fitting import check_room, check_seconds, checked_settings
+from ogive.errors import ModelError, check_seconds, listing
+from ogive.fitting import check_room, checked_settings
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.models.ties import check_ties
 from ogive.results.fit import Fit
-from ogive.resuming import Store
 
 
 def validate(

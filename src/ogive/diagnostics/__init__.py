@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, chunks
 from ogive.diagnostics.chains import effective_size, normal_scores, r_hat, split
 from ogive.errors import listing
-from ogive.threads import in_threads
 
 TAILS = (0.05, 0.95)
 LEAST_DRAWS = 100  # In each chain. With fewer, the diagnostics themselves are noise.

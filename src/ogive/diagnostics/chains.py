@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ogive._runtime.compiling import kernel, summing
 from ogive.arrays import Floats
-from ogive.compiling import kernel, summing
 from ogive.diagnostics.ranks import normal_scores
 
 __all__ = ["effective_size", "normal_scores", "r_hat", "split"]

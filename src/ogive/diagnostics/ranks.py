@@ -8,8 +8,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from ogive._runtime.compiling import inner, kernel
 from ogive.arrays import Bools, Floats, Ints
-from ogive.compiling import inner, kernel
 
 _BITS = 11  # In each of the radix sort's two digits.
 _DIGITS = 1 << _BITS

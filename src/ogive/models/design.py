@@ -108,6 +108,9 @@ class Design:
     factors: dict[str, Factor]
     columns: dict[str, Floats | Ints]  # By row: a factor's codes, or a number as the user gave it.
     source: Source
+    # Of the table that was lowered, if these are other cells. Programs take their form from it,
+    # so that folds, calibration and the density check all run the program of the fit itself.
+    lowered_answers_per_row: float | None = None
 
     @property
     def rows(self) -> int:
@@ -144,6 +147,10 @@ class Design:
     def row_counts(self) -> Floats:
         return np.bincount(self.cells.row, self.cells.count, self.rows).astype(float)
 
+    @property
+    def answers_per_row(self) -> float:
+        return self.lowered_answers_per_row or float(self.cells.count.sum()) / max(self.rows, 1)
+
     def coefficients(self, values: Floats, term: Term) -> Floats:
         """A term's part [..., term.size] of canonical parameters, or its constants."""
         if term.name in self.slices:
@@ -163,7 +170,10 @@ class Design:
         kept = cells.count > 0
         cells = Cells(cells.row[kept], cells.y[kept], cells.count[kept])
         every = np.arange(len(cells))
-        return replace(self, cells=cells, source=Source(every, every, cells.count, {}, ()))
+        source = Source(every, every, cells.count, {}, ())
+        return replace(
+            self, cells=cells, source=source, lowered_answers_per_row=self.answers_per_row
+        )
 
 
 def collapse(row: Ints, y: Ints | Floats, count: Floats) -> tuple[Cells, Ints]:

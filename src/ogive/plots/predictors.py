@@ -9,13 +9,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ogive._runtime.process_state import ignoring_warnings
 from ogive.errors import ModelError, suggestion
 from ogive.models.design import Design
 from ogive.models.table import label
 from ogive.plots import style
 from ogive.plots.groups import Result
 from ogive.plots.style import GREY, MOST_ROWS, finish, new_rows, short
-from ogive.process_state import ignoring_warnings
 from ogive.text import in_order
 
 _MOST_LINES = len(style.COLOURS)

@@ -14,8 +14,8 @@ from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from ogive.process_state import ignoring_warnings
-from ogive.words import short, shortened, widest, wrapped
+from ogive._runtime.process_state import ignoring_warnings
+from ogive.text.words import short, shortened, widest, wrapped
 
 # Okabe and Ito's colours. Where colour carries meaning, so does the marker or the line.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")

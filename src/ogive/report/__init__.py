@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ogive.files import write_text
-from ogive.folder import PAGE, Folder
+from ogive._runtime.atomic import write_text
+from ogive.files.folder import PAGE, Folder
 from ogive.report.contents import describe, fits_of
 from ogive.report.files import write_results
 from ogive.report.origin import file_name

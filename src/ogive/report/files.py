@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ogive.files import replacing, write_text
-from ogive.folder import PAGE
+from ogive._runtime.atomic import replacing, write_text
+from ogive.files.folder import PAGE
 from ogive.report.page import Report, render
 from ogive.results.fit import Fit
 from ogive.text import csv_text

@@ -13,11 +13,11 @@ from typing import Any
 
 import pandas as pd
 
-from ogive.process_state import SharedChange
+from ogive._runtime.process_state import SharedChange
 from ogive.quoting import printable
 from ogive.report.columns import explained
 from ogive.report.tables import is_long, pieces
-from ogive.words import words_of
+from ogive.text.words import words_of
 
 _MOST_ROWS = 40
 _LIBRARIES = {"pymc": ("pymc", "nutpie"), "numpyro": ("numpyro", "jax"), "stan": ("cmdstanpy",)}

@@ -4,7 +4,7 @@ import pandas as pd
 import wcwidth
 
 from ogive.text import as_text
-from ogive.words import widest, words_of
+from ogive.text.words import widest, words_of
 
 _PAGE = 98  # Digits across A4, at the size that tables are printed.
 _PADDING = 1.6

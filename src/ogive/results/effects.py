@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, chunks
 from ogive.errors import ModelError, suggestion
 from ogive.models.design import Design
@@ -15,7 +16,6 @@ from ogive.models.table import label
 from ogive.results.grid import Grid, Question, Sample, columns_of, predictors, shown
 from ogive.results.latent import VARIANCES, Posterior, outcome_names, product
 from ogive.results.moments import COLUMNS
-from ogive.threads import in_threads
 
 PER_UNIT = "per unit"
 _STEP = 1e-4  # In sigmas. A central difference in the latent score is then good to 8 digits.

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ogive._runtime.resuming import Result
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, chunks
 from ogive.backends.base import Draws, Settings
 from ogive.diagnostics import Convergence, Diagnostics, diagnose, judge
@@ -28,9 +30,7 @@ from ogive.results.refits import default_refits, planned_refits, refit_by_gibbs,
 from ogive.results.sensitivity import prior_decides
 from ogive.results.summaries import Summaries
 from ogive.results.tree import posterior_tree
-from ogive.resuming import Result
 from ogive.text import notebook_html, table_text
-from ogive.threads import in_threads
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -225,7 +225,7 @@ class Fit(Summaries):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a netCDF file that `ogive.load` and ArviZ both open."""
-        from ogive.storage import save
+        from ogive.files.storage import save
 
         save(self, path)
 

@@ -12,12 +12,12 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.errors import ModelError, listing, suggestion
 from ogive.models.coding import distinct, sorted_distinct
 from ogive.models.design import Design, Term
 from ogive.results.latent import Outcomes, Posterior, check_groups, matrices, outcome_names
-from ogive.threads import in_threads
 
 Columns = Mapping[str, Floats | Ints]
 # From predictions [setting, row, outcome, draw] and weights [setting, row] to a weighted sum.

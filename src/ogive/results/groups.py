@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.errors import check_whole
 from ogive.models.design import Design
 from ogive.models.outputs import SYMBOLS
 from ogive.results.grid import Grid, keyed_levels
 from ogive.results.moments import moments
-from ogive.threads import in_threads
 
 _ENDS = "", "_sd", "_lower", "_upper"
 _FEW_ANSWERS = 20  # A level with fewer is ranked as if average answers made up that number.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, chunks
 from ogive.diagnostics.chains import effective_size, split
 from ogive.models.design import Design
@@ -12,7 +13,6 @@ from ogive.models.reference import log_probability
 from ogive.results.probabilities import by_parameter, probability
 from ogive.results.psis import k_limit, psis, psis_of_weights
 from ogive.text import notebook_html
-from ogive.threads import in_threads
 
 _NEAR_UNDERFLOW = 1e-200
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pandas as pd
 
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, chunks
 from ogive.errors import ModelError
-from ogive.threads import in_threads
 
 COLUMNS = ["mean", "sd", "lower", "upper"]
 

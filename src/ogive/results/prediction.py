@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, Ints, chunks
 from ogive.errors import DataError
 from ogive.models import reference
@@ -18,7 +19,6 @@ from ogive.models.rebinding import read_rows, rebind, with_new_effects
 from ogive.results.grid import levels_with_parents
 from ogive.results.latent import Outcomes, Posterior, check_groups, matrices, outcome_names
 from ogive.results.probabilities import probability
-from ogive.threads import in_threads
 
 
 def quantities(design: Design, values: Floats, rows: Ints) -> Floats:

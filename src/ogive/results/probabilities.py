@@ -10,8 +10,8 @@ from functools import cache
 
 import numpy as np
 
+from ogive._runtime.compiling import inner, kernel
 from ogive.arrays import Bools, Floats, Ints, chunks
-from ogive.compiling import inner, kernel
 from ogive.models import reference
 from ogive.models.design import Design
 from ogive.models.links import LINKS

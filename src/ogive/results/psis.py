@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from ogive._runtime.compiling import inner, kernel
 from ogive.arrays import Floats
-from ogive.compiling import inner, kernel
 
 
 def k_limit(draws: int) -> float:

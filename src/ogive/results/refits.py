@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ogive._runtime.resuming import Result
 from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.backends import load_backend
 from ogive.backends.base import Draws, Settings
@@ -15,7 +16,6 @@ from ogive.models.design import Cells, Design, Term
 from ogive.models.outputs import parameter_names, to_user
 from ogive.models.reference import log_probability
 from ogive.results.loo import Loo, loo, monte_carlo_error, total_and_se
-from ogive.resuming import Result
 
 REFITS = 20  # The most for one fit, by default.
 _REFIT_SECONDS = 60.0

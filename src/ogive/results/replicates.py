@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, Ints, chunks
 from ogive.models import reference
 from ogive.models.design import Design, Term
@@ -15,7 +16,6 @@ from ogive.models.table import label
 from ogive.results.bands import Bands, Units, equal_cuts, rounded
 from ogive.results.prediction import quantities
 from ogive.results.probabilities import by_parameter
-from ogive.threads import in_threads
 
 _BINS = 10
 _FEW = 4  # Up to this many answers in a row, drawing each is quicker than a multinomial.

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, chunks
 from ogive.models.design import Design, Term
 from ogive.models.prior import Prior
 from ogive.models.reference import log_kernel
-from ogive.threads import in_threads
 
 _KEPT = 0.4  # The posterior keeps at least this share of the prior's SD,
 _POOLED_KEPT = 0.7  # or of its population's, if it is a group's pooled effect;

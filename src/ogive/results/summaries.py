@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from ogive._runtime.process_state import one_blas_thread
 from ogive.arrays import Bools, Floats
 from ogive.models.design import Design
-from ogive.process_state import one_blas_thread
 from ogive.results import items, shapes
 from ogive.results.contrasts import contrasts_table
 from ogive.results.effects import conditional_table, effects_table, slopes_table

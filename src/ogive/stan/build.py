@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ogive.cache import cache_folder
+from ogive._runtime.cache import cache_folder
 from ogive.errors import BackendError
 from ogive.stan.install import find_cmdstan, version
 

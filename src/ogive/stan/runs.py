@@ -16,9 +16,9 @@ import cmdstanpy
 import numpy as np
 import psutil
 
+from ogive._runtime.process_state import SharedChange
 from ogive.arrays import Floats
 from ogive.errors import BackendError
-from ogive.process_state import SharedChange
 
 _DIGITS = 17  # Seventeen lose nothing, so close thresholds stay in order.
 _THREADS = "STAN_NUM_THREADS"

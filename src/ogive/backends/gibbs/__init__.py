@@ -14,6 +14,10 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 
 import numpy as np
 
+from ogive._runtime.compiling import timed_compilation
+from ogive._runtime.machine import cores
+from ogive._runtime.process_state import one_blas_thread
+from ogive._runtime.progress import progress_bar
 from ogive.arrays import Floats
 from ogive.backends.base import Density, Draws, Settings
 from ogive.backends.gibbs.chains import Chains
@@ -24,11 +28,7 @@ from ogive.backends.gibbs.sweep import sweep
 from ogive.backends.gibbs.target import Target
 from ogive.backends.gibbs.warmup import warm_up
 from ogive.backends.gibbs.weighing import no_doubt, weigh
-from ogive.compiling import timed_compilation
-from ogive.machine import cores
 from ogive.models.design import Design
-from ogive.process_state import one_blas_thread
-from ogive.progress import progress_bar
 
 _WARMUP_BATCH = 50  # Sweeps, whose draws are held at once.
 _THREADED_SEARCH = 5000  # Cells.

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, chunks
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.plan import FULL_ANGLE, Tuning
 from ogive.diagnostics import diagnose, limits
-from ogive.threads import in_threads
 
 PATHS = np.array([0, FULL_ANGLE, 2.1, 2.3])  # The whole angle of 1, 2 and more steps.
 DEAR = 1e4  # The cost of a sweep past which warm-up is sparing with them.

@@ -6,8 +6,8 @@ from typing import Any
 
 from numba import extending, njit, types
 
+from ogive._runtime.compiling import cached
 from ogive.backends.gibbs.loops import Pipeline
-from ogive.compiling import cached
 
 intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, which types miss.
 Pointer = Any  # To the elements of a contiguous array, from `at` or `row`.

@@ -16,16 +16,16 @@ import numpy as np
 from jax import Array
 from numpyro.infer import hmc_util
 
+from ogive._runtime.machine import cores
+from ogive._runtime.process_state import one_blas_thread
+from ogive._runtime.progress import progress_bar
 from ogive.arrays import Floats
 from ogive.backends import hints
 from ogive.backends.base import Draws, Settings
 from ogive.backends.numpyro.model import Bound, bind, log_density, to_canonical, to_raw
 from ogive.backends.starts import raw_starts
 from ogive.errors import BackendError
-from ogive.machine import cores
 from ogive.models.design import Design
-from ogive.process_state import one_blas_thread
-from ogive.progress import progress_bar
 
 _DENSE = 160  # The most coordinates in the metric's dense block.
 _FEW_EFFECTS = 40

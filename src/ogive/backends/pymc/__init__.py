@@ -12,15 +12,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ogive._runtime.machine import cores
+from ogive._runtime.process_state import dropping_new_filters, ignoring_warnings, one_blas_thread
+from ogive._runtime.progress import progress_bar
 from ogive.arrays import Floats
 from ogive.backends import hints
 from ogive.backends.base import Density, Draws, Settings
 from ogive.backends.starts import raw_starts
 from ogive.errors import BackendError
-from ogive.machine import cores
 from ogive.models.design import Design
-from ogive.process_state import dropping_new_filters, ignoring_warnings, one_blas_thread
-from ogive.progress import progress_bar
 
 with dropping_new_filters(), ignoring_warnings():  # ArviZ 0.x announces its next version on import.
     import nutpie

@@ -1,0 +1,1 @@
+"""Private: processes, threads, compilation and caches. Nothing here knows about models."""
