@@ -76,7 +76,7 @@ def test_far_rows_do_not_flatten_a_cauchit_slope(seed):
 
 @pytest.mark.parametrize("case", [five_star, far_rows])
 def test_one_start_is_not_enough(case, monkeypatch):
-    monkeypatch.setattr(modes, "starts", lambda design: [starts.hints.start(design)])
+    monkeypatch.setattr(modes, "starts", lambda design: [starts.heuristics.start(design)])
     model, table, exact = case()
     assert worst_miss(ogive.fit(model, table, seed=1), exact) > 5
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tables import survey
 
 import ogive
-from ogive.backends import hints
+from ogive.models import heuristics
 from ogive.models import description, reference
 from ogive.models.outputs import from_user, parameter_names, to_user
 
@@ -62,7 +62,7 @@ def test_any_text_as_a_formula(text, whole):
 def test_any_well_formed_formula(location, scale, rule):
     model, design = lowers_or_is_refused(f"y ~ {location}", scale=scale, thresholds=rule)
     if model:
-        values = hints.start(design)
+        values = heuristics.start(design)
         assert np.isfinite(reference.log_density(design, values))
         assert len(set(parameter_names(design))) == design.size and description.equation(
             model, design

@@ -1,7 +1,7 @@
 """What every backend takes and returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from ogive.arrays import Floats
@@ -15,7 +15,10 @@ class Settings:
     seed: int = 0  # From 0 to 2**31 - 1. It alone decides the draws, on any number of cores.
     warmup: int | None = None  # None: the backend's own choice.
     progress: bool = False  # Show progress on stderr. Nothing ever goes to stdout.
-    starts: tuple[Floats, ...] = ()  # For NUTS: canonical points near which the chains begin.
+    # The rest are for NUTS, and None or nothing leaves the choice to the backend.
+    starts: tuple[Floats, ...] = ()  # Canonical points at which the chains begin, in turn.
+    target_accept: float | None = None
+    max_depth: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,8 @@ class Draws:
     compile_seconds: float = 0.0
     divergences: int = 0
     problem: str = ""  # Why the sampler itself does not trust them, with the remedy.
+    thinning: int = 1  # Transitions for each draw kept.
+    stats: dict[str, Floats] = field(default_factory=dict)  # [chain, draw], by ArviZ's names.
 
 
 @dataclass(frozen=True)

@@ -1,89 +1,116 @@
-"""Stan's NUTS, through cmdstanpy. The program and its data come from `ogive.stan`."""
+"""The Stan backend: a generated program under CmdStan's NUTS, through cmdstanpy."""
 
 import time
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from cmdstanpy import CmdStanMCMC
+from scipy.linalg import helmert
+from scipy.special import expit, softmax
 
+from ogive import programs
 from ogive._runtime.machine import cores
 from ogive._runtime.progress import progress_bar
 from ogive.arrays import Floats
-from ogive.backends import hints
+from ogive.backends import nuts
 from ogive.backends.base import Density, Draws, Settings
-from ogive.backends.starts import raw_starts
 from ogive.models.design import Design
-from ogive.stan import data, program
+from ogive.programs.program import Program, Sample
 from ogive.stan.build import executable
-from ogive.stan.coordinates import to_raw
 from ogive.stan.runs import runner
 
-_OUTPUTS = ("divergent__", "coefficient", "sd", "threshold")
-_DENSE_METRIC = 100  # Warm-up is too short to estimate a larger covariance matrix well.
+_FIRST_WINDOW = 25  # Stan's own. A dense metric needs some three draws for each parameter.
+_STATS = {
+    "diverging": "divergent__",
+    "energy": "energy__",
+    "n_steps": "n_leapfrog__",
+    "acceptance_rate": "accept_stat__",
+    "step_size": "stepsize__",
+    "lp": "lp__",
+    "tree_depth": "treedepth__",
+}
+
+
+def prepare(design: Design, settings: Settings) -> None:
+    executable(programs.program(design, "stan").text, settings.progress)
 
 
 def sample(design: Design, settings: Settings) -> Draws:
     began = time.perf_counter()
-    compiled = executable(program(design), settings.progress)
+    program, tuned = programs.program(design, "stan"), nuts.tuning(design, settings)
+    compiled = executable(program.text, settings.progress)
     ready = time.perf_counter()
-    values = np.empty((settings.chains, settings.draws, design.size))
-    divergences = np.zeros(settings.chains, int)
+    wanted = {*_STATS.values(), *(variable.name for variable in program.canonical)}
 
-    def keep(chain: int, fit: CmdStanMCMC) -> None:
-        # fit.draws() would also parse the raw coordinates, and with a slower parser.
-        table = pd.read_csv(fit.csv_files[0], comment="#", usecols=_wanted, dtype=float)
-        divergences[chain] = table.pop("divergent__").sum()
-        values[chain] = _canonical(design, table.to_numpy())
+    def read(path: str) -> nuts.Chain:
+        # cmdstanpy would parse every column, and with a slower parser.
+        table = pd.read_csv(
+            path, comment="#", usecols=lambda name: name.partition(".")[0] in wanted, dtype=float
+        )
+        stats = {name: table[theirs].to_numpy() for name, theirs in _STATS.items()}
+        stats["reached_max_treedepth"] = stats["tree_depth"] >= tuned.max_depth
+        return _canonical(program, table), stats
 
-    options = _options(design, settings)
-    starts = raw_starts(design, settings, partial(to_raw, design))
+    options = _options(program, settings, tuned)
     total = settings.chains * (options["iter_warmup"] + options["iter_sampling"])
     with (
-        runner(compiled, data(design)) as stan,
+        runner(compiled, program.data | {"predict": 0}) as stan,
         progress_bar(settings.progress, "stan", total) as bar,
     ):
         watch = (lambda done: bar.update(max(done - bar.n, 0))) if settings.progress else None
-        stan.sample(settings.chains, cores(), keep, watch, starts, **options)
-    return Draws(values, time.perf_counter() - ready, ready - began, int(divergences.sum()))
+        chains = stan.sample(nuts.initial_values(program, settings), cores(), read, watch, **options)
+    return nuts.joined(chains, tuned, time.perf_counter() - ready, ready - began)
 
 
 def density(design: Design) -> Density:
-    compiled, inputs = executable(program(design)), data(design) | {"echo": 1}
+    program = programs.program(design, "stan")
+    compiled, data = executable(program.text), program.data | {"predict": 0}
+    # Stan transforms only points that have a finite density, which any has without answers.
+    each = (program.dimensions["observation"],)
+    no_answers = {one.name: one.value[:0] for one in program.inputs if one.shape[:1] == each}
 
     def log_prob(u: Floats) -> Floats:
-        with runner(compiled, inputs) as stan:
+        with runner(compiled, data) as stan:
             return stan.log_prob(u)
 
-    def to_canonical(u: Floats) -> Floats:
-        with runner(compiled, inputs) as stan:
-            return _canonical(design, stan.generated_quantities(u))
+    def to_canonical(points: Floats) -> Floats:
+        ends = np.cumsum([len(nuts.first_metric([one])) for one in program.samples])[:-1]
+        parts = zip(program.samples, np.split(points, ends, axis=1), strict=True)
+        values = {one.name: _constrained(one, part) for one, part in parts}
+        with runner(compiled, data | no_answers | {"n_obs": 0}) as stan:
+            return _canonical(program, stan.transformed(values))
 
     return Density(lambda u: log_prob(u)[:, 0], lambda u: log_prob(u)[:, 1:], to_canonical)
 
 
-def _options(design: Design, settings: Settings) -> dict[str, Any]:
-    # A covariance from fewer draws than parameters is singular, and each step then takes ages.
-    small, needed = design.size <= _DENSE_METRIC, max(10 * design.size, 150)
-    warmup = settings.warmup or max(hints.warmup(design), needed * small)
-    dense, thin = small and warmup >= needed, hints.thinning(design)
+def _options(program: Program, settings: Settings, tuned: nuts.Tuning) -> dict[str, Any]:
+    metric = nuts.first_metric(program.samples)
     return {
         "seed": settings.seed,
-        "iter_warmup": warmup,
-        "iter_sampling": settings.draws * thin,
-        "thin": thin,
-        "adapt_delta": hints.target_acceptance(design),
-        "adapt_metric_window": max(25, 3 * design.size) if dense else 25,
-        "metric": "dense_e" if dense else "diag_e",
+        "iter_warmup": tuned.warmup,
+        "iter_sampling": settings.draws * tuned.thinning,
+        "thin": tuned.thinning,
+        "adapt_delta": tuned.target_accept,
+        "max_treedepth": tuned.max_depth,
+        "adapt_metric_window": max(_FIRST_WINDOW, 3 * len(metric) * tuned.dense),
+        "metric": "dense_e" if tuned.dense else "diag_e",
+        "inv_metric": np.diag(metric) if tuned.dense else metric,
     }
 
 
-def _wanted(column: str) -> bool:
-    return column.partition(".")[0] in _OUTPUTS
+def _constrained(sample: Sample, free: Floats) -> Floats:
+    """Stan's own transforms, which CmdStan does not offer apart: [point, ...]."""
+    sizes, (lower, upper) = [dimension.size for dimension in sample.shape], sample.bounds
+    if sample.support != "real":
+        zero_sum = free.reshape(len(free), *sizes[:-1], -1) @ helmert(sizes[-1])
+        return softmax(zero_sum, axis=-1) if sample.support == "simplex" else zero_sum
+    free = free.reshape(-1, *sizes)
+    if np.isfinite(upper).all():
+        return lower + (upper - lower) * expit(free)
+    return lower + np.exp(free) if np.isfinite(lower).all() else free
 
 
-def _canonical(design: Design, table: Floats) -> Floats:
-    """The program's outputs, less the thresholds that are known."""
-    others = np.ones(design.threshold_slice.start, bool)
-    return table[:, np.concatenate([others, design.thresholds.estimated])]
+def _canonical(program: Program, table: pd.DataFrame) -> Floats:
+    variables = table.columns.str.partition(".").get_level_values(0)
+    values = table.to_numpy()
+    return program.to_canonical({v.name: values[:, variables == v.name] for v in program.canonical})

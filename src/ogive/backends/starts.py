@@ -5,7 +5,7 @@ disowned. Chains that all begin with one explanation agree with each other, righ
 points come from least squares on rough scores, and owe nothing to any backend.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import product
 
@@ -13,8 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ogive.arrays import Bools, Floats
-from ogive.backends import hints
-from ogive.backends.base import Settings
+from ogive.models import heuristics
 from ogive.models.design import Design, Term
 from ogive.models.matrices import term_matrix
 from ogive.models.spec import HEAVY_LINKS
@@ -31,31 +30,17 @@ _ITERATIONS = 20
 def starts(design: Design) -> list[Floats]:
     """Canonical points. There is just one where nothing in the model makes for a second mode."""
     if not len(design.cells):
-        return [hints.start(design)]
+        return [heuristics.start(design)]
     rough = _RoughFit(design)
     pooled = list(_poolings(rough))
     return (pooled or [rough.plain]) + list(_robust_fits(rough)) + list(_prior_conflicts(rough))
-
-
-def raw_starts(
-    design: Design, settings: Settings, to_raw: Callable[[Floats], Floats]
-) -> Floats | None:
-    """A point [chain, coordinate] for each NUTS chain, or None if its usual start will do.
-
-    `to_raw` takes canonical parameters to coordinates whose posterior SDs are about 1.
-    """
-    points = list(settings.starts) or starts(design)
-    if len(points) == 1 and not settings.starts:
-        return None
-    raw = np.array([to_raw(points[chain % len(points)]) for chain in range(settings.chains)])
-    return raw + np.random.default_rng(settings.seed).uniform(-1, 1, raw.shape)
 
 
 class _RoughFit:
     """Least squares on a latent score for each cell."""
 
     def __init__(self, design: Design) -> None:
-        self.design, self.plain = design, hints.start(design)
+        self.design, self.plain = design, heuristics.start(design)
 
     @cached_property
     def everywhere(self) -> Bools:
@@ -63,11 +48,11 @@ class _RoughFit:
 
     @cached_property
     def scores(self) -> Floats:
-        return hints.latent_scores(self.design)
+        return heuristics.latent_scores(self.design)
 
     @cached_property
     def sigma(self) -> float:
-        return hints.overall(self.design)[1]
+        return heuristics.overall(self.design)[1]
 
     def matrix(self, term: Term) -> sparse.csr_array:
         return term_matrix(term.size, term.index, term.x, self.design.rows)[self.design.cells.row]
@@ -138,9 +123,9 @@ class _RoughFit:
         own = values[self.design.slices[term.name]]
         if term.pooled and own.any():
             sd = max(np.sqrt(np.mean(own**2)), np.abs(own).max() / 3, 0.1 * self.unit(term))
-            values[self.design.sd_positions[term.name]] = hints.inside(term.prior, sd)
+            values[self.design.sd_positions[term.name]] = heuristics.inside(term.prior, sd)
         elif not term.pooled:
-            own[:] = hints.inside(term.prior, own)
+            own[:] = heuristics.inside(term.prior, own)
 
     def unit(self, term: Term) -> float:
         return self.design.unit if term.parameter == "location" else 1.0
@@ -167,7 +152,7 @@ def _poolings(rough: _RoughFit) -> Iterator[Floats]:
         values = values.copy() if scales else rough.scales(values, residuals)
         for term in pooled:
             if locations if term.parameter == "location" else scales:
-                sd = hints.inside(term.prior, _FULL_POOLING * rough.unit(term))
+                sd = heuristics.inside(term.prior, _FULL_POOLING * rough.unit(term))
                 values[design.sd_positions[term.name]] = sd
         yield values
 
@@ -224,5 +209,5 @@ def _prior_conflicts(rough: _RoughFit) -> Iterator[Floats]:
     for term in heavy:
         prior = term.prior
         centre = np.log(max(prior.loc, prior.scale)) if prior.of_sigma else prior.loc
-        by_prior[design.slices[term.name]] = hints.inside(prior, centre)
+        by_prior[design.slices[term.name]] = heuristics.inside(prior, centre)
     yield from (by_data, by_prior)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from ogive.backends import hints
+from ogive.models import heuristics
 from ogive.cli.output import Output
 from ogive.errors import ModelError, check_whole
 from ogive.models.design import Design
@@ -33,7 +33,7 @@ def asked_for(options: Namespace, design: Design, factor: str | None) -> Asked:
     """Each summary that is wanted. What cannot be given is refused now, before the sampling."""
     asked: Asked = {}
     by, groups = options.by or [], options.group_effects
-    question = Question(Posterior(design, hints.start(design)[None]), by, groups)
+    question = Question(Posterior(design, heuristics.start(design)[None]), by, groups)
     if options.top is not None:
         check_whole("--top", options.top, 1)
         factor = chosen_factor(design, factor)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ogive.backends import hints
+from ogive.models import heuristics
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.inputs import reading
 from ogive.cli.output import Output
@@ -39,7 +39,7 @@ def read_new_rows(design: Design, path: str, **keywords: Any) -> pd.DataFrame:
     """Rows that the design can predict, or an error. An id such as 1.10 keeps its spelling."""
     text = [name for name, factor in design.factors.items() if not factor.numeric]
     rows = read(path, text=text, **keywords)
-    Prediction(Posterior(design, hints.start(design)[None]), rows, 0, "typical")
+    Prediction(Posterior(design, heuristics.start(design)[None]), rows, 0, "typical")
     return rows
 
 

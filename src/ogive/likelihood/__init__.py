@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from ogive.arrays import Bools, Floats, Ints, chunks
-from ogive.backends import hints
+from ogive.models import heuristics
 from ogive.errors import DataError, ModelError, listing
 from ogive.likelihood.search import highest_maximum
 from ogive.likelihood.surface import Surface, of_free
@@ -194,7 +194,7 @@ def _check_estimable(model: Model, design: Design, data: Any) -> None:
             f"Nobody chose {design.levels.labels[int(np.argmin(chosen))]!r}, so its threshold has "
             "no maximum; leave it out of `levels`, or use ogive.fit."
         )
-    for at, counts in enumerate(hints.category_counts(design)):
+    for at, counts in enumerate(heuristics.category_counts(design)):
         if np.count_nonzero(counts) < 2:
             raise DataError(
                 f"All answers of {design.factors[str(sets.by)].labels[at]!r} are alike, so its "

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.backends.hints import information
+from ogive.models.heuristics import information
 from ogive.diagnostics.ranks import centre_and_spread
 from ogive.models.design import Design
 from ogive.models.outputs import parameter_names, to_user

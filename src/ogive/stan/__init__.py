@@ -1,6 +1,1 @@
-"""The Stan program of a Design, its data, and the CmdStan that compiles and runs it."""
-
-from ogive.stan.inputs import data
-from ogive.stan.source import program
-
-__all__ = ["data", "program"]
+"""CmdStan, which compiles and runs the Stan programs, and the templates of those programs."""

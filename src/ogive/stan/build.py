@@ -38,7 +38,7 @@ def executable(source: str, progress: bool = False) -> Path:
             with FileLock(target.with_suffix(".lock")):
                 if not _intact(target):
                     if progress:
-                        print("stan: compiling, once for this link", file=sys.stderr, flush=True)
+                        print("stan: compiling, once for this formula", file=sys.stderr, flush=True)
                     _compile(source, cmdstan, make, environment, target)
     except OSError as error:
         raise BackendError(

@@ -1,19 +1,21 @@
 """Run a compiled program through cmdstanpy, leaving no process, file, log line or setting."""
 
+import io
 import json
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import cmdstanpy
 import numpy as np
+import pandas as pd
 import psutil
 
 from ogive._runtime.process_state import SharedChange
@@ -22,6 +24,9 @@ from ogive.errors import BackendError
 
 _DIGITS = 17  # Seventeen lose nothing, so close thresholds stay in order.
 _THREADS = "STAN_NUM_THREADS"
+_OPEN_FILES = 200
+
+Result = TypeVar("Result")
 
 
 @SharedChange
@@ -52,27 +57,22 @@ class Runner:
 
     def sample(
         self,
-        chains: int,
+        starts: Sequence[Mapping[str, Floats]],
         workers: int,
-        keep: Callable[[int, cmdstanpy.CmdStanMCMC], None],
+        read: Callable[[str], Result],
         watch: Callable[[int], object] | None = None,
-        starts: Floats | None = None,
         **options: Any,
-    ) -> None:
-        """Hand each finished chain to `keep`, and the iterations done so far to `watch`.
+    ) -> list[Result]:
+        """What `read` makes of a chain's file for each start. `watch` gets the iterations so far.
 
         cmdstanpy gets one chain at a time: given several, it starts the rest after an interrupt.
         """
 
-        def chain(number: int) -> None:
+        def chain(number: int) -> Result:
             # Stan derives each chain's stream from the seed and the id, wherever the chain runs.
-            inits = None
-            if starts is not None:
-                inits = str(self.folder / f"start-{number}.json")
-                Path(inits).write_text(json.dumps({"raw": starts[number].tolist()}))
             fit = self.model.sample(
                 self.data,
-                inits=inits,
+                inits=str(_written(self.folder / f"start-{number}.json", starts[number])),
                 chains=1,
                 chain_ids=[number + 1],
                 output_dir=self.folder / str(number),
@@ -81,11 +81,11 @@ class Runner:
                 refresh=1 if watch else None,  # The log reaches the disk only in whole buffers.
                 **options,
             )
-            keep(number, fit)
+            return read(fit.csv_files[0])
 
         pool, futures = ThreadPoolExecutor(workers), []
         try:
-            for number in range(chains):
+            for number in range(len(starts)):
                 futures.append(pool.submit(chain, number))
             running = set(futures)
             while running:
@@ -94,34 +94,44 @@ class Runner:
                     future.result()
                 if watch:
                     watch(sum(map(_iterations, self.folder.glob("*/*stdout*.txt"))))
+            return [future.result() for future in futures]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             self._stop(futures)
 
-    def log_prob(self, raw: Floats) -> Floats:
-        """For each point [point, raw]: the log density, then its gradient."""
-        return self.model.log_prob(self._points(raw), self.data, sig_figs=_DIGITS).to_numpy(float)
+    def log_prob(self, points: Floats) -> Floats:
+        """For each unconstrained point: the log density, then its gradient."""
+        given, output = _written(self.folder / "u.json", {"params_r": points}), self.folder / "u.csv"
+        self._call("log_prob", f"unconstrained_params={given}", output=output)
+        return pd.read_csv(output, comment="#", dtype=float).to_numpy()
 
-    def generated_quantities(self, raw: Floats) -> Floats:
-        """[point, quantity]. cmdstanpy offers this only at the draws of one of its own fits."""
-        output = self.folder / "quantities.csv"
-        command = [self.model.exe_file, "generate_quantities", f"fitted_params={self._points(raw)}"]
-        command += ["data", f"file={self.data}", "output", f"file={output}", f"sig_figs={_DIGITS}"]
+    def transformed(self, parameters: Mapping[str, Floats]) -> pd.DataFrame:
+        """All variables at each point [point, ...]. A chain that never moves writes them."""
+        points = [dict(zip(parameters, x, strict=True)) for x in zip(*parameters.values(), strict=True)]
+        lines = []
+        for first in range(0, len(points), _OPEN_FILES):
+            batch = points[first : first + _OPEN_FILES]
+            for chain, point in enumerate([*batch, batch[0]], 1):  # One chain has other file names.
+                _written(self.folder / f"at_{chain}.json", point)
+            words = ["sample", "algorithm=fixed_param", "num_warmup=0", "num_samples=1"]
+            words += ["adapt", "engaged=0", f"num_chains={len(batch) + 1}"]
+            self._call(*words, f"init={self.folder / 'at.json'}", output=self.folder / "at.csv")
+            for chain in range(1, len(batch) + 1):
+                text = (self.folder / f"at_{chain}.csv").read_text()
+                header, line = re.findall(r"^[^#\n].*", text, re.MULTILINE)
+                lines.append(line)
+        table = io.StringIO("\n".join([header, *lines]))
+        return pd.read_csv(table, dtype=float, float_precision="round_trip")
+
+    def _call(self, *words: str, output: Path) -> None:
+        """cmdstanpy offers neither of those at given points."""
+        command = [self.model.exe_file, *words, "data", f"file={self.data}"]
+        command += ["output", f"file={output}", f"sig_figs={_DIGITS}"]
         ran = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if ran.returncode:
             raise RuntimeError(ran.stderr)
-        lines = [line for line in output.read_text().splitlines() if not line.startswith("#")]
-        return np.loadtxt(lines[1:], delimiter=",", ndmin=2)
 
-    def _points(self, raw: Floats) -> Path:
-        """A file of draws, so that one process evaluates them all."""
-        path = self.folder / "points.csv"
-        header = ",".join(["lp__", *(f"raw.{at + 1}" for at in range(raw.shape[1]))])
-        table = np.column_stack([np.zeros(len(raw)), raw])
-        np.savetxt(path, table, delimiter=",", header=header, comments="")
-        return path
-
-    def _stop(self, futures: list[Future[None]]) -> None:
+    def _stop(self, futures: list[Future[Result]]) -> None:
         """End the chains. cmdstanpy keeps its processes to itself, so know ours by their data."""
         while running := [future for future in futures if not future.done()]:
             for child in psutil.Process().children():
@@ -136,7 +146,7 @@ def runner(program: Path, data: dict[str, Any]) -> Iterator[Runner]:
     try:
         with _quiet, tempfile.TemporaryDirectory(prefix="ogive-") as folder:
             ready = Runner(cmdstanpy.CmdStanModel(exe_file=program), Path(folder))
-            ready.data.write_text(json.dumps(data))
+            _written(ready.data, data)
             yield ready
     except (OSError, RuntimeError, ValueError) as error:
         # The rest of cmdstanpy's message lists files that are now gone.
@@ -145,6 +155,11 @@ def runner(program: Path, data: dict[str, Any]) -> Iterator[Runner]:
             f"Stan failed ({cause}); check that memory and the disk of {tempfile.gettempdir()} "
             "are not full, or try another backend."
         ) from error
+
+
+def _written(path: Path, values: Mapping[str, Any]) -> Path:
+    path.write_text(json.dumps(values, default=lambda array: array.tolist()))
+    return path
 
 
 def _iterations(log: Path) -> int:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.backends import hints
+from ogive.models import heuristics
 from ogive.backends.gibbs.layout import canonical_positions, spare_slot
 from ogive.backends.gibbs.links import log_interval, log_pdf
 from ogive.backends.gibbs.native import Pointer, inline, routine
@@ -73,8 +73,8 @@ def tabulate(design: Design, padding: int) -> Priors:
         pinned = thresholds.rule == "pinned"
         core = np.full((len(low), 2), -1)
         if pinned and thresholds.prior.family == "logistic_normal":
-            core[0] = start + _core(hints.category_counts(design)[0])
-        sets = np.column_stack([low, high, [-1] if pinned else low + hints.anchors(design), core])
+            core[0] = start + _core(heuristics.category_counts(design)[0])
+        sets = np.column_stack([low, high, [-1] if pinned else low + heuristics.anchors(design), core])
         kind[low + pinned] = LEADER - np.arange(len(low))
     listed = np.array(table), np.array(pools), np.array(partners)
     return Priors(kind, terms, mean, *listed, sets, precision, known)
@@ -97,7 +97,7 @@ def runs(bounds: Ints) -> list[slice]:
 def _partner(design: Design, term: Term) -> int:
     """Only one with a normal prior can be integrated out."""
     everywhere = term.pooled and term.index is not None and np.all(term.index < term.size)
-    name = hints.partner(design, term) if everywhere else None
+    name = heuristics.partner(design, term) if everywhere else None
     if name == "thresholds":
         family = design.thresholds.prior.family
         return THRESHOLDS if family in ("normal", "logistic_normal") else ALONE

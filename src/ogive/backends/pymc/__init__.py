@@ -1,118 +1,151 @@
-"""The PyMC backend: a PyMC model compiled by Numba and sampled by nutpie, a thread a chain."""
+"""The PyMC backend: a generated model, compiled by PyTensor and sampled by nutpie."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pickle import UnpicklingError
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ogive._runtime.machine import cores
+from ogive import programs
 from ogive._runtime.process_state import dropping_new_filters, ignoring_warnings, one_blas_thread
-from ogive._runtime.progress import progress_bar
 from ogive.arrays import Floats
-from ogive.backends import hints
+from ogive.backends import nuts
 from ogive.backends.base import Density, Draws, Settings
-from ogive.backends.starts import raw_starts
 from ogive.errors import BackendError
 from ogive.models.design import Design
+from ogive.programs.program import Program
 
 with dropping_new_filters(), ignoring_warnings():  # ArviZ 0.x announces its next version on import.
     import nutpie
     import pymc as pm
     import pytensor
 
-    from ogive.backends.pymc.model import build_model, sampled_model
-    from ogive.backends.pymc.stable import stable_cdf
-
     # PyTensor would import these as it compiles, and they add filters too.
     for late in "pytensor.link.numba.dispatch", "pytensor.link.c.exceptions":
         with suppress(ImportError):
             import_module(late)
 
-__all__ = ["build_model", "density", "sample", "stable_cdf"]
-
 _LOW_RANK = 200  # Past this many parameters, a low-rank mass matrix costs more than it saves.
-_compiled: WeakKeyDictionary[Design, Any] = WeakKeyDictionary()
+_KEPT_COMPILED = 16
+_WAKE_SECONDS = 0.2
+_STATS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "n_steps": "n_steps",
+    "acceptance_rate": "mean_tree_accept",
+    "step_size": "step_size",
+    "lp": "logp",
+    "tree_depth": "depth",
+    "reached_max_treedepth": "maxdepth_reached",
+}
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    model: Any  # nutpie's.
+    unconstrain: Callable[..., list[Floats]]  # From each sampled variable's value, by name.
+
+
+_compiled: dict[tuple, _Compiled] = {}
 # PyTensor saves and restores its own flags and the warning filters, which threads cannot share.
 _compiling = threading.Lock()
 
 
+def build_model(design: Design) -> pm.Model:
+    return _model(programs.program(design, "pymc"))
+
+
+def prepare(design: Design, _: Settings) -> None:
+    with _contained():
+        _compile(programs.program(design, "pymc"))
+
+
 def sample(design: Design, settings: Settings) -> Draws:
     began = time.perf_counter()
+    program, tuned = programs.program(design, "pymc"), nuts.tuning(design, settings)
+    starts = nuts.initial_values(program, settings)
+
+    def chain(number: int, report: Callable[[int], None]) -> nuts.Chain:
+        # nutpie does not say which chain it wants a start for, so each is a run of its own.
+        sampler = nutpie.sample(
+            replace(compiled.model, initial_point_func=lambda _: points[number]),
+            draws=settings.draws * tuned.thinning,
+            tune=tuned.warmup,
+            chains=1,
+            cores=1,
+            seed=settings.seed + 2**31 * number,
+            target_accept=tuned.target_accept,
+            maxdepth=tuned.max_depth,
+            # Its successor, `adaptation`, is in no nutpie that installs on Python 3.11.
+            low_rank_modified_mass_matrix=design.size <= _LOW_RANK,
+            save_warmup=settings.progress,
+            progress_bar=False,  # In a notebook it would go to the cell's output.
+            blocking=False,  # Or it would answer Ctrl-C by returning the draws so far as if all.
+        )
+        with ignoring_warnings():
+            total = tuned.warmup + settings.draws * tuned.thinning
+            trace = _finished(sampler, report, total, settings.progress)
+        kept = 0, slice(None, None, tuned.thinning)
+        draws = {one.name: trace.posterior[one.name].values[kept] for one in program.canonical}
+        stats = {name: trace.sample_stats[theirs].values[kept] for name, theirs in _STATS.items()}
+        return program.to_canonical(draws), stats
+
     with _contained():
-        compiled, to_raw = _compile(design)
-        compile_seconds = time.perf_counter() - began
-        warmup, stride = settings.warmup or hints.warmup(design), hints.thinning(design)
-        runs = [(compiled, settings.chains)]
-        if (starts := raw_starts(design, settings, to_raw)) is not None:
-            # nutpie does not say which chain it wants a start for, so each is a run of its own.
-            runs = [(replace(compiled, initial_point_func=lambda _, u=u: u), 1) for u in starts]
-        samplers: list[Any] = []
-        try:
-            for model, chains in runs:
-                # Blocking, nutpie would answer Ctrl-C by returning the draws so far as if all.
-                sampler = nutpie.sample(
-                    model,
-                    draws=settings.draws * stride,
-                    tune=warmup,
-                    chains=chains,
-                    cores=min(chains, cores()),
-                    seed=settings.seed + 2**31 * len(samplers),
-                    target_accept=hints.target_acceptance(design),
-                    # Its successor, `adaptation`, is in no nutpie that installs on Python 3.11.
-                    low_rank_modified_mass_matrix=design.size <= _LOW_RANK,
-                    save_warmup=settings.progress,
-                    progress_bar=False,  # In a notebook it would go to the cell's output.
-                    blocking=False,
-                )
-                samplers.append(sampler)
-            total = settings.chains * (warmup + settings.draws * stride)
-            with progress_bar(settings.progress, "pymc", total) as bar:
-                traces = [_watch(one, bar) if settings.progress else one.wait() for one in samplers]
-        except BaseException:
-            for sampler in samplers:
-                with suppress(ValueError):  # It has finished.
-                    sampler.cancel()
-            raise
-    values = np.concatenate([trace.posterior["canonical"].values[:, ::stride] for trace in traces])
-    divergences = sum(int(t.sample_stats["diverging"].values[:, ::stride].sum()) for t in traces)
-    seconds = time.perf_counter() - began - compile_seconds
-    return Draws(values, seconds, compile_seconds, divergences)
+        before = time.perf_counter()
+        compiled = _compile(program)
+        compiling = time.perf_counter() - before
+        points = [np.concatenate(compiled.unconstrain(**start), axis=None) for start in starts]
+        chains = nuts.run_chains("pymc", settings, tuned, chain)
+    return nuts.joined(chains, tuned, time.perf_counter() - began - compiling, compiling)
 
 
 def density(design: Design) -> Density:
+    program = programs.program(design, "pymc")
     with _contained():
-        compiled = _compile(design)[0]
+        compiled = _compile(program).model
 
-    def each(function: Any, which: int, points: Floats) -> Floats:
+    def over(function: Any, part: int, points: Floats) -> Floats:
         with _contained():
-            return np.array([np.copy(function(np.array(u, float))[which]) for u in points])
+            for shared in function.get_shared():
+                if shared.name in compiled.shared_data:
+                    shared.set_value(compiled.shared_data[shared.name])
+            return np.array([np.copy(function(np.array(u, float))[part]) for u in points])
+
+    def to_canonical(points: Floats) -> Floats:
+        table, (names, places, _) = over(compiled.expand_func, 0, points), compiled.shape_info
+        return program.to_canonical({x: table[:, at] for x, at in zip(names, places, strict=True)})
 
     return Density(
-        lambda points: each(compiled.logp_func, 0, points),
-        lambda points: each(compiled.logp_func, 1, points),
-        lambda points: each(compiled.expand_func, 0, points)[:, design.size :],
+        lambda points: over(compiled.logp_func, 0, points),
+        lambda points: over(compiled.logp_func, 1, points),
+        to_canonical,
     )
 
 
-def _watch(sampler: Any, bar: Any) -> Any:
-    """The finished trace. nutpie 0.16.8 has no progress hook, so count the draws in copies."""
-    pause, before = 0.1, bar.n
-    while True:
-        with suppress(TimeoutError):
-            trace = sampler.wait(timeout=pause)
-            bar.update(bar.total - bar.n)
-            return trace
-        began, trace = time.perf_counter(), sampler.inspect()
-        parts = (trace[group] for group in trace if group.endswith("sample_stats"))
-        bar.update(sum(int(part["logp"].count()) for part in parts) + before - bar.n)
-        pause = max(1.0, 30 * (time.perf_counter() - began))  # A large copy must stay rare.
+def _finished(sampler: Any, report: Callable[[int], None], total: int, counting: bool) -> Any:
+    """The trace. nutpie 0.16.8 has no progress hook, so count the draws in copies of it."""
+    done, due = 0, time.perf_counter() + 1
+    try:
+        while True:
+            with suppress(TimeoutError):
+                trace = sampler.wait(timeout=_WAKE_SECONDS)
+                report(total - done)
+                return trace
+            before = done
+            if counting and (now := time.perf_counter()) > due:
+                trace = sampler.inspect()
+                parts = (trace[group] for group in trace if group.endswith("sample_stats"))
+                done = sum(int(part["logp"].count()) for part in parts)
+                due = now + max(1.0, 30 * (time.perf_counter() - now))  # A large copy stays rare.
+            report(done - before)
+    finally:
+        with suppress(ValueError):  # It has finished.
+            sampler.cancel()
 
 
 @contextmanager
@@ -131,13 +164,34 @@ def _contained() -> Iterator[None]:
             raise BackendError(f"PyMC failed ({cause}); try another backend.") from error
 
 
-def _compile(design: Design) -> tuple[Any, Callable[[Floats], Floats]]:
-    """The compiled model, and the map from canonical parameters to its coordinates."""
-    if design not in _compiled:
-        # Numba compiles all that is sampled, so the C++ compiler would only add delay.
-        with _compiling, pytensor.config.change_flags(cxx="", floatX="float64"):
-            model, parameters = sampled_model(design)
-            pm.Deterministic("canonical", parameters.canonical, model=model)
-            compiled = nutpie.compile_pymc_model(model, var_names=["canonical"])
-            _compiled[design] = compiled, parameters.to_raw
-    return _compiled[design]
+def _model(program: Program) -> pm.Model:
+    return nuts.defined(program.text, "build")(program.data, program.coords)
+
+
+def _compile(program: Program) -> _Compiled:
+    """Once for each text and size of the parameters. Other answers only replace the data."""
+    sizes = (size for name, size in program.data.items() if isinstance(size, int) and name != "n_obs")
+    key = program.text, *sizes
+    with _compiling:
+        if key not in _compiled:
+            # Numba compiles all that is sampled, so the C++ compiler would only add delay.
+            with pytensor.config.change_flags(cxx="", floatX="float64"):
+                model = _model(program)
+                names = [variable.name for variable in program.canonical]
+                compiled = nutpie.compile_pymc_model(model, var_names=names)
+                _compiled[key] = _Compiled(compiled, _unconstraining(model))
+            if len(_compiled) > _KEPT_COMPILED:
+                del _compiled[next(iter(_compiled))]
+        found = _compiled[key]
+    data = program.data | {f"{name}_data": program.data.get(name) for name in ("y", "counts")}
+    shared = {name: data[name] for name in found.model.shared_data if name in data}
+    return replace(found, model=found.model.with_data(**shared))
+
+
+def _unconstraining(model: pm.Model) -> Callable[..., list[Floats]]:
+    values = [variable.type(variable.name) for variable in model.free_RVs]
+    free = []
+    for variable, value in zip(model.free_RVs, values, strict=True):
+        transform = model.rvs_to_transforms[variable]
+        free.append(transform.forward(value, *variable.owner.inputs) if transform else value)
+    return pytensor.function(values, free, mode="FAST_COMPILE")

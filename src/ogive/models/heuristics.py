@@ -11,8 +11,6 @@ from ogive.models.prior import Prior
 
 # Each link's SD (or what passes for it), for turning normal scores into its own units.
 _LINK_SPREAD = {"logit": 1.7, "cloglog": 1.25, "loglog": 1.25, "cauchit": 1.7, "stable": 1.5}
-_FEW_LEVELS = 10  # With fewer, a group SD is uncertain enough to leave a trace of its funnel.
-_LITTLE_INFORMATION = 25  # A log sigma known less well than this makes a funnel with its mu.
 
 
 def category_counts(design: Design) -> list[Floats]:
@@ -53,28 +51,6 @@ def partner(design: Design, term: Term) -> str | None:
             return other.name
     shifts = term.parameter == "location" and term.x is None and design.thresholds.rule == "free"
     return "thresholds" if shifts else None
-
-
-def target_acceptance(design: Design) -> float:
-    """For NUTS. Steps must be smaller where curvature varies: under an uncertain SD or sigma."""
-    scales = (term for term in design.terms if term.parameter == "scale" and not term.pooled)
-    if any(information(design, term).min() < _LITTLE_INFORMATION for term in scales):
-        return 0.99
-    if any(term.pooled and term.size < _FEW_LEVELS for term in design.terms):
-        return 0.95
-    return 0.85 if design.sd_positions else 0.8
-
-
-def warmup(design: Design) -> int:
-    """For NUTS. The coordinates are already scaled, so a regular posterior needs half the usual."""
-    return 1000 if target_acceptance(design) > 0.9 else 500
-
-
-def thinning(design: Design) -> int:
-    """NUTS transitions for each draw kept: sigma mixes slowly against effects with few answers."""
-    known = (term for term in design.terms if term.coding.grouped and not term.pooled)
-    weak = any(np.median(information(design, term)) * term.prior.scale**2 < 5 for term in known)
-    return 3 if weak and any(term.parameter == "scale" for term in design.terms) else 1
 
 
 def start(design: Design) -> Floats:

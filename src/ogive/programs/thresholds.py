@@ -1,0 +1,171 @@
+"""The thresholds' parameters, and the `edges` between which each answer lies.
+
+Free thresholds are sampled as *steps*: the one nearest the median answer, then the log gaps.
+The usual ordered vector starts from the lowest, which an empty category leaves all but unknown.
+"""
+
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.models import heuristics
+from ogive.models.design import Design
+from ogive.models.links import LINKS
+from ogive.programs.laws import Quantity, Shift, law, sample, shifted
+from ogive.programs.program import Canonical, Law, Program, Shape
+
+# Stands for infinity, which would turn a gradient of zero into NaN.
+FAR = "1e20"
+
+
+def shift_precision(design: Design) -> float:
+    """Of the prior against a shift of all thresholds; 0 if they cannot be sampled shifted."""
+    thresholds = design.thresholds
+    if thresholds.rule != "free" or thresholds.prior.family == "dirichlet":
+        return 0.0
+    sizes = thresholds.categories - 1
+    if thresholds.prior.family == "logistic_normal":  # Only the ends of a set resist.
+        sizes = np.minimum(sizes, 2)
+    return float(sizes.sum() * thresholds.prior.scale**-2)
+
+
+def is_recentred(design: Design) -> bool:
+    """Whether the thresholds that a fit reports differ from those at the predictors' means."""
+    terms = (t for t in design.terms + design.constants if t.parameter == "location")
+    return any(shift.target == "thresholds" for term in terms for shift in term.coding.shifts)
+
+
+def add_thresholds(program: Program, shifts: list[Shift]) -> None:
+    design, syntax = program.design, program.syntax
+    thresholds = design.thresholds
+    if thresholds.rule == "none":
+        return
+    positions, labels = program.outputs["thresholds"].positions, program.outputs["thresholds"].labels
+    shape = (program.dimension("threshold", len(positions), labels),)
+    name = program.fresh("thresholds_std") if is_recentred(design) else "thresholds"
+    program.variables["thresholds"] = name, None
+    if not thresholds.estimated.any():
+        expression = program.datum("known_thresholds", thresholds.known, *shape)
+    else:
+        program.canonical.append(Canonical(name, positions))
+        expression = _pinned(program) if thresholds.rule == "pinned" else _free(program, shifts)
+    program.define(name, shape, expression)
+
+    edges = syntax.between.format(f"-{FAR}", name, FAR)
+    width = thresholds.categories.max() + 1
+    shape = (program.dimension("edge", len(thresholds.categories) * width),)
+    if thresholds.by:
+        # Each set gets the same number of edges, and those past its end are infinite.
+        steps, sizes = np.arange(width), thresholds.categories[:, None]
+        order = np.where(steps < sizes, thresholds.offsets[:-1, None] + steps, len(positions) + 1)
+        order[:, 0] = 0
+        edges += f"[{program.index('edge_order', order.ravel(), *shape)}]"
+    program.define("edges", shape, edges, "The ends stand for infinity.")
+
+
+def _gap_errors(counts: Floats) -> Floats:
+    """A log gap is known about as well as the log of the count inside it."""
+    return (1 + counts) ** -0.5
+
+
+def _pinned(program: Program) -> str:
+    """The gaps are shares of a known range."""
+    design, syntax = program.design, program.syntax
+    thresholds, prior = design.thresholds, design.thresholds.prior
+    low = program.number("lowest_threshold", thresholds.known[0])
+    width = program.number("threshold_range", thresholds.known[-1] - thresholds.known[0])
+
+    def shares(canonical: Floats) -> Floats:
+        gaps = np.diff(thresholds.complete(canonical[design.threshold_slice]))
+        return gaps / gaps.sum()
+
+    error = _gap_errors(heuristics.category_counts(design)[0][1:-1])
+    shape = (program.dimension("gap", len(error)),)
+    quantity = Quantity(program.fresh("gaps"), shape, shares, error)
+    gaps = quantity.name
+    if prior.family == "logistic_normal":
+        name = program.fresh("log_gaps")
+        logs = quantity.mapped(name, lambda gaps: np.log(gaps) - np.log(gaps).mean())
+        spread = program.number("log_gap_sd", prior.shape)
+        sample(program, logs, Law("zero_sum_normal", (spread,)), support="zero_sum")
+        gaps = f"softmax({name})"
+    elif prior.family == "uniform":
+        sample(program, quantity, Law("dirichlet", ("1",)), support="simplex")
+    else:
+        base = law(program, "thresholds", [prior])
+        sample(program, quantity, Law("sorted_shares", (low, width), base=base), support="simplex")
+    ladder = syntax.cumulative_sum.format(syntax.after_zero.format(gaps))
+    return f"{low} + {width} * {ladder}"
+
+
+def _free(program: Program, shifts: list[Shift]) -> str:
+    """Sets of one size make one array of parameters."""
+    thresholds, syntax = program.design.thresholds, program.syntax
+    sizes = thresholds.categories - 1
+    blocks, places = [], []
+    for size in np.unique(sizes).tolist():
+        sets = np.flatnonzero(sizes == size)
+        places.append(thresholds.offsets[sets, None] + np.arange(size))
+        suffix = f"_{size}" if np.ptp(sizes) else ""
+        blocks.append(_sets(program, sets, places[-1], suffix, shifts))
+    expression = reduce(syntax.join.format, blocks)
+    if len(blocks) > 1:
+        order = np.argsort(np.concatenate(places, axis=None))
+        expression += f"[{program.index('set_order', order, program.dimensions['threshold'])}]"
+    return " + ".join([expression, *(shift.name for shift in shifts)])
+
+
+def _sets(program: Program, sets: Ints, places: Ints, suffix: str, shifts: list[Shift]) -> str:
+    """The thresholds of sets of one size, less the shifts, as an expression for a flat vector."""
+    design, prior = program.design, program.design.thresholds.prior
+    size, counts = places.shape[1], heuristics.category_counts(design)
+    counts = np.array([counts[at] for at in sets])
+    outer: Shape = (program.dimension(f"set{suffix}", len(sets)),) if design.thresholds.by else ()
+    flatten = program.syntax.flatten.format if outer else str
+
+    def cuts(canonical: Floats) -> Floats:
+        values = canonical[design.threshold_slice][places if outer else places[0]]
+        return values - sum(shift.value(canonical) for shift in shifts)
+
+    if prior.family == "dirichlet":
+
+        def shares(values: Floats) -> Floats:
+            return np.diff(np.exp(LINKS[design.link].log_cdf(values)), prepend=0, append=1)
+
+        shape = (*outer, program.dimension(f"share{suffix}", size + 1))
+        quantity = Quantity("", shape, cuts, _gap_errors(counts if outer else counts[0]))
+        quantity = quantity.mapped(program.fresh(f"shares{suffix}"), shares)
+        concentration = program.number("concentration", prior.shape)
+        sample(program, quantity, Law("dirichlet", (concentration,)), support="simplex")
+        program.helpers.add("implied")
+        return flatten(f"implied({quantity.name})")
+
+    is_logistic = prior.family == "logistic_normal"
+    base = law(program, "thresholds", [replace(prior, family="normal") if is_logistic else prior])
+    base = shifted(base, "-", shifts)
+    error = 1.5 * design.unit * _gap_errors(counts.sum(axis=1))
+    if size == 1:
+        shape = outer or (program.dimensions["threshold"],)
+        quantity = Quantity(program.fresh(f"cut{suffix}"), shape, lambda c: cuts(c).ravel(), error)
+        sample(program, quantity, base)
+        return quantity.name
+
+    below = np.cumsum(counts.sum(axis=0) + 0.5)
+    middle = int(np.argmin(np.abs(below[:-1] / below[-1] - 0.5)))
+
+    def steps(values: Floats) -> Floats:
+        return np.concatenate([values[..., [middle]], np.log(np.diff(values))], axis=-1)
+
+    shape = (*outer, program.dimension(f"step{suffix}", size) if outer else program.dimensions["threshold"])
+    error = np.column_stack([error, _gap_errors(counts[:, 1:-1])])
+    quantity = Quantity("", shape, cuts, error if outer else error[0])
+    quantity = quantity.mapped(program.fresh(f"steps{suffix}"), steps)
+    about = "The threshold nearest the median answer."
+    arguments: tuple[str, ...] = (program.index(f"middle{suffix}", middle, about=about),)
+    if is_logistic:
+        arguments += (program.number("log_gap_sd", prior.shape),)
+    sample(program, quantity, Law("logistic_steps" if is_logistic else "sorted_steps", arguments, base=base))
+    program.helpers.add("ladder")
+    return flatten(f"ladder({quantity.name}, {arguments[0]})")
