@@ -16,7 +16,7 @@ from clock import HANG_SECONDS, until
 from distributed import LocalCluster
 
 import ogive
-from ogive._runtime import resuming
+from ogive._runtime import machine, parallel, resuming
 from ogive._runtime.fingerprints import fingerprint
 from ogive._runtime.parallel import cluster, run_tasks
 from ogive._runtime.resuming import Store
@@ -36,6 +36,19 @@ def square(x):
 
 with Store() as store:
     print([int(r["y"]) for r in run_tasks(square, [(x,) for x in range(6)], store=store)])
+"""
+# Its task has a child and a temporary file, and then never lets go of the interpreter.
+HUNG = """
+import os, subprocess, tempfile
+from ogive._runtime.parallel import run_tasks
+from ogive._runtime.resuming import Store
+
+def hung():
+    subprocess.Popen(["sleep", "3600"], start_new_session=True)
+    print(tempfile.mkstemp()[1], flush=True)
+    sum(range(10**15))
+
+run_tasks(hung, [()], store=Store())
 """
 
 
@@ -73,6 +86,51 @@ def test_a_killed_run_leaves_no_child_and_resumes(tmp_path, sent):
     assert again.stdout == "[0, 1, 4, 9, 16, 25]\n"
     assert sorted((tmp_path / "calls").read_text().split()) == list("012345")
     assert not list(tmp_path.rglob("*.npz"))
+
+
+@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
+def test_a_hung_task_leaves_no_process_or_file(tmp_path, sent):
+    (scratch := tmp_path / "scratch").mkdir()
+    environment = os.environ | {"TMPDIR": str(scratch)}
+    command = [sys.executable, "-c", HUNG]
+    with psutil.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as script:
+        assert script.stderr.readline().startswith(str(scratch))
+        children = script.children(recursive=True)
+        script.send_signal(sent)
+        script.communicate(timeout=HANG_SECONDS)
+    until(lambda: all(map(ended, children)))
+    assert children and not list(scratch.iterdir())
+
+
+def test_the_processes_last_across_tasks_and_end_with_the_run(monkeypatch):
+    monkeypatch.setattr(parallel, "cores", lambda: 2)
+    before = set(psutil.Process().children())
+    results = run_tasks(lambda _: {"pid": os.getpid()}, [(x,) for x in range(8)], store=Store())
+    pids = {int(result["pid"]) for result in results}
+    assert len(pids) <= 2 and os.getpid() not in pids
+    assert set(psutil.Process().children()) <= before
+
+
+@pytest.mark.parametrize(("quota", "cores"), [("max 100000", 8), ("150000 100000", 2)])
+def test_a_containers_quota_limits_the_cores(quota, cores, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr(machine.Path, "read_text", lambda _: quota)
+    assert machine.cores() == cores
+
+
+def test_an_error_in_another_process_keeps_its_type_and_traceback():
+    class Awkward(Exception):
+        def __init__(self, first, second):  # It pickles, but cannot be loaded.
+            super().__init__(first + second)
+
+    def awkward():
+        raise Awkward("no ", "luck")
+
+    with pytest.raises(ZeroDivisionError) as raised:
+        run_tasks(lambda x: {"y": 1 / x}, [(0,)], store=Store())
+    assert "in <lambda>" in raised.value.__notes__[0]
+    with pytest.raises(ogive.BackendError, match="Awkward: no luck"):
+        run_tasks(awkward, [()], store=Store())
 
 
 def test_a_store_is_kept_and_only_a_damaged_result_is_recomputed(tmp_path, monkeypatch):

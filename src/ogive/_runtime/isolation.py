@@ -1,6 +1,7 @@
-"""An object in a process of its own, so that its crash or hang is an error and no more.
+"""Work in other processes, so that its crash or hang is an error and no more.
 
 `multiprocessing` is not used: it reruns the caller's script, and leaves grandchildren behind.
+A process is a fresh interpreter, because JAX does not survive a fork.
 """
 
 import os
@@ -10,9 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from queue import SimpleQueue
 from shutil import rmtree
 from typing import Any
 
@@ -21,27 +25,77 @@ import psutil
 
 from ogive.errors import BackendError, OgiveError
 
-_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
+_held: Any = None  # In a Worker's process, its object.
 
 
-class Worker:
-    """Holds `make(*arguments)` in a new process. Close it when done."""
+class ProcessEnded(BackendError, BrokenExecutor):
+    """The process crashed, exited or was killed before it answered."""
+
+
+class Process:
+    """Runs functions, one at a time, in a new process. Close it when done."""
+
+    def __init__(self) -> None:
+        scratch = tempfile.mkdtemp(prefix="ogive-")
+        self._child = _start("serve", scratch, stdout=subprocess.PIPE)
+        # A hung process cannot watch for its parent's death, so a second one does.
+        self._guard = _start("guard", scratch, str(self._child.pid), stdout=subprocess.DEVNULL)
+        self._exchange = ThreadPoolExecutor(1)
+
+    def run(self, task: Callable[[], Any], poll: Callable[[], None] = lambda: None) -> Any:
+        """Return or raise what `task()` does, and call `poll` now and then meanwhile."""
+        try:
+            message = cloudpickle.dumps(task)
+        except Exception as error:
+            raise pickle.PicklingError(str(error)) from error
+        reply = self._exchange.submit(self._ask, message)
+        while not wait([reply], _POLL_SECONDS).done and self._child.poll() is None:
+            poll()
+        if not reply.done() or reply.exception():
+            with suppress(subprocess.TimeoutExpired):
+                self._child.wait(5)
+            self._kill()
+            raise ProcessEnded(f"Its process {_ending(self._child.returncode)}")
+        failure, result = reply.result()
+        if failure is not None:
+            raise failure
+        return result
+
+    def close(self) -> None:
+        """End the process, and every process that it started."""
+        self._kill()
+        self._exchange.shutdown()
+        for pipe in self._child.stdin, self._child.stdout:
+            with suppress(OSError):
+                pipe.close()
+
+    def _kill(self) -> None:
+        self._guard.stdin.close()
+        self._guard.wait()
+        self._child.kill()
+        self._child.wait()
+
+    def _ask(self, message: bytes) -> Any:
+        pickle.dump(message, self._child.stdin)
+        self._child.stdin.flush()
+        return pickle.load(self._child.stdout)
+
+
+class Worker(Process):
+    """Holds `make(*arguments)` in a new process, and times and measures its methods."""
 
     def __init__(self, make: Callable[..., Any], *arguments: Any) -> None:
+        super().__init__()
         self.peak_bytes = 0  # Resident during the last call, children included.
-        self._recipe: Any = make, arguments
-        scratch = tempfile.mkdtemp(prefix="ogive-")
-        self._process = _start("serve", scratch, stdout=subprocess.PIPE)
-        # A hung worker cannot watch for its parent's death, so a second process does.
-        self._guard = _start("guard", scratch, str(self._process.pid), stdout=subprocess.DEVNULL)
-        self._exchange = ThreadPoolExecutor(1)
+        self._make: Any = partial(make, *arguments)
 
     def call(self, method: str, *arguments: Any, limit: float) -> Any:
         """The method's result. Any failure is a BackendError; past `limit` seconds it is killed."""
-        message = cloudpickle.dumps((self._recipe, method, arguments))
-        self._recipe, self.peak_bytes = None, 0
-        reply, deadline = self._exchange.submit(self._ask, message), time.monotonic() + limit
-        while not wait([reply], _LOOK_SECONDS).done and self._process.poll() is None:
+        task = partial(_call_held, self._make, method, arguments)
+        self._make, self.peak_bytes, deadline = None, 0, time.monotonic() + limit
+
+        def poll() -> None:
             self._measure()
             if time.monotonic() > deadline:
                 self._kill()
@@ -49,40 +103,36 @@ class Worker:
                     f"It was stopped after {limit:,.0f} s without an answer; raise the budget, "
                     "or use another backend."
                 )
-        if not reply.done() or reply.exception():
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(5)
-            self._kill()
-            raise BackendError(f"Its process {_ending(self._process.returncode)}")
-        self._measure()
-        failure, result = reply.result()
-        if failure:
-            raise BackendError(failure)
-        return result
 
-    def close(self) -> None:
-        """End the process, and every process that it started."""
-        self._kill()
-        self._exchange.shutdown()
-        for pipe in self._process.stdin, self._process.stdout:
-            with suppress(OSError):
-                pipe.close()
-
-    def _kill(self) -> None:
-        self._guard.stdin.close()
-        self._guard.wait()
-        self._process.kill()
-        self._process.wait()
-
-    def _ask(self, message: bytes) -> Any:
-        pickle.dump(message, self._process.stdin)
-        self._process.stdin.flush()
-        return pickle.load(self._process.stdout)
+        try:
+            return self.run(task, poll)
+        except pickle.PickleError as error:
+            raise BackendError(cause(error)) from error
+        finally:
+            self._measure()
 
     def _measure(self) -> None:
         with suppress(psutil.Error):  # A child may end while it is measured.
-            family = _family(psutil.Process(self._process.pid))
+            family = _family(self._child.pid)
             self.peak_bytes = max(self.peak_bytes, sum(one.memory_info().rss for one in family))
+
+
+@contextmanager
+def process_pool(size: int) -> Iterator[Callable[..., Future]]:
+    """Gives an executor's `submit`. The processes last until the block ends, even in mid-task."""
+    idle: SimpleQueue[Process] = SimpleQueue()
+
+    def run(function: Callable[..., Any], *arguments: Any) -> Any:
+        process = idle.get()
+        try:
+            return process.run(partial(function, *arguments))
+        finally:
+            idle.put(process)
+
+    with ThreadPoolExecutor(size) as threads, ExitStack() as processes:
+        for _ in range(size):
+            idle.put(processes.enter_context(closing(Process())))
+        yield partial(threads.submit, run)
 
 
 def cause(error: BaseException) -> str:
@@ -93,22 +143,41 @@ def cause(error: BaseException) -> str:
 
 
 def serve() -> None:
-    """The worker's side."""
+    """The process's side of `Process.run`."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # What a sampler prints must not get into the replies.
-    held = None
     while requests.peek(1):
-        try:
-            recipe, method, arguments = pickle.loads(pickle.load(requests))
-            held = held if recipe is None else recipe[0](*recipe[1])
-            reply = None, getattr(held, method)(*arguments)
-        except Exception as error:
-            reply = cause(error), None  # type: ignore[assignment]
+        reply = _attempt(pickle.load(requests))
         sys.stdout.flush()
-        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+        cloudpickle.dump(reply, replies)
         replies.flush()
     time.sleep(60)  # The guard finds the children through this process, and then ends it.
+
+
+def _attempt(message: bytes) -> tuple[Exception | None, Any]:
+    """A pickled task's error or its result."""
+    try:
+        task = pickle.loads(message)
+    except Exception as error:
+        return pickle.UnpicklingError(cause(error)), None
+    try:
+        return None, task()
+    except Exception as error:
+        error.add_note(traceback.format_exc())  # A pickle drops the traceback.
+        with suppress(Exception):  # Not every error survives pickling.
+            return pickle.loads(cloudpickle.dumps(error)), None
+        return BackendError(cause(error)), None
+
+
+def _call_held(make: Callable[[], Any] | None, method: str, arguments: tuple) -> Any:
+    global _held
+    try:
+        if make is not None:
+            _held = make()
+        return getattr(_held, method)(*arguments)
+    except Exception as error:
+        raise BackendError(cause(error)) from error
 
 
 def guard() -> None:
@@ -116,7 +185,7 @@ def guard() -> None:
     scratch, worker, family = sys.argv[1], int(sys.argv[2]), []
     sys.stdin.buffer.read()
     with suppress(psutil.Error):
-        family = _family(psutil.Process(worker))
+        family = _family(worker)
     for one in family:
         with suppress(psutil.Error):
             one.kill()
@@ -138,7 +207,8 @@ def _start(role: str, scratch: str, *arguments: str, stdout: int) -> Any:
     )
 
 
-def _family(process: psutil.Process) -> list[psutil.Process]:
+def _family(pid: int) -> list[psutil.Process]:
+    process = psutil.Process(pid)
     return [process, *process.children(recursive=True)]
 
 

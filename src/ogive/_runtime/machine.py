@@ -1,5 +1,6 @@
 """What this process may use of the machine."""
 
+import math
 import os
 from contextlib import suppress
 from functools import cache
@@ -9,7 +10,12 @@ import psutil
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that it may run on, or a container's quota if that is less."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):  # The quota may read "max".
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        count = min(count or 1, math.ceil(quota / period))
+    return count or 1
 
 
 @cache

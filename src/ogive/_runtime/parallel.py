@@ -1,10 +1,6 @@
 """Many independent tasks, on local processes or a cluster, with results kept for resuming."""
 
-import os
-import signal
 import sys
-import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
@@ -14,17 +10,17 @@ from concurrent.futures import (
     Future,
     wait,
 )
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from itertools import islice
-from pickle import PicklingError
-from tempfile import TemporaryDirectory
+from pickle import PicklingError, UnpicklingError
 from typing import Any
 
 import numpy as np
-import psutil
 
 from ogive import limits
 from ogive._runtime.fingerprints import fingerprint
+from ogive._runtime.isolation import process_pool
+from ogive._runtime.machine import cores
 from ogive._runtime.progress import progress_bar
 from ogive._runtime.resuming import Result, Store
 from ogive.errors import BackendError, ModelError, OgiveError, check_seconds
@@ -65,7 +61,7 @@ def run_tasks(
     shared = {id(part): part for task in tasks for part in (function, *task)}
     hashes = {at: fingerprint(part) for at, part in shared.items()}  # A large Design only once.
     paths = [store.path(*(hashes[id(part)] for part in (function, *task))) for task in tasks]
-    results = {at: found for at, path in enumerate(paths) if (found := store.read(path))}
+    results = {at: kept for at, path in enumerate(paths) if (kept := store.read(path))}
     pending = {at: task for at, task in enumerate(tasks) if at not in results}
 
     def finish(at: int, returned: Mapping[str, Any]) -> None:
@@ -76,12 +72,10 @@ def run_tasks(
 
     with progress_bar(progress, label, len(tasks), "fits") as bar:
         bar.update(len(results))
-        if pending and executor is not None:
-            _gather(executor, function, pending, finish, timeout, cancel=True)
-        elif pending:
-            with _local_processes(len(pending)) as local:
-                # loky's shutdown ends what is left, and trips over a future that is cancelled.
-                _gather(local, function, pending, finish, timeout, cancel=False)
+        if pending:
+            size = min(len(pending), cores())
+            with process_pool(size) if executor is None else nullcontext(executor.submit) as submit:
+                _gather(submit, function, pending, finish, timeout)
     return [results[at] for at in range(len(tasks))]
 
 
@@ -112,19 +106,18 @@ def cluster(address: str | None) -> Iterator[Executor | None]:
 
 
 def _gather(
-    executor: Executor,
+    submit: Callable[..., Future],
     function: Callable[..., Any],
     tasks: dict[int, tuple],
     finish: Callable[[int, Any], None],
     timeout: float,
-    cancel: bool,
 ) -> None:
     waiting = iter(tasks.items())
     running: dict[Future, int] = {}
     try:
         while True:
             for at, task in islice(waiting, _IN_FLIGHT - len(running)):
-                running[executor.submit(function, *task)] = at
+                running[submit(function, *task)] = at
             if not running:
                 return
             if not (done := wait(running, min(timeout, 1e9), FIRST_COMPLETED).done):
@@ -140,12 +133,12 @@ def _gather(
             "The work cannot be sent to another process; keep open files and locks out of your "
             "function, or pass executor=ThreadPoolExecutor(1)."
         ) from error
+    except UnpicklingError as error:
+        raise BackendError(
+            "Another process cannot load the work; move any function that has a decorator "
+            "such as @cache into a module, or pass executor=ThreadPoolExecutor(1)."
+        ) from error
     except Exception as error:
-        if isinstance(error, BrokenExecutor) and "un-serialize" in str(error):  # loky's word.
-            raise BackendError(
-                "Another process cannot load the work; move any function that has a decorator "
-                "such as @cache into a module, or pass executor=ThreadPoolExecutor(1)."
-            ) from error
         lost = isinstance(error, BrokenExecutor | CancelledError)
         if not (lost or type(error).__name__ in _DASK_LOSSES):
             raise
@@ -154,40 +147,5 @@ def _gather(
             "to resume from the finished fits."
         ) from error
     finally:
-        if cancel:
-            for future in running:
-                future.cancel()
-
-
-@contextmanager
-def _local_processes(tasks: int) -> Iterator[Executor]:
-    # Fresh interpreters, as JAX does not survive a fork, which need no `__main__` guard.
-    import loky
-
-    # Workers are killed in mid-task, so their temporary files go where they can be cleared away.
-    with TemporaryDirectory(prefix="ogive-", ignore_cleanup_errors=True) as scratch:
-        pool = loky.ProcessPoolExecutor(
-            min(tasks, loky.cpu_count()),
-            initializer=_serve,
-            initargs=(os.getpid(),),
-            env={"TMPDIR": scratch},
-        )
-        try:
-            yield pool
-        finally:
-            pool.shutdown(kill_workers=True)
-
-
-def _serve(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end with it even if it is killed outright."""
-    signal.signal(signal.SIGINT, lambda *_: None)  # Unlike SIG_IGN, not passed on to children.
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        for child in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                child.kill()
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+        for future in running:
+            future.cancel()
