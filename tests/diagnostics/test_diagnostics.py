@@ -21,7 +21,7 @@ def verdict(values, divergences=0):
         pytest.param(chains(4, 3, 333, 40, memory=0.5), id="odd"),
         pytest.param(chains(5, memory=0.5).round(1), id="ties"),
         pytest.param(chains(6) / chains(7), id="cauchy"),
-        pytest.param(np.exp(8 * chains(11)), id="too spread out to round"),
+        pytest.param(np.exp(8 * chains(11)), id="spread over many magnitudes"),
         pytest.param(chains(8) + np.arange(4)[:, None, None], id="apart"),
         pytest.param(chains(9, 2, 12, 40), id="short"),
         pytest.param(chains(10, 2, 4), id="shortest"),

@@ -5,13 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import current_thread
 from typing import TypeVar
 
-import numpy as np
-
 from ogive._runtime.machine import cores
-
-# glibc hands freed memory back to the system unless it has seen a block as large freed before.
-# Without this one, which is never touched, page faults double the time of chunked work.
-np.empty(30_000_000, np.uint8)
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")

@@ -15,7 +15,8 @@ from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.comparisons.dependence import contrasts_with_the_rest, correlated_pairs
 from ogive.comparisons.quantities import LOG_DENSITY, THE_REST, Sample
-from ogive.diagnostics.chains import effective_size, normal_scores, split
+from ogive.diagnostics.chains import effective_size, split
+from ogive.diagnostics.ranks import normal_scores
 
 FALSE_ALARMS = 0.01
 # Each statistic's margin: in posterior SDs, or for a spread as a log ratio.

@@ -8,7 +8,8 @@ import numpy as np
 
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, chunks
-from ogive.diagnostics.chains import effective_size, normal_scores, r_hat, split
+from ogive.diagnostics.chains import effective_size, r_hat, split
+from ogive.diagnostics.ranks import normal_scores
 from ogive.errors import listing
 
 TAILS = (0.05, 0.95)
@@ -40,8 +41,8 @@ def diagnose(values: Floats) -> Diagnostics:
         missing = np.full(size, np.nan)
         return Diagnostics(missing, missing, missing, np.zeros(size, bool), draws)
     parts = chunks(size, chains * draws, 128_000)  # Small enough to stay in the cache.
-    found = np.hstack(list(in_threads(lambda part: _diagnose(values[..., part]), parts)))
-    return Diagnostics(found[0], found[1], found[2], found[3] > 0, draws)
+    rows = np.hstack(list(in_threads(lambda part: _diagnose(values[..., part]), parts)))
+    return Diagnostics(rows[0], rows[1], rows[2], rows[3] > 0, draws)
 
 
 def _diagnose(values: Floats) -> Floats:
@@ -52,13 +53,13 @@ def _diagnose(values: Floats) -> Floats:
     usable = np.isfinite(ordered[:, [0, -1]]).all(axis=1) & (ordered[:, 0] < ordered[:, -1])
     scores, folded = scores.reshape(block.shape), folded.reshape(block.shape)
     cuts = (ordered[:, int((ordered.shape[1] - 1) * share), None, None] for share in TAILS)
-    found = [
+    statistics = [
         np.fmax(r_hat(scores), r_hat(folded)),
         effective_size(scores),
         np.minimum(*(effective_size(block <= cut) for cut in cuts)),
     ]
     stuck = (block == block[..., :1]).all(axis=2).any(axis=1) | ~usable
-    return np.vstack([np.where(usable, found, np.nan), stuck])
+    return np.vstack([np.where(usable, statistics, np.nan), stuck])
 
 
 def limits(parameters: int) -> tuple[float, float]:

@@ -9,9 +9,6 @@ import numpy as np
 
 from ogive._runtime.compiling import kernel, summing
 from ogive.arrays import Floats
-from ogive.diagnostics.ranks import normal_scores
-
-__all__ = ["effective_size", "normal_scores", "r_hat", "split"]
 
 _DIRECT_LAGS = 200  # Past this, an FFT is cheaper than one dot product for each lag.
 
