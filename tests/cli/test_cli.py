@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -10,7 +11,8 @@ from numba.core import event
 from tables import survey
 
 import ogive
-from ogive.cli import main
+from ogive.cli import compare, main
+from ogive.report.files import write_draws
 
 STARS = ["--response", "counts(n1:n5)", "--group", "Descrip"]
 
@@ -46,6 +48,41 @@ def test_model_files_formulas_and_mle(run, tmp_path):
     assert (
         json.loads(out)["loglik"] == ogive.mle(ogive.Model("y ~ x", link="logit"), survey()).loglik
     )
+
+
+def test_compare_gives_every_models_notes_once_and_one_count_of_cells(run):
+    table = survey()
+    table["arm"] = (["Placebo", "placebo", "drug"] * len(table))[: len(table)]
+    table.to_csv("arms.csv", index=False)
+    _, out, _ = run("compare", "arms.csv", "y ~ 1", "y ~ arm", "--seed", "1", "--json")
+    notes = json.loads(out)["notes"]
+    assert len(set(notes)) == len(notes)
+    assert [at for at, note in enumerate(notes) if " cells" in note] == [0]
+    assert sum("are separate levels" in note for note in notes) == 1
+
+
+def test_a_count_of_cells_is_known_by_its_words_and_not_its_place():
+    first, second = ["1,200 answers in 5 cells."], ["Pooled.", "1,200 answers in 1,015 cells."]
+    assert compare._merged([first, second]) == [*first, "Pooled."]
+
+
+@pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        (["{}/a/one.csv", "b/two.csv"], ["one.csv", "b/two.csv"]),
+        (["{}/a/one.csv", "{}/b/one.csv"], ["{}/a/one.csv", "{}/b/one.csv"]),
+    ],
+)
+def test_external_draws_show_their_folder_only_to_tell_them_apart(run, tmp_path, files, names):
+    files, names = ([path.format(tmp_path) for path in paths] for paths in (files, names))
+    fit = ogive.fit(ogive.Model("y ~ x"), survey(), seed=1)
+    for path in map(Path, files):
+        path.parent.mkdir()
+        write_draws(fit, path)
+    words = ["--backends", "gibbs", "--budget", "0", "--seed", "2", "--json"]
+    words += [f"--draws={path}" for path in files]
+    _, out, _ = run("validate", "survey.csv", "y ~ x", *words)
+    assert [row["backend"] for row in json.loads(out)["backends"]] == ["gibbs", *names]
 
 
 def test_an_unconverged_fit_says_so_everywhere(run):
@@ -98,6 +135,13 @@ def test_help_imports_no_numeric_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--backend" in done.stdout and "ogive.cli" in done.stderr
     assert "numpy" not in done.stderr and "pandas" not in done.stderr
+
+
+def test_a_fit_without_out_does_not_import_the_report(run):
+    command = [sys.executable, "-X", "importtime", "-m", "ogive", "fit", "survey.csv", "y ~ x"]
+    imported = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "ogive.results.fit" in imported
+    assert not [name for name in ("ogive.report", "wcwidth", "matplotlib") if name in imported]
 
 
 def test_a_new_formula_compiles_nothing(run):

@@ -109,9 +109,9 @@ class _CheckedFiles:
 
     def load(self, key: Any) -> Any:
         with suppress(Exception):  # Damage can surface as any error.
-            if (found := self.files.load(key)) is None:
+            if (entry := self.files.load(key)) is None:
                 return None
-            checksum, content = found
+            checksum, content = entry
             if zlib.crc32(content) == checksum:
                 *written_for, code = pickle.loads(content)
                 return code if written_for == [key, self.files._source_stamp] else None

@@ -123,32 +123,32 @@ def _imported(module: str, names: tuple[str, ...]) -> list[Any]:
     """What an import in a function's body would give it."""
     if library := _library(module):
         return library
-    found: list[Any] = [_Source(module)]
+    parts: list[Any] = [_Source(module)]
     with suppress(Exception):  # It may be optional. If not, the function will say what is wrong.
         given = __import__(module, fromlist=names)
-        found += [getattr(given, name) for name in names] or [given]
-    return found
+        parts += [getattr(given, name) for name in names] or [given]
+    return parts
 
 
 def _on_disk(module: str) -> list[Any]:
     """The code of the user's module as it is now, and of all the modules that it leads to."""
-    found: dict[str, Any] = {}
+    sources: dict[str, Any] = {}
     waiting = lineage(module)
     while waiting:
         name = waiting.pop()
         # A script's or a notebook's functions are sent to other processes as they are here.
-        if name in found or name == "__main__":
+        if name in sources or name == "__main__":
             continue
-        found[name] = _library(name)
-        if found[name] or not (spec := locate(name)) or not spec.has_location:
+        sources[name] = _library(name)
+        if sources[name] or not (spec := locate(name)) or not spec.has_location:
             continue
         # A compiled or broken module counts by its bytes.
         with suppress(OSError, SyntaxError, ValueError), ignoring_warnings():
-            found[name] = Path(str(spec.origin)).read_bytes()
-            found[name] = compile(found[name], name, "exec", dont_inherit=True, optimize=0)
-            for other, taken in imports(found[name], spec.parent):
+            sources[name] = Path(str(spec.origin)).read_bytes()
+            sources[name] = compile(sources[name], name, "exec", dont_inherit=True, optimize=0)
+            for other, taken in imports(sources[name], spec.parent):
                 waiting += lineage(other) + [f"{other}.{each}" for each in taken]
-    return sorted((name, code) for name, code in found.items() if code)
+    return sorted((name, code) for name, code in sources.items() if code)
 
 
 def _members(owner: Any) -> list[Any]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
+from itertools import accumulate
 from types import CodeType
 
 _BY_NAME = {"import_module", "__import__"}
@@ -37,8 +38,7 @@ def imports(code: CodeType, package: str | None) -> Iterator[tuple[str, tuple[st
 
 def lineage(module: str) -> list[str]:
     """All that importing a module runs: "a.b" gives "a" and "a.b"."""
-    words = module.split(".")
-    return [".".join(words[: at + 1]) for at in range(len(words))]
+    return list(accumulate(module.split("."), "{}.{}".format))
 
 
 def locate(module: str) -> ModuleSpec | None:

@@ -97,14 +97,14 @@ def ignoring_warnings(pattern: str = "") -> Iterator[None]:
 
     `catch_warnings` would silence every thread, and undo what they change meanwhile.
     """
-    own = _ThreadPattern(pattern)
-    entry = ("ignore", own, Warning, None, 0)
+    matcher = _ThreadPattern(pattern)
+    entry = ("ignore", matcher, Warning, None, 0)
     filters: Any = warnings.filters
     filters.insert(0, entry)
     try:
         yield
     finally:
-        own.thread = None
+        matcher.thread = None
         # Another thread's `catch_warnings` may have put a copy in the list's place.
         current: Any = warnings.filters
         for each in filters, current:

@@ -18,7 +18,6 @@ from ogive.text import in_order
 
 Asked = dict[str, Callable[[Summaries], pd.DataFrame]]
 
-_NEED_A_POSTERIOR = "loo", "check", "prior_check"
 _HEADINGS = {
     "groups": "Ranked by the expected rating, with 95% intervals:",
     "contrasts": "Each level less another, and the probability that it is the higher:",
@@ -40,10 +39,12 @@ def asked_for(options: Namespace, design: Design, factor: str | None) -> Asked:
     if factor:
         asked["groups"] = lambda fit: fit.groups(factor, groups=groups, top=options.top)
     if options.contrasts is not None or options.against is not None:
-        own = question.compared_factor(options.contrasts or (None if factor in by else factor))
+        compared = question.compared_factor(options.contrasts or (None if factor in by else factor))
         if options.against is not None:
-            position_of(design.factors[own], options.against, own)
-        asked["contrasts"] = lambda fit: fit.contrasts(own, options.against, by=by, groups=groups)
+            position_of(design.factors[compared], options.against, compared)
+        asked["contrasts"] = lambda fit: fit.contrasts(
+            compared, options.against, by=by, groups=groups
+        )
     if options.effects:
         reported_predictors(design, by)
         asked["effects"] = lambda fit: fit.effects(by=by, groups=groups)
@@ -71,6 +72,6 @@ def add_answers(output: Output, fit: Summaries, asked: Asked) -> None:
 
 
 def refuse_without_posterior(options: Namespace) -> None:
-    for name in _NEED_A_POSTERIOR:
+    for name in "loo", "check", "prior_check":
         if getattr(options, name) not in (None, False):
             raise ModelError(f"--{name.replace('_', '-')} needs a posterior; leave out --mle.")

@@ -1,6 +1,8 @@
 """`ogive compare`."""
 
+import re
 from argparse import Namespace
+from collections.abc import Iterable
 
 from ogive._runtime.parallel import cluster
 from ogive.cli import FINE, UNDECIDED
@@ -10,6 +12,8 @@ from ogive.comparisons.grid import compare_grid
 from ogive.errors import ModelError
 from ogive.models import table as tables
 from ogive.quoting import printable
+
+_CELL_COUNT = re.compile(r"[\d,]+ answers in [\d,]+ cells\.")
 
 
 def run(options: Namespace) -> int:
@@ -35,9 +39,7 @@ def run(options: Namespace) -> int:
             timeout=options.timeout,
             **sampling(options),
         )
-    first, *others = (fit.notes for fit in grid.fits.values())
-    # The others' first lines only count the same answers in other cells.
-    notes = list(dict.fromkeys([*first, *(note for own in others for note in own[1:])]))
+    notes = _merged(fit.notes for fit in grid.fits.values())
     facts = {"method": grid.method, "seed": grid.seed, "problems": grid.problems, "notes": notes}
     output = Output([str(grid), "\n".join(map(printable, notes))], facts)
     output.add(name, grid.table)
@@ -49,3 +51,10 @@ def run(options: Namespace) -> int:
     finally:  # The ranking is not lost to an error in the drivers.
         output.deliver(options, inputs.paths)
     return UNDECIDED if grid.problems else FINE
+
+
+def _merged(notes: Iterable[list[str]]) -> list[str]:
+    """Each fit's notes, once. The models only sort the same answers into other cells."""
+    first, *others = notes
+    extra = [note for other in others for note in other if not _CELL_COUNT.fullmatch(note)]
+    return list(dict.fromkeys(first + extra))

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 import pandas as pd
 
-from ogive.cli import UNDECIDED
+from ogive.cli import FINE, UNDECIDED
 from ogive.cli.inputs import backends, validating
 from ogive.cli.output import VERDICT_CODES, Output, check_out
 from ogive.comparisons.ranking import compare
@@ -66,9 +66,9 @@ def run(options: Namespace) -> int:
     output.report = lambda: _report(output, results, sound)
     output.deliver(options)
     codes = {VERDICT_CODES[result.verdict] for result in results.values()}
-    return (
-        min(codes - {0}, default=0) if len(sound) == len(models) else min(codes - {0} | {UNDECIDED})
-    )
+    if len(sound) < len(models):
+        codes.add(UNDECIDED)
+    return min(codes - {FINE}, default=FINE)
 
 
 def _report(output: Output, results: dict[str, Validation], sound: dict[str, Fit]) -> Report:

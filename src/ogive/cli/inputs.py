@@ -1,5 +1,6 @@
 """From the command line's words to a table, models and settings."""
 
+import os
 import re
 from argparse import Namespace
 from dataclasses import dataclass, replace
@@ -47,13 +48,15 @@ def read_inputs(options: Namespace, both_named: bool = False) -> Inputs:
     tables: list[str] = []
     files, formulas = list(options.model), list(options.formula)
     for word in options.inputs:
-        is_formula = "~" in word[1:] and not _exists(word)
-        (files if word.lower().endswith(".toml") else formulas if is_formula else tables).append(
-            word
-        )
+        if word.lower().endswith(".toml"):
+            files.append(word)
+        elif "~" in word[1:] and not os.path.exists(word):
+            formulas.append(word)
+        else:
+            tables.append(word)
     if len(tables) != 1:
-        found = f", not {listing(tables)}" if tables else ""
-        raise ModelError(f"Give one table{found}; a model file must end in .toml.")
+        given = f", not {listing(tables)}" if tables else ""
+        raise ModelError(f"Give one table{given}; a model file must end in .toml.")
     stems = [Path(path).stem for path in files]
     names = stems if len(set(stems)) == len(stems) else files
     models = {name: Model.from_toml(path) for name, path in zip(names, files, strict=True)}
@@ -68,13 +71,11 @@ def read_inputs(options: Namespace, both_named: bool = False) -> Inputs:
     elif options.response:
         if options.response.lstrip().startswith("items("):
             options.group = options.group or "item"
-        for named in heteroscedastic_probit, proportional_odds:
-            if (
-                both_named and not models.keys() - {"heteroscedastic_probit"}
-            ) or options.proportional_odds == (named is proportional_odds):
-                models[named.__name__] = named(
-                    options.response, options.group, pooled=options.pooled
-                )
+        chosen = [proportional_odds if options.proportional_odds else heteroscedastic_probit]
+        if both_named and not models:
+            chosen = [heteroscedastic_probit, proportional_odds]
+        for named in chosen:
+            models[named.__name__] = named(options.response, options.group, pooled=options.pooled)
     elif options.group or options.pooled or options.proportional_odds:
         raise ModelError("--group, --pooled and --proportional-odds need --response; add it.")
     if not models:
@@ -127,10 +128,6 @@ def _span(word: str, table: pd.DataFrame) -> str:
         return quote(word)
     ends = max(splits, key=lambda pair: sum(folded(end) in names for end in pair))
     return ":".join(quote(end.strip()) for end in ends)
-
-
-def _exists(word: str) -> bool:
-    return len(word) < 250 and Path(word).exists()
 
 
 def _with_options(model: Model, options: Namespace, table: pd.DataFrame, used: set[str]) -> Model:

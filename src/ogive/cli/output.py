@@ -1,4 +1,4 @@
-"""What a command prints and writes."""
+"""What a command prints and writes. The report is slow to import, so only --out imports it."""
 
 import json
 import os
@@ -7,8 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -16,14 +15,12 @@ from ogive.cli import DISAGREE, FINE, UNDECIDED
 from ogive.errors import OgiveError
 from ogive.files.folder import PAGE, Folder
 from ogive.quoting import printable
-from ogive.report import origin
-from ogive.report.contents import describe, fits_of
-from ogive.report.files import file_names, write_results
-from ogive.report.findings import TABLES
-from ogive.report.page import Report
 from ogive.results.fit import Fit
 from ogive.results.loo import Loo
 from ogive.text import records, table_text
+
+if TYPE_CHECKING:
+    from ogive.report.page import Report
 
 VERDICT_CODES = {"agree": FINE, "disagree": DISAGREE, "inconclusive": UNDECIDED}
 
@@ -37,6 +34,9 @@ def check_out(
 ) -> None:
     """Refuse an --out that cannot take these results. Call this before sampling."""
     if options.out:
+        from ogive.report.files import file_names
+        from ogive.report.findings import TABLES
+
         Folder(options.out, inputs).check(file_names([*TABLES, *tables], fits, figures))
 
 
@@ -47,6 +47,8 @@ def keeping(options: Namespace, fits: Mapping[str, Fit]) -> Iterator[None]:
         yield
     except BaseException:
         if options.out:
+            from ogive.report.files import write_results
+
             write_results(place := Folder(options.out).aside(), {}, fits)
             print(printable(f"ogive: The finished fit is in {place}"), file=sys.stderr)
         raise
@@ -62,7 +64,8 @@ class Output:
     headings: dict[str, str] = field(default_factory=dict)
     fits: Mapping[str, Fit] = field(default_factory=dict)
     figures: dict[str, Callable[[], Any]] = field(default_factory=dict)
-    report: Callable[[], Report] | None = None
+    report: Callable[[], "Report"] | None = None
+    result: Any = None  # If given, its fits are written in place of `fits`.
 
     def add(
         self,
@@ -80,7 +83,9 @@ class Output:
     def report_on(self, result: Any, factor: str | None = None, loo: Loo | None = None) -> None:
         """Have --out write the report on a result, and its fits."""
 
-        def described() -> Report:
+        def described() -> "Report":
+            from ogive.report.contents import describe
+
             report = describe(result, factor, loo)
             report.captions = self.headings
             # The reader's notes, on lines that never reached the table, are the command's to add.
@@ -88,7 +93,7 @@ class Output:
                 blocks[0] = [*self.data.get("notes", ())] or blocks[0]
             return report
 
-        self.fits, self.report = fits_of(result), described
+        self.result, self.report = result, described
 
     def deliver(self, options: Namespace, inputs: Sequence[str] = (), beside: bool = False) -> None:
         """Print, and then write over the earlier result or `beside` it, even if printing fails."""
@@ -109,21 +114,27 @@ class Output:
             ) from error
         finally:
             if options.out:
-                folder = Folder(options.out, inputs)
-                with folder.replacing(beside) as draft:
-                    report = self.report and partial(_signed, self.report, options, inputs)
-                    write_results(draft, self.tables, self.fits, report, self.figures)
-                where = f"{options.out}; open {folder.path / PAGE}" if self.report else options.out
-                print(printable(f"Wrote the results to {where}"), file=sys.stderr)
+                self._write(options, inputs, beside)
 
+    def _write(self, options: Namespace, inputs: Sequence[str], beside: bool) -> None:
+        from ogive.report import origin
+        from ogive.report.contents import fits_of
+        from ogive.report.files import write_results
 
-def _signed(described: Callable[[], Report], options: Namespace, inputs: Sequence[str]) -> Report:
-    """The report, with the files and the command that it came from."""
-    report = described()
-    if inputs:
-        report.origin["From"] = ", ".join(map(origin.file_name, inputs))
-    report.origin["Command"] = origin.command(options.words, getattr(options, "scheduler", None))
-    return report
+        def signed() -> "Report":
+            assert self.report
+            report, scheduler = self.report(), getattr(options, "scheduler", None)
+            if inputs:
+                report.origin["From"] = ", ".join(map(origin.file_name, inputs))
+            report.origin["Command"] = origin.command(options.words, scheduler)
+            return report
+
+        fits = self.fits if self.result is None else fits_of(self.result)
+        folder = Folder(options.out, inputs)
+        with folder.replacing(beside) as draft:
+            write_results(draft, self.tables, fits, signed if self.report else None, self.figures)
+        where = f"{options.out}; open {folder.path / PAGE}" if self.report else options.out
+        print(printable(f"Wrote the results to {where}"), file=sys.stderr)
 
 
 def noted(result: Any, fits: Mapping[str, Fit]) -> Output:

@@ -34,7 +34,7 @@ def shortened(labels: Sequence[object], most: int) -> list[str]:
     if len(texts) > 1 and widest(texts) > most:
         # Survey questions often share a long stem.
         words = zip(*(text.split(" ")[:-1] for text in texts), strict=False)
-        shared = [same[0] for same in takewhile(lambda own: len(set(own)) == 1, words)]
+        shared = [same[0] for same in takewhile(lambda column: len(set(column)) == 1, words)]
         stem = " ".join(shared[:-1])  # Its last word stays, as in "volume 2".
         texts = [f"…{text[len(stem) :]}" for text in texts] if len(stem) > most / 2 else texts
     cut = [short(text, most) for text in texts]
