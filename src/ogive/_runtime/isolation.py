@@ -122,17 +122,17 @@ def process_pool(size: int) -> Iterator[Callable[..., Future]]:
     """Gives an executor's `submit`. The processes last until the block ends, even in mid-task."""
     idle: SimpleQueue[Process] = SimpleQueue()
 
-    def run(function: Callable[..., Any], *arguments: Any) -> Any:
+    def run(task: Callable[[], Any]) -> Any:
         process = idle.get()
         try:
-            return process.run(partial(function, *arguments))
+            return process.run(task)
         finally:
             idle.put(process)
 
     with ThreadPoolExecutor(size) as threads, ExitStack() as processes:
         for _ in range(size):
             idle.put(processes.enter_context(closing(Process())))
-        yield partial(threads.submit, run)
+        yield lambda function, *arguments: threads.submit(run, partial(function, *arguments))
 
 
 def cause(error: BaseException) -> str:
