@@ -188,7 +188,7 @@ def _average_slopes(grid: Grid, names: list[str]) -> Floats:
                 found = _derivative(grid, posterior, sample.rows[rows], part)
                 return product(distinct[:, rows].tocsr(), found.reshape(len(found), -1))
 
-            parts = chunks(len(sample.rows), shape[0] * shape[1], 500_000)
+            parts = chunks(len(sample.rows), shape[0] * shape[1], 125_000)
             sums = np.reshape(sum(in_threads(work, parts)), (-1, *shape))
             used, at = np.unique(positions, return_inverse=True)
             draws = posterior.coefficients(used)[at] * np.where(plain[:, None], sizes, 1.0)
