@@ -15,6 +15,7 @@ from scipy.special import logsumexp, softmax
 
 from ogive.arrays import chunks
 from ogive.models import reference
+from ogive.models.distributions import log_kernel
 from ogive.results.loo import monte_carlo_error
 
 INNER = 12  # Draws of each group, for one of the shared parameters.
@@ -142,7 +143,7 @@ class Proposal:
                 sd = values[..., [design.sd_positions[term.name]]]
                 found[..., own] = -((values[..., own] / sd) ** 2) / 2
             elif term.index is not None:
-                found[..., own] = reference.log_kernel(term.prior, values[..., own])
+                found[..., own] = log_kernel(term.prior, values[..., own])
         return found
 
 

@@ -32,7 +32,7 @@ _EXPORTS = {
     "kfold": "comparisons.folds",
     "calibrate": "comparisons.calibration",
     "benchmark": "comparisons.timing",
-    "load": "files.storage",
+    "load": "results.fit",
     "write_report": "report",
     "export_stan": "files.export",
     "pymc_model": "files.export",

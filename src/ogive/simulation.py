@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats
 from ogive.errors import ModelError, check_whole, listing, suggestion
 from ogive.models import reference
 from ogive.models.coding import Factor
@@ -14,7 +14,7 @@ from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.outputs import Output, from_user, named, outputs, to_user
 from ogive.models.response import response_columns
-from ogive.models.simulator import draw_counts, draw_metric, draw_prior
+from ogive.models.simulator import draw_prior
 from ogive.models.spec import Model
 from ogive.models.table import as_table, label
 
@@ -46,7 +46,7 @@ def simulate(
     if model.response.form == "column" and (
         response not in table or table[response].isna().all(axis=None)
     ):
-        if model.levels is None and model.family != "gaussian":
+        if model.levels is None and model.distribution.discrete:
             raise ModelError(
                 f"The data has no answers in {response!r}; give the model its `levels`."
             )
@@ -56,7 +56,7 @@ def simulate(
         draw_prior(design, 1, rng)[0] if parameters is None else _given(design, parameters, rng)
     )
     result = _answers(model, design, values, table, rng)
-    if model.response.form != "counts" and design.link != "gaussian":
+    if model.response.form != "counts" and design.family.discrete:
         for name in response_columns(model, result):
             result[name] = _keeping_order(result[name], design.levels)
     used = named(design, to_user(design, values))
@@ -88,15 +88,15 @@ def _given(design: Design, parameters: Mapping[str, Any], rng: np.random.Generat
     ):
         shown = ", ".join("any" if np.isnan(cut) else f"{cut:g}" for cut in fixed)
         raise ModelError(f"This model's thresholds are {shown}; give those, or make them free.")
-    drawn = [t for t in design.terms if t.coding.grouped and t.name not in parameters]
+    drawn = [term for term in design.group_terms if term.name not in parameters]
     needed = {name for name, output in known.items() if output.positions.max() >= 0}
     if lacking := needed - set(parameters) - {term.name for term in drawn}:
         raise ModelError(f"Give `parameters` values for {listing(sorted(lacking))} too.")
     with np.errstate(all="ignore"):
         values = from_user(design, user[:-1])
+        by_name = design.split(values)
         for term in drawn:
-            sd = values[design.sd_positions[term.name]] if term.pooled else term.prior.scale
-            values[design.slices[term.name]] = sd * rng.standard_normal(term.size)
+            by_name[term.name][:] = term.new_effects(by_name, (term.size,), rng)
         if not np.isfinite(reference.log_prior(design, values)):
             raise ModelError("Keep the `parameters` within their priors, with thresholds in order.")
     return values
@@ -127,31 +127,19 @@ def _answers(
     names, source = response_columns(model, table), design.source
     line, column = np.divmod(source.position, len(names))
     rows, totals = design.cells.row[source.cell], source.count.astype(np.int64)
-    if model.response.form == "counts" and design.link != "gaussian":
+    entry, y, count = design.family.draw(reference.conditions(design, values, rows), totals, rng)
+    if model.response.form == "counts" and design.family.discrete:
         counts = np.zeros((len(table), len(names)), np.int64)
-        np.add.at(counts, line, draw_counts(design, values, rows, totals, rng))
+        np.add.at(counts, (line[entry], y), count)
         table[names] = counts
         return table.assign(**({model.weights: 1} if model.weights else {}))
     if model.response.form == "counts" or (model.weights and len(names) > 1):
         raise ModelError("New answers would not fit this table's layout; give one answer a row.")
+    labels = design.levels.index().to_numpy()[design.thresholds.levels]
+    y = design.family.recode(labels, design.thresholds.row_set[rows[entry]], y)
     if model.weights:  # The people in one row need not give the same answer.
-        entry, y, count = _draw(design, values, rows, totals, rng)
         return table.iloc[line[entry]].assign(**{names[0]: y, model.weights: count})
-    y = _draw(design, values, rows, totals, rng)[1]
     for at, name in enumerate(names):
         answers = pd.Series(y[column == at], line[column == at]).reindex(range(len(table)))
         table[name] = answers.to_numpy()
     return table
-
-
-def _draw(
-    design: Design, values: Floats, rows: Ints, totals: Ints, rng: np.random.Generator
-) -> tuple[Ints, Any, Ints]:
-    """(entry, answer in the user's labels, count) for each distinct answer of each entry."""
-    if design.link == "gaussian":
-        entry = np.repeat(np.arange(len(rows)), totals)
-        return entry, draw_metric(design, values, rows[entry], rng), np.ones(len(entry), int)
-    counts = draw_counts(design, values, rows, totals, rng)
-    entry, y = np.nonzero(counts)
-    level = design.thresholds.levels[design.thresholds.row_set[rows[entry]], y]
-    return entry, design.levels.index().to_numpy()[level], counts[entry, y]

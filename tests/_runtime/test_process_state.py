@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import ogive
 from ogive._runtime.compiling import timed_compilation
 from ogive._runtime.process_state import ignoring_warnings, one_blas_thread
-from ogive.plots.style import quiet_glyphs
+from ogive.drawing.style import quiet_glyphs
 from ogive.report.page import _svg_settings
 from ogive.stan.runs import _quiet
 

@@ -25,7 +25,7 @@ from ogive.comparisons.density_check import (
 )
 from ogive.models import reference
 from ogive.models.design import Cells
-from ogive.models.links import log_interval
+from ogive.models.links.base import link_named
 from ogive.models.spec import LINKS
 
 # Seed s has link s mod 7 and, past the Gaussian, threshold rule s mod 3: seven seeds cover both.
@@ -127,7 +127,7 @@ def test_pinned_thresholds_with_empty_ends(seen):
     [("probit", 9, 10, -43.6282), ("probit", 40, np.inf, -804.6084), ("logit", 40, 41, -40.4587)],
 )
 def test_reference_in_the_tails(link, lower, upper, expected):
-    found = log_interval(link, np.array([lower, -upper]), np.array([upper, -lower]))
+    found = link_named(link).log_interval(np.array([lower, -upper]), np.array([upper, -lower]))
     assert found == pytest.approx(expected, abs=1e-4)
 
 

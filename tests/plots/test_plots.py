@@ -16,7 +16,7 @@ from tables import histograms, movie_model, survey
 import ogive
 from ogive import plots
 from ogive.data import STARS
-from ogive.plots.style import for_phones, shortened
+from ogive.drawing.style import for_phones, shortened
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")
 AWKWARD = ["<script>alert(1)</script>", "$x_$", "=1+1", "東京物語"]

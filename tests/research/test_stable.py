@@ -41,12 +41,16 @@ def test_the_gibbs_cdf_matches_the_table():
 
 
 def test_alpha_two_is_the_probit():
-    table, rows = films(np.ones((1, 10))), np.zeros(1, int)
+    def probabilities(design, *values):
+        given = reference.conditions(design, np.array(values), np.zeros(1, int))
+        return design.family.probabilities(given)
+
+    table = films(np.ones((1, 10)))
     stable = ogive.lower(ogive.stable_opinions(STARS), table)
     probit = ogive.lower(ogive.heteroscedastic_probit(STARS, thresholds="fixed"), table)
-    normal = reference.probabilities(probit, np.array([7, np.log(0.8 * 2**0.5)]), rows)
+    normal = probabilities(probit, 7, np.log(0.8 * 2**0.5))
     for alpha, same in (2, True), (1.99, False):
-        own = reference.probabilities(stable, np.array([7, np.log(0.8), alpha, 0.6]), rows)
+        own = probabilities(stable, 7, np.log(0.8), alpha, 0.6)
         assert (np.abs(own - ((1 - 10 * FLOOR) * normal + FLOOR)).max() < 1e-8) == same
 
 

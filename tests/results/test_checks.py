@@ -116,8 +116,8 @@ def test_shrinkage_is_no_misfit(monkeypatch):
     fit = ogive.fit(Model("y ~ x + (1 | g)"), data, seed=1)
     assert "fitted" in fit.check().tests.index and not fit.check().misses
     # The control: bands of a fitted value that includes the group effects.
-    whole, mean = bands.quantities, fit.canonical.mean(axis=0, keepdims=True)
-    monkeypatch.setattr(bands, "quantities", lambda design, _, rows: whole(design, mean, rows))
+    whole, mean = bands.fitted_outcomes, fit.posterior.at_the_mean
+    monkeypatch.setattr(bands, "fitted_outcomes", lambda _, rows: whole(mean, rows))
     assert fit.check("fitted").misses
 
 

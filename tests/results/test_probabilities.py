@@ -8,6 +8,7 @@ from tables import survey
 import ogive
 from ogive.models import reference
 from ogive.models.links import LINKS
+from ogive.models.links.base import link_named
 from ogive.models.simulator import draw_prior
 from ogive.results.checks import predictive_check
 from ogive.results.probabilities import by_parameter, probability
@@ -21,7 +22,7 @@ MODELS = [
 ]
 
 
-@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize("link", [name for name in LINKS if not link_named(name).shapes])
 @pytest.mark.parametrize("keywords", MODELS)
 @pytest.mark.parametrize("spread", [0.2, 1.0])
 def test_probabilities_are_the_references(link, keywords, spread):

@@ -1,7 +1,7 @@
 """What every backend takes and returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from ogive.arrays import Floats
@@ -25,6 +25,8 @@ class Draws:
     compile_seconds: float = 0.0
     divergences: int = 0
     problem: str = ""  # Why the sampler itself does not trust them, with the remedy.
+    thinning: int = 1  # Transitions for each draw kept.
+    stats: dict[str, Floats] = field(default_factory=dict)  # [chain, draw], by ArviZ's names.
 
 
 @dataclass(frozen=True)

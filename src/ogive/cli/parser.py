@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from ogive import limits
 from ogive.backends import DEFAULT_BACKENDS, MODULES
+from ogive.models.links import LINKS
 
 _EXIT_CODES = "exit codes: 0 fine, 1 disagree, 2 bad input, 3 inconclusive or not converged"
 _BACKENDS = ", ".join(MODULES)
@@ -194,7 +195,7 @@ def _model(parser: ArgumentParser) -> None:
     add("--item", metavar="COLUMN", help="for item response on a long table: what is answered")
     add("--stable", action="store_true", help="with --response: a stable law for each group")
     add("--scale", metavar="FORMULA", help="for log sigma")
-    add("--link", help="probit, logit, cloglog, loglog, cauchit or stable")
+    add("--link", help=f"{', '.join(LINKS[:-1])} or {LINKS[-1]}")
     add("--thresholds", help="free, pinned or fixed")
     add("--thresholds-by", metavar="COLUMN", help="each level has its own thresholds")
     add("--family", help="ordinal or gaussian")

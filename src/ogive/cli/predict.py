@@ -12,11 +12,10 @@ from ogive.cli.output import Output
 from ogive.errors import listing
 from ogive.files.folder import Folder
 from ogive.files.reading import read
-from ogive.files.storage import load
 from ogive.models.design import Design
 from ogive.models.rebinding import read_rows
 from ogive.models.table import has
-from ogive.results.fit import Fit
+from ogive.results.fit import Fit, load
 from ogive.results.latent import Posterior
 from ogive.results.prediction import Prediction
 from ogive.results.summaries import Summaries

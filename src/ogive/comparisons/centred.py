@@ -12,7 +12,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.comparisons.quantities import Layout
 from ogive.models.design import Design
-from ogive.models.outputs import output_name, outputs, parameter_names
+from ogive.models.outputs import outputs, parameter_names, sigma_slice
 from ogive.results.mixing import recentred
 
 CENTRED = " at the predictor means"
@@ -44,11 +44,9 @@ def in_user_units(design: Design, quantities: Ints, values: Floats) -> Floats:
     """Values [quantity, ...] per unit of each predictor, and still at the predictors' means."""
     # One more place stands for every quantity that is not a parameter.
     unit, is_sigma = np.ones(design.size + 1), np.zeros(design.size + 1, bool)
-    for term in design.terms:
-        unit[design.slices[term.name]] = term.coding.spread
-        is_sigma[design.slices[term.name]] = output_name(design, term) == "sigma"
-        if term.pooled:
-            unit[design.sd_positions[term.name]] = term.coding.spread
+    for unknown in design.unknowns:
+        unit[design.layout[unknown.name]] = unknown.spread
+    is_sigma[sigma_slice(design)] = True
     at = np.clip(quantities, -1, design.size)
     shown = (values.T / unit[at]).T
     with np.errstate(over="ignore"):

@@ -75,7 +75,7 @@ def _rescaled(design: Design, density: Density) -> Density:
 
 def _clear_of_the_tails(design: Design, density: Density, points: Floats) -> Floats:
     """Points at which a plain difference of two CDFs keeps its digits, if enough can be found."""
-    if design.link == "gaussian":
+    if not design.family.discrete:
         return points
     candidates, cells = np.vstack([points, points / 2, points / 4]), design.cells
     with np.errstate(all="ignore"):

@@ -16,8 +16,7 @@ from ogive.files.reading import read
 from ogive.models.design import Design
 from ogive.models.outputs import Output, from_user, named, outputs, parameter_names
 from ogive.models.table import label
-from ogive.results.fit import Fit
-from ogive.results.tree import posterior_tree
+from ogive.results.fit import Fit, posterior_tree
 from ogive.text import from_csv
 
 

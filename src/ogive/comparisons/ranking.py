@@ -57,7 +57,7 @@ def rank(scores: Mapping[str, Score]) -> pd.DataFrame:
             )
     pointwise = np.array([score.pointwise for score in scores.values()])
     best = max(scores.values(), key=lambda score: score.elpd).pointwise
-    gaps = np.array([split.total_and_se(own - best) for own in pointwise])
+    gaps = np.array([split.total_and_se(elpds - best) for elpds in pointwise])
 
     def columns(*keys: str) -> dict[str, list]:
         return {key: [getattr(score, key) for score in scores.values()] for key in keys}
@@ -103,7 +103,7 @@ def stacking_weights(pointwise: Floats, count: Floats) -> Floats:
         # Adding the sum makes it 1 at the minimum, so that bounds are the only constraint.
         return weights.sum() - share @ np.log(mixture), 1 - density @ (share / mixture)
 
-    found = minimize(
+    optimum = minimize(
         loss,
         np.full(models, 1 / models),
         jac=True,
@@ -111,12 +111,12 @@ def stacking_weights(pointwise: Floats, count: Floats) -> Floats:
         bounds=[(1e-12, 1)] * models,
         options={"ftol": 0, "gtol": 1e-10},  # For one answer, models can differ by very little.
     )
-    return np.round(found.x / found.x.sum(), 9)
+    return np.round(optimum.x / optimum.x.sum(), 9)
 
 
 def _check_pair(name_a: str, a: Design, name_b: str, b: Design) -> None:
     both = f"{name_a} and {name_b}"
-    if (a.link == "gaussian") != (b.link == "gaussian"):
+    if a.family.discrete != b.family.discrete:
         raise ModelError(
             f"Of {both}, one gives a Gaussian density and the other a probability, which LOO "
             "cannot compare; fit the metric model with thresholds='fixed' instead."
@@ -144,7 +144,7 @@ def _check_pair(name_a: str, a: Design, name_b: str, b: Design) -> None:
                 f"{both} were fitted to tables with {name!r} in different orders, so their answers "
                 "cannot be paired; fit both to one table, in the same order."
             )
-    if a.link != "gaussian" and not np.array_equal(_scale_sizes(a), _scale_sizes(b)):
+    if not np.array_equal(_scale_sizes(a), _scale_sizes(b)):
         raise DataError(
             f"{both} give some items different categories; declare the same `levels` in both."
         )
@@ -155,15 +155,11 @@ def _dropped(design: Design) -> str:
     return " and ".join(losses) or "none"
 
 
-def _sets(design: Design) -> Ints:
-    return design.thresholds.row_set[design.cells.row[design.source.cell]]
-
-
 def _answers(design: Design) -> Floats | Ints:
     """Each entry's answer as the table has it, whatever its item's range or direction."""
-    y = design.cells.y[design.source.cell]
-    return y if design.link == "gaussian" else design.thresholds.levels[_sets(design), y]
+    return design.recoded(design.thresholds.levels)[design.source.cell]
 
 
 def _scale_sizes(design: Design) -> Ints:
-    return design.thresholds.categories[_sets(design)]
+    sets = design.thresholds.row_set[design.cells.row]
+    return design.thresholds.categories[sets][design.source.cell]

@@ -67,10 +67,9 @@ def _few_rows(design: Design) -> Ints:
         include(active)
     for values in design.columns.values():
         include(values != values[usual[0]])
-    if design.link != "gaussian":
-        sizes = design.thresholds.categories[design.thresholds.row_set]
-        for size in np.unique(sizes)[:_MOST_SIZES]:
-            include(sizes == size)
+    sizes = design.thresholds.categories[design.thresholds.row_set]
+    for size in np.unique(sizes)[:_MOST_SIZES]:
+        include(sizes == size)
     return np.flatnonzero(chosen)
 
 
@@ -87,7 +86,7 @@ def _answers_per_row(design: Design, rows: Ints) -> Ints:
 
 def _made_up_cells(design: Design, thresholds: Thresholds, totals: Ints) -> Cells:
     rng = np.random.default_rng(0)
-    if design.link == "gaussian":
+    if not design.family.discrete:
         row = np.repeat(np.arange(len(totals)), _LEAST_ANSWERS)
         scores = rng.normal(design.cells.y.mean(), design.unit, (len(totals), _LEAST_ANSWERS))
         return Cells(row, np.sort(scores).ravel(), np.ceil(totals[row] / _LEAST_ANSWERS))
@@ -137,26 +136,26 @@ def _kept_combinations(term: Term, rows: Ints, levels: dict[str, Ints]) -> Ints:
 
 
 def _term_at(term: Term, columns: Columns, levels: dict[str, Ints], kept: dict[str, Ints]) -> Term:
-    coding, own = term.coding, kept[term.name]
+    coding, held = term.coding, kept[term.name]
     coding = replace(
         coding,
         only=tuple((name, int(np.searchsorted(levels[name], code))) for name, code in coding.only),
-        shifts=tuple(_shift_at(shift, own, kept) for shift in coding.shifts),
+        shifts=tuple(_shift_at(shift, held, kept) for shift in coding.shifts),
     )
     if term.index is not None:
-        codes = zip(coding.factors, coding.combinations[own].T, strict=True)
+        codes = zip(coding.factors, coding.combinations[held].T, strict=True)
         recoded = [np.searchsorted(levels[name], code) for name, code in codes]
         coding = replace(coding, combinations=np.column_stack(recoded))
-        size = int(np.count_nonzero(own < term.size))
+        size = int(np.count_nonzero(held < term.size))
         term = replace(term, size=size, index=np.minimum(coding.lookup(columns), size))
     return replace(term, x=coding.x(columns), coding=coding)
 
 
-def _shift_at(shift: Shift, own: Ints, kept: dict[str, Ints]) -> Shift:
+def _shift_at(shift: Shift, held: Ints, kept: dict[str, Ints]) -> Shift:
     """A coefficient that is not kept touches no row that is, so its entries can go."""
     target = kept.get(shift.target, np.zeros(1, int))  # The thresholds move as one.
-    used = np.isin(shift.of, own) & np.isin(shift.to, target)
-    to, of = np.searchsorted(target, shift.to[used]), np.searchsorted(own, shift.of[used])
+    used = np.isin(shift.of, held) & np.isin(shift.to, target)
+    to, of = np.searchsorted(target, shift.to[used]), np.searchsorted(held, shift.of[used])
     return Shift(shift.target, to, of, shift.weight[used])
 
 

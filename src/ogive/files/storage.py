@@ -3,11 +3,11 @@
 import json
 import os
 import zlib
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,60 +17,50 @@ from ogive.backends.base import Draws
 from ogive.errors import DataError, OgiveError
 from ogive.models.categories import Categories
 from ogive.models.coding import Coding, Factor, Part, Shift
-from ogive.models.design import Cells, Design, Source, Term, Thresholds
+from ogive.models.design import Cells, Design, Source
+from ogive.models.families import FAMILIES
 from ogive.models.formula import Variable
 from ogive.models.outputs import outputs
 from ogive.models.prior import Prior
 from ogive.models.spec import Model
 from ogive.models.table import key
-from ogive.results.fit import Fit
-from ogive.results.tree import posterior_tree
+from ogive.models.terms import TERMS
+from ogive.models.thresholds import Thresholds
 
-FORMAT = 1
-
-# The only records that a file can name, and their fields. Files in the wild depend on this table:
-# a new field needs a default, and any other change a new FORMAT and a reader for the old one.
-LAYOUT: dict[str, tuple[type, str]] = {
-    "Model": (
-        Model,
-        "formula scale link thresholds levels missing weights priors family thresholds_by "
-        "reverse shape baselines item_levels",
-    ),
-    "Design": (Design, "link terms constants thresholds cells unit levels factors columns source"),
-    "Term": (Term, "name parameter size index x prior pooled coding"),
-    "Thresholds": (Thresholds, "rule offsets known row_set prior by levels"),
-    "Cells": (Cells, "row y count"),
-    "Source": (Source, "position cell count dropped notes digests"),
-    "Prior": (Prior, "family loc scale df shape rate lower upper of_sigma"),
-    "Coding": (Coding, "factors combinations parts only spread grouped baseline shifts"),
-    "Factor": (Factor, "labels numeric codes"),
-    "Part": (Part, "variables centre"),
-    "Shift": (Shift, "target to of weight"),
-    "Variable": (Variable, "column transform power"),
+FORMAT = 2
+# The only records that a file can name. Files in the wild depend on their names and fields. A new
+# kind, or a new field with a default, is free; any other change needs a new FORMAT and a migration.
+_RECORDS = Model, Design, Thresholds, Cells, Source, Categories, Prior, Coding, Factor, Part, Shift
+KINDS: dict[str, Any] = {
+    kind.__name__: kind for kind in (*_RECORDS, Variable, *TERMS, *FAMILIES.values())
 }
-_RECORDS = {kind: name for name, (kind, _) in LAYOUT.items()} | {Categories: "Factor"}
+_OF_THE_RUN = "seconds", "compile_seconds", "divergences", "problem", "thinning"
 _ENGINE: Any = "h5netcdf"
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
-    """Write a fit. An earlier file at `path` is replaced only once the new one is whole."""
+class Run(NamedTuple):
+    """What a file holds, in the order of `Fit`'s fields."""
+
+    model: Model
+    design: Design
+    draws: Draws
+    backend: str
+    seed: int
+
+
+def write(run: Run, tree: Any, user: Floats, path: str | os.PathLike[str]) -> None:
+    """Add to a tree of the draws `user`, and write it. Only a whole file replaces an older one."""
     import xarray
 
-    design, values = fit.design, fit.draws.values
-    tree = posterior_tree(fit)
+    design, values, stats = run.design, run.draws.values, run.draws.stats
     # A change of units cannot be undone to the last bit, so the parameters that it alters are
     # kept in both units. The rest, which as a rule include the group effects, are kept once.
-    altered = np.flatnonzero((fit.values != values).any(axis=(0, 1)))
+    altered = np.flatnonzero((user != values).any(axis=(0, 1)))
     arrays: dict[str, Floats] = {}
     content = {
-        "model": fit.model,
-        "design": fit.design,
-        "backend": fit.backend,
-        "seed": fit.seed,
-        "seconds": fit.draws.seconds,
-        "compile_seconds": fit.draws.compile_seconds,
-        "divergences": fit.draws.divergences,
-        "problem": fit.draws.problem,
+        **{name: getattr(run, name) for name in ("model", "design", "backend", "seed")},
+        **{name: getattr(run.draws, name) for name in _OF_THE_RUN},
+        "stats": {name: array.dtype.name for name, array in stats.items()},
         "positions": {output.name: output.positions for output in outputs(design)},
         "altered": altered,
         "altered_draws": values[..., altered],
@@ -82,7 +72,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     }
     tree["ogive"] = xarray.Dataset(
         variables | {"record": record},
-        attrs={"checksum": _checksum(record, [*arrays.values(), values])},
+        attrs={"checksum": _checksum(record, [*arrays.values(), values, *stats.values()])},
     )
     tree.attrs = {"ogive_format": FORMAT, "ogive_version": version("ogive")}
     # Shuffled, the empty high bytes of indices lie together, and compress several times faster.
@@ -94,8 +84,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         temporary.write_bytes(image)
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` wrote. It needs neither the table nor the backend."""
+def read(path: str | os.PathLike[str]) -> Run:
     import xarray
 
     shown, path = repr(str(path)), Path(path).expanduser()
@@ -103,18 +92,18 @@ def load(path: str | os.PathLike[str]) -> Fit:
         raise DataError(f"There is no file {shown}; give the path of a saved fit.")
     try:
         with xarray.open_datatree(path, engine=_ENGINE, decode_cf=False) as tree:
-            found = tree.attrs.get("ogive_format")
-            if found is None:
+            number = tree.attrs.get("ogive_format")
+            if number is None:
                 raise DataError(
                     f"{shown} was not written by `Fit.save`; to check another sampler's draws, "
                     "give the file to `validate` as `external`."
                 )
-            if found > FORMAT:
+            if number > FORMAT:
                 raise DataError(
-                    f"{shown} has format {found}, and this ogive reads up to format {FORMAT}; "
+                    f"{shown} has format {number}, and this ogive reads up to format {FORMAT}; "
                     "upgrade ogive."
                 )
-            return _fit(tree)
+            return _run(tree, number)
     except PermissionError as error:
         raise DataError(f"Cannot read {shown} ({error.strerror}); check who may.") from error
     except (OgiveError, MemoryError):
@@ -130,11 +119,12 @@ def recorded_divergences(stored: Any) -> int:
     return int(json.loads(stored["record"].item())["table"]["divergences"])
 
 
-def _fit(tree: Any) -> Fit:
+def _run(tree: Any, number: int) -> Run:
     stored, posterior = tree["ogive"], tree["posterior"]
     record = stored["record"].item()
     arrays: list[Floats] = []
-    content = _decoded(json.loads(record), stored, arrays)
+    plain = json.loads(record)
+    content = _decoded(_from_format_1(plain) if number == 1 else plain, stored, arrays)
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
     values = np.empty((*shape, content["design"].size))
     for name, positions in content["positions"].items():
@@ -142,13 +132,27 @@ def _fit(tree: Any) -> Fit:
         draws = posterior[name].to_numpy().reshape(*shape, -1)
         values[..., positions[estimated]] = draws if estimated.all() else draws[..., estimated]
     values[..., content["altered"]] = content["altered_draws"]
-    if _checksum(record, [*arrays, values]) != stored.attrs["checksum"]:
+    types = content["stats"].items()  # netCDF has no booleans.
+    stats = {name: tree["sample_stats"][name].to_numpy().astype(kind) for name, kind in types}
+    if _checksum(record, [*arrays, values, *stats.values()]) != stored.attrs["checksum"]:
         raise ValueError("The checksum differs.")
-    seconds = content["seconds"], content["compile_seconds"]
-    draws = Draws(values, *seconds, content["divergences"], content.get("problem", ""))
-    model, design = content["model"], content["design"]
-    levels = Categories(**vars(design.levels), missing=tuple(map(key, model.missing)))
-    return Fit(model, replace(design, levels=levels), draws, content["backend"], content["seed"])
+    draws = Draws(values, **{name: content[name] for name in _OF_THE_RUN}, stats=stats)
+    return Run(content["model"], content["design"], draws, content["backend"], content["seed"])
+
+
+def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
+    """The same record in format 2. Its arrays keep their order, on which the checksum depends."""
+    content = {"problem": "", "thinning": 1, "stats": {"table": {}}} | record["table"]
+    design = content["design"]["Design"]
+    link, missing = design.pop("link"), content["model"]["Model"]["missing"]
+    design["family"] = {"Gaussian" if link == "gaussian" else "Cumulative": {"link_name": link}}
+    design["levels"] = {
+        "Categories": design["levels"]["Factor"] | {"missing": [*map(key, missing)]}
+    }
+    for term in design["terms"] + design["constants"]:
+        grouped = term["Term"]["coding"]["Coding"]["grouped"]
+        term["GroupTerm" if grouped else "LinearTerm"] = term.pop("Term")
+    return {"table": content}
 
 
 def _encoded(value: Any, arrays: dict[str, Floats]) -> Any:
@@ -158,10 +162,11 @@ def _encoded(value: Any, arrays: dict[str, Floats]) -> Any:
         return {"array": name}
     if isinstance(value, tuple | list):
         return [_encoded(item, arrays) for item in value]
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {"table": {name: _encoded(item, arrays) for name, item in value.items()}}
-    if kind := _RECORDS.get(type(value)):
-        return {kind: {f: _encoded(getattr(value, f), arrays) for f in LAYOUT[kind][1].split()}}
+    if type(value) in KINDS.values():
+        saved = [field.name for field in fields(value) if field.metadata.get("saved", True)]
+        return {type(value).__name__: {f: _encoded(getattr(value, f), arrays) for f in saved}}
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -175,8 +180,12 @@ def _decoded(value: Any, stored: Any, arrays: list[Floats]) -> Any:
     if kind == "array":
         arrays.append(stored[content].to_numpy())
         return arrays[-1]
-    fields = {name: _decoded(item, stored, arrays) for name, item in content.items()}
-    return fields if kind == "table" else LAYOUT[kind][0](**fields)
+    items = {name: _decoded(item, stored, arrays) for name, item in content.items()}
+    if kind == "table":
+        return items
+    if kind not in KINDS or items.keys() - {field.name for field in fields(KINDS[kind])}:
+        raise DataError(f"The saved fit has a {kind!r} that this ogive cannot read; upgrade ogive.")
+    return KINDS[kind](**items)
 
 
 def _checksum(record: str, arrays: Iterable[Floats]) -> int:

@@ -14,7 +14,6 @@ from ogive.errors import DataError, ModelError, listing
 from ogive.likelihood.search import highest_maximum
 from ogive.likelihood.surface import Surface, of_free
 from ogive.models import description, reference
-from ogive.models.defaults import SHAPE_RANGES
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.matrices import inverse_diagonal, normal_draws, solver
@@ -52,11 +51,11 @@ class Mle(Summaries):
         rng = np.random.default_rng(self.seed)
         values[1:, self.free] += normal_draws(self.information, _DRAWS - 1, rng)
         for term in design.terms:
-            own = values[:, design.slices[term.name]]
-            np.clip(own, *SHAPE_RANGES.get(term.parameter, (None, np.inf)), out=own)
+            part = values[:, design.slices[term.name]]
+            np.clip(part, *design.family.link.shapes.get(term.parameter, (None, np.inf)), out=part)
         cuts = design.thresholds.complete(values[:, design.threshold_slice])
-        for own in np.split(cuts, design.thresholds.offsets[1:-1], axis=1):
-            own.sort(axis=1)
+        for one_set in np.split(cuts, design.thresholds.offsets[1:-1], axis=1):
+            one_set.sort(axis=1)
         values[:, design.threshold_slice] = cuts[:, design.thresholds.estimated]
         return values
 
@@ -178,16 +177,16 @@ def _is_unbounded(surface: Surface, free: Ints, direction: Floats, lost: Bools) 
     if not variance > 0:
         return True
     step[free] = direction / np.sqrt(variance) / surface.units[free]
-    return any(np.abs(own @ step).max() > _UNBOUNDED / 10 for own in surface.jacobians)
+    return any(np.abs(rates @ step).max() > _UNBOUNDED / 10 for rates in surface.jacobians)
 
 
 def _check_estimable(model: Model, design: Design, data: Any) -> None:
-    if grouped := [term.name for term in design.terms if term.coding.grouped]:
+    if grouped := [term.name for term in design.group_terms]:
         raise ModelError(f"`mle` cannot fit the group term {grouped[0]!r}; use ogive.fit.")
     if not design.thresholds.estimated.any():
         return
     sets, chosen = design.thresholds, np.zeros(len(design.levels), bool)
-    chosen[sets.levels[sets.row_set[design.cells.row], design.cells.y]] = True
+    chosen[design.recoded(sets.levels)] = True
     if not chosen.all():
         _check_separation(model, design, data, np.flatnonzero(chosen))
         raise DataError(

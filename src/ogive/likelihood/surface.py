@@ -8,7 +8,6 @@ from scipy import sparse
 
 from ogive.arrays import Floats
 from ogive.models import reference
-from ogive.models.defaults import SHAPE_RANGES
 from ogive.models.design import Design
 from ogive.models.matrices import solver, term_matrix
 
@@ -27,7 +26,7 @@ class Surface:
     """The log-likelihood. A cell depends on a few ingredients, each linear in the parameters."""
 
     def __init__(self, design: Design) -> None:
-        self.design, cells = design, design.cells
+        self.design, cells, shapes = design, design.cells, design.family.link.shapes
         self.units = np.full(design.size, design.unit)
         self.lower, self.upper = np.full(design.size, -np.inf), np.full(design.size, np.inf)
         rest = sparse.csr_array((len(cells), design.size - design.threshold_slice.start))
@@ -40,27 +39,20 @@ class Surface:
                 for term in design.terms
             ]
             self.jacobians.append(sparse.hstack([*blocks, rest], format="csr"))
-        if design.link != "gaussian":
-            estimated = design.thresholds.estimated
-            positions = np.where(
-                estimated, np.cumsum(estimated) - 1 + design.threshold_slice.start, design.size
-            )
-            for edge in reference.edges(design, cells.row, cells.y):
-                index = np.append(positions, design.size)[edge]
-                self.jacobians.append(term_matrix(design.size, index, None, len(cells)))
+        positions = np.append(design.threshold_positions, -1) % (design.size + 1)  # Known: size.
+        for edge in design.family.edges(design.thresholds, cells.row, cells.y):
+            self.jacobians.append(term_matrix(design.size, positions[edge], None, len(cells)))
         for term in design.terms:
-            own = design.slices[term.name]
-            self.units[own] = design.unit if term.parameter == "location" else 1.0
-            self.lower[own], self.upper[own] = SHAPE_RANGES.get(term.parameter, (-np.inf, np.inf))
+            where = design.slices[term.name]
+            self.units[where] = design.unit if term.parameter == "location" else 1.0
+            self.lower[where], self.upper[where] = shapes.get(term.parameter, (-np.inf, np.inf))
         self.used = np.sum([abs(jacobian).sum(axis=0) for jacobian in self.jacobians], axis=0) > 0
 
     def derivatives(self, values: Floats, observed: bool) -> tuple[Floats, sparse.sparray]:
         """The gradient; and the observed information, or the safer outer product of scores."""
         design, cells = self.design, self.design.cells
         centre = reference.ingredients(design, values, cells.row, cells.y)
-        width = np.exp(centre[1])
-        if design.link != "gaussian":
-            width = np.minimum(width, 10 * (centre[-1] - centre[-2]))
+        width = design.family.resolution(centre)
         steps = [
             _STEP * (1.0 if 0 < i < len(design.parameters) else width) for i in range(len(centre))
         ]
@@ -109,9 +101,9 @@ class Surface:
             for halving in range(30):
                 trial = np.clip(values + step / 2**halving, self.lower, self.upper)
                 with np.errstate(all="ignore"):
-                    found = reference.log_likelihood(self.design, trial)
-                if found > loglik:
-                    values, loglik = trial, found
+                    height = reference.log_likelihood(self.design, trial)
+                if height > loglik:
+                    values, loglik = trial, height
                     break
             else:
                 if observed and abs(gain) < 1e-4:  # Rounding hides any further gain.

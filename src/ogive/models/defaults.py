@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from ogive.errors import ModelError, suggestion
 from ogive.models.design import Term
+from ogive.models.links.base import Link
 from ogive.models.prior import Prior, parse_prior
 from ogive.models.spec import Model
 
-SHAPE_RANGES = {"alpha": (0.7, 2.0), "beta": (-1.0, 1.0)}
 _FEW_CATEGORIES = 5  # Up to here, a prior on each threshold weighs little in all.
 # A Dirichlet(1) on the 3 gaps of 5 categories gives each log gap a variance of 3 * 0.55.
 _VARIANCE_PER_GAP = 0.55
@@ -48,7 +48,7 @@ def given_prior(model: Model, term: Term, terms: Sequence[Term]) -> Prior | None
 def check_keys(model: Model, terms: Sequence[Term]) -> None:
     """Refuse a prior that would silently reach nothing."""
     known = [key for term in terms for key in _keys(term, terms)]
-    known += ["thresholds"] * (model.family == "ordinal" and model.thresholds != "fixed")
+    known += ["thresholds"] * (model.distribution.discrete and model.thresholds != "fixed")
     for key in model.priors:
         if key not in known:
             raise ModelError(
@@ -56,10 +56,10 @@ def check_keys(model: Model, terms: Sequence[Term]) -> None:
             )
 
 
-def with_prior(term: Term, given: Prior | None, latent: LatentScale) -> Term:
+def with_prior(term: Term, given: Prior | None, latent: LatentScale, link: Link) -> Term:
     """The term with its prior resolved to numbers, on the scale of its standardised `x`."""
     if given is None:
-        return replace(term, prior=_default(term, latent))
+        return replace(term, prior=_default(term, latent, link))
     flat = given.family == "uniform" and given.upper == math.inf
     if flat or given.family in ("dirichlet", "logistic_normal"):
         raise ModelError(
@@ -71,8 +71,8 @@ def with_prior(term: Term, given: Prior | None, latent: LatentScale) -> Term:
         given = _within(term, given, 0.0, math.inf)
         if given.family == "constant":
             return replace(term, prior=Prior("normal", scale=given.loc), pooled=False)
-    elif term.parameter in SHAPE_RANGES:
-        given = _within(term, given, *SHAPE_RANGES[term.parameter])
+    elif term.parameter in link.shapes:
+        given = _within(term, given, *link.shapes[term.parameter])
     elif term.parameter == "scale" and term.coding.baseline and given.lower >= 0:
         given = replace(given, of_sigma=True)
     if given.family == "precision_gamma" and not (given.of_sigma or term.coding.grouped):
@@ -91,10 +91,10 @@ def _within(term: Term, prior: Prior, lower: float, upper: float) -> Prior:
     return bounded
 
 
-def _default(term: Term, latent: LatentScale) -> Prior:
+def _default(term: Term, latent: LatentScale, link: Link) -> Prior:
     unit = latent.unit if term.parameter == "location" else 1.0
-    if term.parameter in SHAPE_RANGES:
-        lower, upper = SHAPE_RANGES[term.parameter]
+    if term.parameter in link.shapes:
+        lower, upper = link.shapes[term.parameter]
         return Prior("uniform", lower=lower, upper=upper)
     if term.coding.grouped:
         return Prior("student_t", df=3.0, scale=2.5 * unit, lower=0.0)
@@ -113,7 +113,9 @@ def threshold_prior(model: Model, latent: LatentScale, categories: int) -> Prior
         return _default_thresholds(model.thresholds, latent, categories)
     prior = parse_prior(model.priors["thresholds"])
     allowed = ["normal", "student_t", "logistic_normal"]
-    allowed += ["dirichlet"] * (free and model.link != "stable") + ["uniform"] * (not free)
+    allowed += ["dirichlet"] * (free and not model.distribution.link.shapes) + ["uniform"] * (
+        not free
+    )
     if prior.family not in allowed or prior.lower > -math.inf:
         raise ModelError(
             f"With the {model.link} link, {model.thresholds} thresholds cannot have the prior "

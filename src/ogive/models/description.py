@@ -12,23 +12,13 @@ from ogive.models.spec import Model
 from ogive.models.table import folded
 from ogive.quoting import quoted
 
-_CDFS = {
-    "probit": "the normal CDF",
-    "logit": "the logistic CDF",
-    "cloglog": "1 - exp(-exp(z))",
-    "loglog": "exp(-exp(-z))",
-    "cauchit": "the Cauchy CDF",
-    "stable": "the stable CDF in the S0 form, whose scale gamma is sigma",
-}
-
 
 def data_notes(design: Design) -> list[str]:
     """How the table was understood."""
     notes = [f"{design.cells.count.sum():,.0f} answers in {len(design.cells):,} cells."]
-    if design.link != "gaussian":
+    if design.family.discrete:
         notes.append(f"Categories, lowest first: {listing(design.levels.labels, 25)}.")
-        sets, cells = design.thresholds, design.cells
-        chosen = sets.levels[sets.row_set[cells.row], cells.y]
+        chosen = design.recoded(design.thresholds.levels)
         if (unused := np.flatnonzero(np.bincount(chosen, minlength=len(design.levels)) == 0)).size:
             notes.append(f"Nobody chose {listing(design.levels.labels[at] for at in unused)}.")
     for name, lost in design.source.dropped.items():
@@ -54,15 +44,7 @@ def _look_alikes(labels: Iterable[str]) -> list[str]:
 
 
 def equation(model: Model, design: Design) -> list[str]:
-    if design.link == "gaussian":
-        lines = ["y ~ normal(mu, sigma)"]
-    else:
-        by = f" for each {design.thresholds.by!r}" * bool(design.thresholds.by)
-        lines = [
-            f"P(y <= k) = F((threshold[k] - mu) / sigma), where F is {_CDFS[design.link]}",
-            f"thresholds: {design.thresholds.rule}{by}",
-        ]
-    terms = design.terms + design.constants
+    lines, terms = design.family.equation(design.thresholds), design.terms + design.constants
     for parameter in design.parameters:
         names = [t.name.removeprefix(f"{parameter}.") for t in terms if t.parameter == parameter]
         left = {"location": "mu", "scale": "log sigma"}.get(parameter, parameter)
@@ -80,14 +62,14 @@ def equation(model: Model, design: Design) -> list[str]:
 
 def priors(design: Design) -> dict[str, str]:
     """Each prior in the user's units, under the key that would set it."""
-    found = {}
+    texts = {}
     if design.thresholds.estimated.any():
         prior = design.thresholds.prior
         is_sorted = prior.family not in ("dirichlet", "logistic_normal")
-        found["thresholds"] = str(prior) + ", in order" * is_sorted
+        texts["thresholds"] = str(prior) + ", in order" * is_sorted
     for term in design.terms + design.constants:
-        found[f"sd({term.name})" if term.coding.grouped else term.name] = _prior(design, term)
-    return found
+        texts[f"sd({term.name})" if term.coding.grouped else term.name] = _prior(design, term)
+    return texts
 
 
 def _prior(design: Design, term: Term) -> str:

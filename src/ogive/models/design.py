@@ -1,72 +1,24 @@
-"""`Design`: a model bound to data, as a frozen record of arrays.
+"""`Design`: a model bound to data, made of terms, thresholds and a family.
 
 A *row* is a distinct combination of predictors. A *cell* is a row and a response, with a count.
-The *canonical parameters* are one flat vector: each term's coefficients in order, then the SD of
-each pooled term in order, then the estimated thresholds. Every backend returns draws of it.
+The *canonical parameters* are one flat vector, of the `unknowns` end to end. Every backend returns
+draws of it.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
-from ogive.arrays import Bools, Floats, Ints
+from ogive.arrays import Floats, Ints
 from ogive.models.categories import Categories
-from ogive.models.coding import Coding, Factor
-from ogive.models.prior import Prior
-
-
-@dataclass(frozen=True, eq=False)
-class Term:
-    """Adds `coefficients[index] * x` to one parameter of the latent distribution, row by row."""
-
-    name: str
-    parameter: str  # "location" (mu), "scale" (log sigma), "alpha" or "beta"
-    size: int
-    index: Ints | None  # None: one coefficient. The value `size` marks a baseline row: it adds 0.
-    x: Floats | None  # Centred and scaled. None: ones.
-    prior: Prior  # Of each coefficient, or of the SD if the term is pooled.
-    pooled: bool  # The coefficients are normal(0, SD), and the SD is estimated.
-    coding: Coding
-
-    def contribution(self, coefficients: Floats, rows: Ints | slice = slice(None)) -> Floats:
-        """What coefficients [..., size] add at `rows`; broadcastable to [..., rows]."""
-        if self.index is not None:
-            index = self.index[rows]
-            coefficients = coefficients[..., np.minimum(index, self.size - 1)]
-            coefficients[..., index == self.size] = 0.0
-        return coefficients if self.x is None else coefficients * self.x[rows]
-
-
-@dataclass(frozen=True, eq=False)
-class Thresholds:
-    """All sets of thresholds in one flat vector. The Gaussian family has one empty set."""
-
-    rule: str  # "free", "pinned" (one set, outer two known), "fixed" (one set) or "none"
-    offsets: Ints  # Set s is offsets[s]:offsets[s + 1].
-    known: Floats  # NaN where estimated.
-    row_set: Ints  # The set that each row uses.
-    # normal or student_t: a sorted sample. uniform: flat and ordered (pinned only).
-    # dirichlet: on the category probabilities at mu = 0 and sigma = 1 (free only).
-    # logistic_normal: on the gaps' shares of a set's range, whose ends if free are a sorted pair.
-    prior: Prior
-    by: str | None  # The factor whose levels are the sets.
-    levels: Ints  # [set, category]: the position in `Design.levels`, or -1 past the set's end.
-
-    @cached_property
-    def estimated(self) -> Bools:
-        return np.isnan(self.known)
-
-    @cached_property
-    def categories(self) -> Ints:
-        """The number of categories of each set."""
-        return np.diff(self.offsets) + 1
-
-    def complete(self, estimated: Floats) -> Floats:
-        """All thresholds [..., len(known)] from the estimated ones."""
-        full = np.tile(self.known, (*estimated.shape[:-1], 1))
-        full[..., self.estimated] = estimated
-        return full
+from ogive.models.coding import Factor
+from ogive.models.families.base import Family
+from ogive.models.parameters import Parameter, Values
+from ogive.models.terms import GroupTerm, Term
+from ogive.models.thresholds import Thresholds
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,14 +43,14 @@ class Source:
     dropped: dict[str, int]  # Rows (or answers, if wide) left out, by the column that was empty.
     notes: tuple[str, ...]
     # For some columns: a hash of the values, and one of their order too.
-    digests: dict[str, tuple[int, int]] = field(default_factory=dict)
+    digests: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     """Everything a backend needs, and the labels that turn its draws back into answers."""
 
-    link: str  # One of spec.LINKS, or "gaussian".
+    family: Family
     terms: tuple[Term, ...]
     constants: tuple[Term, ...]  # Terms whose coefficients all equal `prior.loc`.
     thresholds: Thresholds
@@ -110,7 +62,12 @@ class Design:
     source: Source
     # Of the table that was lowered, if these are other cells. Programs take their form from it,
     # so that folds, calibration and the density check all run the program of the fit itself.
-    lowered_answers_per_row: float | None = None
+    lowered_answers_per_row: float | None = field(default=None, metadata={"saved": False})
+
+    @property
+    def link(self) -> str:
+        """One of LINKS, or "gaussian"."""
+        return self.family.link_name
 
     @property
     def rows(self) -> int:
@@ -119,29 +76,57 @@ class Design:
     @property
     def parameters(self) -> tuple[str, ...]:
         """The parameters of the latent distribution."""
-        return ("location", "scale", "alpha", "beta")[: 4 if self.link == "stable" else 2]
+        return ("location", "scale", *self.family.link.shapes)
+
+    @property
+    def group_terms(self) -> list[GroupTerm]:
+        return [term for term in self.terms if isinstance(term, GroupTerm)]
+
+    @cached_property
+    def unknowns(self) -> tuple[Parameter, ...]:
+        """Each term's coefficients, then the parameters of their priors, then the thresholds."""
+        by_term = [term.unknowns for term in self.terms]
+        of_priors = (unknown for unknowns in by_term for unknown in unknowns[1:])
+        return (*(unknowns[0] for unknowns in by_term), *of_priors, *self.thresholds.unknowns)
+
+    @cached_property
+    def layout(self) -> dict[str, slice]:
+        """Where each unknown lies in the canonical vector."""
+        stops = accumulate(unknown.size for unknown in self.unknowns)
+        return {u.name: slice(s - u.size, s) for u, s in zip(self.unknowns, stops, strict=True)}
+
+    @cached_property
+    def size(self) -> int:
+        return sum(unknown.size for unknown in self.unknowns)
 
     @cached_property
     def slices(self) -> dict[str, slice]:
-        """Where each term's coefficients lie in the canonical vector."""
-        stops = np.cumsum([term.size for term in self.terms]).tolist()
-        return {t.name: slice(s - t.size, s) for t, s in zip(self.terms, stops, strict=True)}
+        """The `layout` of the terms' coefficients."""
+        return {term.name: self.layout[term.name] for term in self.terms}
 
     @cached_property
     def sd_positions(self) -> dict[str, int]:
-        """Where each pooled term's SD lies in the canonical vector."""
-        pooled = (term.name for term in self.terms if term.pooled)
-        return {name: at for at, name in enumerate(pooled, sum(t.size for t in self.terms))}
-
-    @cached_property
-    def threshold_slice(self) -> slice:
-        """Where the estimated thresholds lie in the canonical vector."""
-        start = sum(term.size + term.pooled for term in self.terms)
-        return slice(start, start + int(self.thresholds.estimated.sum()))
+        """Where each pooled term's SD lies."""
+        return {u.name: self.layout[u.times].start for u in self.unknowns if u.times}
 
     @property
-    def size(self) -> int:
-        return self.threshold_slice.stop
+    def threshold_slice(self) -> slice:
+        return self.layout.get("thresholds", slice(self.size, self.size))
+
+    @cached_property
+    def threshold_positions(self) -> Ints:
+        """Where each threshold lies, or -1 if it is known."""
+        estimated = self.thresholds.estimated
+        return np.where(estimated, np.cumsum(estimated) - 1 + self.threshold_slice.start, -1)
+
+    def split(self, values: Floats) -> Values:
+        """Canonical parameters [..., size] as a view for each unknown."""
+        batch, layout = values.shape[:-1], self.layout
+        return {u.name: values[..., layout[u.name]].reshape(batch + u.shape) for u in self.unknowns}
+
+    def join(self, values: Values, draws: int) -> Floats:
+        """The inverse of `split`: [draw, size]."""
+        return np.hstack([values[u.name].reshape(draws, u.size) for u in self.unknowns])
 
     @cached_property
     def row_counts(self) -> Floats:
@@ -150,6 +135,10 @@ class Design:
     @property
     def answers_per_row(self) -> float:
         return self.lowered_answers_per_row or float(self.cells.count.sum()) / max(self.rows, 1)
+
+    def recoded(self, table: Ints | Floats) -> Ints | Floats:
+        """Each cell's entry in `table` [set, category], or else its measurement."""
+        return self.family.recode(table, self.thresholds.row_set[self.cells.row], self.cells.y)
 
     def coefficients(self, values: Floats, term: Term) -> Floats:
         """A term's part [..., term.size] of canonical parameters, or its constants."""

@@ -25,7 +25,7 @@ def check_identified(design: Design) -> None:
             raise ModelError(f"The SD of {term.name!r} is not identified: {reason}.")
     thresholds = design.thresholds
     location, scale = _unpooled(design, "location"), _unpooled(design, "scale")
-    binary = design.link != "gaussian" and thresholds.categories.max() == 2
+    binary = thresholds.categories.max() == 2
     free = thresholds.rule == "free"
     if len(location) + free > 1 or (binary and scale):
         blocks = _location_blocks(design)
@@ -54,9 +54,7 @@ def _has_unit(design: Design) -> bool:
 
 
 def _known_sds(design: Design) -> list[Term]:
-    return [
-        t for t in design.terms if t.parameter == "location" and t.coding.grouped and not t.pooled
-    ]
+    return [t for t in design.group_terms if t.parameter == "location" and not t.pooled]
 
 
 def _location_blocks(design: Design) -> dict[str, sparse.csr_array]:
@@ -97,7 +95,7 @@ def _why_no_sd(design: Design, term: Term) -> str | None:
 def _check_binary(design: Design, blocks: dict[str, sparse.csr_array], scale: list[Term]) -> None:
     """Two categories show only (threshold - mu) / sigma: test its Jacobian at a random point."""
     rng = np.random.default_rng(0)
-    grouped = [t for t in design.terms if t.parameter == "location" and t.coding.grouped]
+    grouped = [t for t in design.group_terms if t.parameter == "location"]
     z = design.offset("location") - np.nan_to_num(design.thresholds.known[0])
     for block in (blocks | _blocks(design, grouped)).values():
         z += block @ rng.standard_normal(block.shape[1])

@@ -12,7 +12,6 @@ from ogive.models import table as tables
 from ogive.models.categories import Categories
 from ogive.models.coding import Factor, sorted_distinct
 from ogive.models.defaults import (
-    SHAPE_RANGES,
     LatentScale,
     check_keys,
     given_prior,
@@ -28,7 +27,7 @@ from ogive.models.predictors import Predictor, read_predictor, with_baseline
 from ogive.models.prior import Prior
 from ogive.models.response import Answers, read_answers
 from ogive.models.spec import Model
-from ogive.models.terms import Rows, code_factors, standardise, without_unused_levels
+from ogive.models.terms.building import Rows, code_factors, standardise, without_unused_levels
 from ogive.models.threshold_sets import set_categories
 
 
@@ -61,7 +60,7 @@ def lower(model: Model, data: Any) -> Design:
     row, count = np.broadcast_to(key[:, None], used.shape)[used], entries.count[used]
     rows = Rows(columns, entries.factors, np.bincount(row, count, len(first)))
 
-    y = entries.y[used] if model.family == "gaussian" else entries.y[used].astype(np.int64)
+    y = entries.y[used].astype(np.int64) if model.distribution.discrete else entries.y[used]
     scale = _latent_scale(model, answers.levels, y, count)
     terms, latent = _terms(model, rows, scale)
     if (trimmed := without_unused_levels(rows, terms)) is not rows:
@@ -73,9 +72,9 @@ def lower(model: Model, data: Any) -> Design:
     read = table.attrs.get("notes")
     notes = [*map(str, read if isinstance(read, list) else ()), *entries.notes]
     notes += _notes(model, entries, rows, thresholds)
-    digests = tables.digests(table, entries.columns)
+    digests = tables.Digests(table, entries.columns)
     design = Design(
-        link="gaussian" if model.family == "gaussian" else model.link,
+        family=model.distribution,
         terms=tuple(term for term in terms if term.prior.family != "constant"),
         constants=tuple(term for term in terms if term.prior.family == "constant"),
         thresholds=thresholds,
@@ -109,7 +108,7 @@ def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
         empty[model.weights], count = np.isnan(weights), count * weights[:, None]
 
     predictors = _predictors(model, table, answers, position[:, 0])
-    empty |= {name: found.empty for name, found in predictors.items()}
+    empty |= {name: predictor.empty for name, predictor in predictors.items()}
     kept, dropped = np.ones(len(y), bool), {}
     for name, gaps in empty.items():
         if lost := int(np.count_nonzero(gaps & kept)):
@@ -121,8 +120,12 @@ def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
                 f"`baselines` names {name!r}, which the model lacks; {suggestion(name, predictors)}"
             )
         with_baseline(predictors[name], name, baseline, kept & count.any(axis=1))
-    columns = {name: found.values for name, found in predictors.items()}
-    factors = {name: found.factor for name, found in predictors.items() if found.factor is not None}
+    columns = {name: predictor.values for name, predictor in predictors.items()}
+    factors = {
+        name: predictor.factor
+        for name, predictor in predictors.items()
+        if predictor.factor is not None
+    }
     if dropped:
         y, count, position = y[kept], count[kept], position[kept]
         columns = {name: values[kept] for name, values in columns.items()}
@@ -131,8 +134,8 @@ def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
             dropped
         )
         raise DataError(f"The data has no ratings{why}; check the columns that the model names.")
-    notes = [note for found in predictors.values() for note in found.notes]
-    matched = answers.matched.union(*(found.matched for found in predictors.values()))
+    notes = [note for predictor in predictors.values() for note in predictor.notes]
+    matched = answers.matched.union(*(predictor.matched for predictor in predictors.values()))
     if unmatched := [value for value in model.missing if tables.key(value) not in matched]:
         notes.append(f"In `missing`, {listing(unmatched)} matched nothing.")
     return _Entries(columns, factors, y, count, position, dropped, notes)
@@ -154,18 +157,18 @@ def _predictors(
             level, persons = tables.factor(pd.Series(table.index.to_flat_index()))
             if len(persons) < len(table):
                 level, persons = tables.factor(pd.Series(np.arange(1, len(table) + 1)))
-            found = Predictor(level, persons)
+            predictor = Predictor(level, persons)
         else:
             uses = [variable for variable in variables if variable.column == name]
-            found = read_predictor(tables.column(table, name), uses, model)
+            predictor = read_predictor(tables.column(table, name), uses, model)
         predictors[name] = (
-            replace(found, values=np.repeat(found.values, repeats)) if wide else found
+            replace(predictor, values=np.repeat(predictor.values, repeats)) if wide else predictor
         )
     return predictors
 
 
 def _latent_scale(model: Model, levels: Categories, y: Floats, count: Floats) -> LatentScale:
-    if model.family == "gaussian":
+    if not model.distribution.discrete:
         y, at = np.unique(y, return_inverse=True)  # The order of the rows would change rounding.
         count = np.bincount(at, count)
         mean = float(np.average(y, weights=count))
@@ -183,25 +186,27 @@ def _latent_scale(model: Model, levels: Categories, y: Floats, count: Floats) ->
 
 
 def _terms(model: Model, rows: Rows, latent: LatentScale) -> tuple[list[Term], LatentScale]:
-    free = model.family == "ordinal" and model.thresholds == "free"
+    link = model.distribution.link
+    free = model.distribution.discrete and model.thresholds == "free"
     coded: dict[str, list[Term]] = {}
     implied = {"location": free}
     for parameter, effects in model.effects().items():
         # The same column may be written g in one effect and C(g) in another.
         effects = tuple(dict.fromkeys(_plain(effect, rows) for effect in effects))
-        own = coded[parameter] = code_factors(
+        built = coded[parameter] = code_factors(
             parameter, effects, rows, implied.get(parameter, False)
         )
         if parameter == "location":
-            priors = [given_prior(model, term, own) for term in own if term.coding.grouped]
+            priors = [given_prior(model, term, built) for term in built if term.coding.grouped]
             known = [prior.loc for prior in priors if prior and prior.family == "constant"]
             implied["scale"] = free and not known
             if free and known and known[0] > 0:
                 latent = replace(latent, unit=known[0], trait=model.thresholds_by is not None)
-        if parameter in SHAPE_RANGES and (len(own) != 1 or not own[0].coding.baseline):
+        if parameter in link.shapes and (len(built) != 1 or not built[0].coding.baseline):
             raise ModelError(f"Give the shape {parameter!r} as '1' or as '0 + factor'.")
-    every = [term for own in coded.values() for term in own]
-    if len({term.name for term in every}) < len(every):
+    every = [term for built in coded.values() for term in built]
+    names = [unknown.name for term in every for unknown in term.unknowns]
+    if len(set(names)) < len(names):
         raise ModelError("Two terms of this model would have the same name; rename a column.")
     check_keys(model, every)
     given = {term.name: given_prior(model, term, every) for term in every}
@@ -212,9 +217,9 @@ def _terms(model: Model, rows: Rows, latent: LatentScale) -> tuple[list[Term], L
         return prior is None or (term.coding.baseline and prior.family != "constant")
 
     terms = [
-        with_prior(term, given[term.name], latent)
-        for parameter, own in coded.items()
-        for term in standardise(own, rows, implied.get(parameter, False), can_absorb)
+        with_prior(term, given[term.name], latent, link)
+        for parameter, built in coded.items()
+        for term in standardise(built, rows, implied.get(parameter, False), can_absorb)
     ]
     return terms, latent
 
@@ -240,7 +245,7 @@ def _thresholds(
     """The thresholds, and each answer's category within its own set."""
     by, size = model.thresholds_by, len(levels)
     row_set = rows.columns[by] if by else np.zeros(len(rows.weight), int)
-    if model.family == "gaussian":
+    if not model.distribution.discrete:
         none = np.empty((1, 0), int)
         return Thresholds(
             "none", np.zeros(2, int), np.empty(0), row_set, Prior("uniform"), None, none

@@ -10,7 +10,7 @@ from ogive.arrays import Floats
 from ogive.models.coding import Shift
 from ogive.models.design import Design, Term
 
-SYMBOLS = {"location": "mu", "scale": "sigma", "alpha": "alpha", "beta": "beta"}
+_SYMBOLS = {"location": "mu", "scale": "sigma"}  # A link's shapes go by their own names.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,39 +26,31 @@ class Output:
         return [self.name] if self.labels is None else [f"{self.name}[{x}]" for x in self.labels]
 
 
+def symbol(parameter: str) -> str:
+    return _SYMBOLS.get(parameter, parameter)
+
+
 def output_name(design: Design, term: Term) -> str:
     """A term that is all there is to mu or sigma goes by that name."""
     alone = sum(t.parameter == term.parameter for t in design.terms + design.constants) == 1
-    return SYMBOLS[term.parameter] if alone and term.coding.baseline else term.name
+    return symbol(term.parameter) if alone and term.coding.baseline else term.name
 
 
 def outputs(design: Design) -> list[Output]:
     """Thresholds, unpooled terms and SDs first; then the group effects, which can be many."""
     first: list[Output] = []
     last: list[Output] = []
-    thresholds = design.thresholds
-    if thresholds.rule != "none":
-        positions = np.cumsum(thresholds.estimated) - 1 + design.threshold_slice.start
-        positions[~thresholds.estimated] = -1
-        first.append(Output("thresholds", "threshold", _threshold_labels(design), positions))
+    if design.thresholds.rule != "none":
+        labels = _threshold_labels(design)
+        first.append(Output("thresholds", "threshold", labels, design.threshold_positions))
     every = np.arange(design.size)
     for term in design.terms + design.constants:
-        dimension = labels = None
-        if term.index is not None:
-            labels = term.coding.labels(design.factors)[: term.size]
-            whole = len(term.coding.factors) == 1 and term.size == len(
-                design.factors[term.coding.factors[0]]
-            )
-            dimension = (term.coding.factors[0] if whole else term.name).replace(
-                "/", "_"
-            ) + "_level"
-            dimension += "" if whole else "s"
         where = design.slices.get(term.name)
         positions = np.full(term.size, -1) if where is None else every[where]
-        output = Output(output_name(design, term), dimension, labels, positions)
+        output = Output(output_name(design, term), *term.axis(design.factors), positions)
         (last if term.coding.grouped else first).append(output)
-    for name, position in design.sd_positions.items():
-        first.append(Output(f"sd({name})", None, None, np.array([position])))
+    for unknown in (unknown for term in design.terms for unknown in term.unknowns[1:]):
+        first.append(Output(unknown.name, None, None, every[design.layout[unknown.name]]))
     return first + last
 
 
@@ -86,14 +78,11 @@ def to_user(design: Design, values: Floats) -> Floats:
     if is_plain(design):
         return values
     user = values.copy()
-    for term in design.terms:
-        own = user[..., design.slices[term.name]]
-        if term.coding.parts:
-            own /= term.coding.spread
-        if term.pooled:
-            user[..., design.sd_positions[term.name]] /= term.coding.spread
-        if output_name(design, term) == "sigma":
-            np.exp(own, out=own)
+    for unknown in design.unknowns:
+        if unknown.spread != 1:
+            user[..., design.layout[unknown.name]] /= unknown.spread
+    sigma = user[..., sigma_slice(design)]
+    np.exp(sigma, out=sigma)
     for term in design.terms + design.constants:
         for shift in term.coding.shifts:
             _apply(design, user, term, shift, design.coefficients(values, term))
@@ -103,16 +92,13 @@ def to_user(design: Design, values: Floats) -> Floats:
 def from_user(design: Design, user: Floats) -> Floats:
     """The inverse of `to_user`."""
     values = user.astype(float)
+    sigma = values[..., sigma_slice(design)]
+    np.log(sigma, out=sigma)
     # A term shifts only terms of lower degree, so the highest is already right.
     every = design.terms + design.constants
     for term in sorted(every, key=lambda t: -sum(len(p.variables) for p in t.coding.parts)):
-        if term.name in design.slices:
-            own = values[..., design.slices[term.name]]
-            own *= term.coding.spread
-            if output_name(design, term) == "sigma":
-                np.log(own, out=own)
-        if term.pooled:
-            values[..., design.sd_positions[term.name]] *= term.coding.spread
+        for unknown in term.unknowns if term.name in design.slices else ():
+            values[..., design.layout[unknown.name]] *= unknown.spread
         for shift in term.coding.shifts:
             _apply(design, values, term, shift, -design.coefficients(values, term))
     return values
@@ -130,6 +116,12 @@ def named(design: Design, user: Floats) -> Mapping[str, Floats]:
         value = known[output.name] if output.name in known else user[..., start:stop]
         result[output.name] = value[..., 0] if output.labels is None else value
     return result
+
+
+def sigma_slice(design: Design) -> slice:
+    """The canonical parameters that are log sigma, and are reported as sigma."""
+    terms = (t for t in design.terms if t.coding.baseline and output_name(design, t) == "sigma")
+    return next((design.slices[term.name] for term in terms), slice(0))
 
 
 def is_plain(design: Design) -> bool:

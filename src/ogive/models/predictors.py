@@ -13,7 +13,7 @@ from ogive.errors import DataError, ModelError, listing
 from ogive.models import table as tables
 from ogive.models.coding import Factor
 from ogive.models.formula import Variable
-from ogive.models.spec import HEAVY_LINKS, Model
+from ogive.models.spec import Model
 from ogive.models.wording import means_no_answer
 
 _DRESSED_NUMBER = re.compile(r"[-(\u2212]?[^\w\s]?\s?\d[\d.,]*\s?([-)%]|[^\d\s]{1,5})?")
@@ -54,31 +54,31 @@ def read_predictor(column: pd.Series, uses: list[Variable], model: Model) -> Pre
     as_factor = [use.transform == "C" for use in uses]
     as_number = any(use.transform not in ("", "C") or use.power > 1 for use in uses)
     if not as_number and (all(as_factor) or column.dtype.kind not in "iuf"):
-        found = _factor(column, missing)
-        if all(as_factor) or _is_meant_as_factor(column, found):
-            return found
+        predictor = _factor(column, missing)
+        if all(as_factor) or _is_meant_as_factor(column, predictor):
+            return predictor
     if any(as_factor):
         raise ModelError(
             f"Column {column.name!r} is used both as a number and as a factor; "
             "wrap it in C() everywhere, or copy it under another name."
         )
-    found = read_numbers(column, missing)
+    predictor = read_numbers(column, missing)
     # A heavy-tailed link is there to disown far rows, and I() says that they are real.
-    if model.link not in HEAVY_LINKS and not any(use.transform == "I" for use in uses):
-        refuse_codes(column, found.values, found.values)
-    return found
+    if not (model.distribution.link.heavy_tails or any(use.transform == "I" for use in uses)):
+        refuse_codes(column, predictor.values, predictor.values)
+    return predictor
 
 
-def with_baseline(found: Predictor, name: str, baseline: object, used: Bools) -> None:
+def with_baseline(predictor: Predictor, name: str, baseline: object, used: Bools) -> None:
     """Put a factor's chosen level first."""
-    if found.factor is None:
+    if predictor.factor is None:
         raise ModelError(f"{name!r} is a number, so it has no baseline; write it as C({name}).")
-    at = tables.position_of(found.factor, baseline, name)
-    if not (found.values[used] == at).any():
+    at = tables.position_of(predictor.factor, baseline, name)
+    if not (predictor.values[used] == at).any():
         raise ModelError(f"No answer has {name!r} at {baseline!r}; choose another baseline.")
-    order = np.append(at, np.delete(np.arange(len(found.factor)), at))
-    found.values = np.append(np.argsort(order), -1)[found.values]
-    found.factor = found.factor.take(order)
+    order = np.append(at, np.delete(np.arange(len(predictor.factor)), at))
+    predictor.values = np.append(np.argsort(order), -1)[predictor.values]
+    predictor.factor = predictor.factor.take(order)
 
 
 def read_numbers(column: pd.Series, missing: set[str], fitted: Floats | None = None) -> Predictor:
@@ -86,18 +86,18 @@ def read_numbers(column: pd.Series, missing: set[str], fitted: Floats | None = N
     values = tables.numbers(column, "correct it, or wrap the column in C() if it is a factor")
     if not missing:
         return Predictor(values)
-    found = Predictor(values)
+    predictor = Predictor(values)
     ordinary = values if fitted is None else fitted
     for code, listed in _listed_gaps(missing, tables.value_labels(column), ordinary).items():
         if (rows := values == code).any():
-            found.values = np.where(rows, np.nan, found.values)
-            found.matched.add(listed)
-    real = [code for code in sorted(missing) if (found.values == tables.as_number(code)).any()]
+            predictor.values = np.where(rows, np.nan, predictor.values)
+            predictor.matched.add(listed)
+    real = [code for code in sorted(missing) if (predictor.values == tables.as_number(code)).any()]
     if real:
-        found.notes.append(
+        predictor.notes.append(
             f"In {column.name!r}, {listing(real)} is an ordinary value, and was kept."
         )
-    return found
+    return predictor
 
 
 def refuse_codes(column: pd.Series, values: Floats, ordinary: Floats) -> None:
@@ -105,7 +105,8 @@ def refuse_codes(column: pd.Series, values: Floats, ordinary: Floats) -> None:
     labelled = {tables.as_number(code): text for code, text in tables.value_labels(column).items()}
     labelled = {code: text for code, text in labelled.items() if tables.label(code) != text}
     codes = [*_NINES, *labelled]
-    suspect = np.isin(values, codes + _RARER_CODES)
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    suspect = np.isin(values, [code for code in codes + _RARER_CODES if low <= code <= high])
     if not suspect.any():
         return
     seen, counts = np.unique(values[suspect], return_counts=True)
@@ -150,13 +151,13 @@ def _listed_gaps(missing: set[str], labelled: dict[str, str], values: Floats) ->
     listed = {tables.as_number(text): text for text in missing}
     listed = {code: text for code, text in listed.items() if not math.isnan(code)}
     apart = _beyond(list(listed), values, _clear_gap) if listed else []
-    found = {code: listed[code] for code in apart}
+    gaps = {code: listed[code] for code in apart}
     for code, text in labelled.items():
         if text != code and tables.key(text) in missing:
-            found[tables.as_number(code)] = tables.key(text)
+            gaps[tables.as_number(code)] = tables.key(text)
         elif tables.key(code) in missing and means_no_answer(text):
-            found[tables.as_number(code)] = tables.key(code)
-    return found
+            gaps[tables.as_number(code)] = tables.key(code)
+    return gaps
 
 
 def _clear_gap(rest: Floats) -> float:
@@ -165,29 +166,29 @@ def _clear_gap(rest: Floats) -> float:
 
 def _factor(column: pd.Series, missing: set[str]) -> Predictor:
     level, factor = tables.factor(column)
-    found = Predictor(level, factor)
+    predictor = Predictor(level, factor)
     if "NA" in factor.labels:
-        found.notes.append(
+        predictor.notes.append(
             f"In {column.name!r}, 'NA' is a level; empty those cells if it is a gap."
         )
     if missing and (factor.numeric or factor.codes):
         codes = np.array(list(map(tables.as_number, factor.codes or factor.labels)))
         gaps = _listed_gaps(missing, tables.value_labels(column), codes)
         kept = ~np.isin(codes, list(gaps))
-        found.matched = {gaps[code] for code in codes[~kept]}
-        found.values = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[level]
-        found.factor = factor.take(np.flatnonzero(kept))
-    return found
+        predictor.matched = {gaps[code] for code in codes[~kept]}
+        predictor.values = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[level]
+        predictor.factor = factor.take(np.flatnonzero(kept))
+    return predictor
 
 
 def is_date(text: str) -> bool:
     return _DATE.fullmatch(text) is not None
 
 
-def _is_meant_as_factor(column: pd.Series, found: Predictor) -> bool:
+def _is_meant_as_factor(column: pd.Series, predictor: Predictor) -> bool:
     """A column is meant as a number even with a stray word in it, or a label on some codes."""
-    assert found.factor is not None
-    factor = found.factor
+    assert predictor.factor is not None
+    factor = predictor.factor
     if tables.value_labels(column):
         pairs = zip(factor.codes or factor.labels, factor.labels, strict=True)
         return all(code != text or math.isnan(tables.as_number(code)) for code, text in pairs)

@@ -9,10 +9,9 @@ import pandas as pd
 from ogive.arrays import Bools, Floats, Ints
 from ogive.errors import DataError, suggestion
 from ogive.models import table as tables
-from ogive.models.coding import Factor, distinct
-from ogive.models.design import Cells, Design, Term
+from ogive.models.coding import Factor
+from ogive.models.design import Cells, Design
 from ogive.models.predictors import is_date, read_numbers, refuse_codes
-from ogive.models.spec import HEAVY_LINKS
 
 
 def read_rows(
@@ -29,7 +28,7 @@ def read_rows(
         else:
             columns[name] = read_numbers(given, missing, fitted).values
             complete &= ~np.isnan(columns[name])
-            if design.link not in HEAVY_LINKS:
+            if not design.family.link.heavy_tails:
                 unseen = np.where(np.isin(columns[name], fitted), np.nan, columns[name])
                 refuse_codes(given, unseen, fitted)
     return {name: values[complete] for name, values in columns.items()}, factors, complete
@@ -37,14 +36,14 @@ def read_rows(
 
 def _levels(given: pd.Series, known: Factor, missing: set[str]) -> tuple[Ints, Factor]:
     """Each row's level, and the fitted levels followed by the new ones."""
-    level, found = tables.factor(given)
-    places, new = tables.positions_in(known, found, str(given.name)), dict[str, int]()
+    level, seen = tables.factor(given)
+    places, new = tables.positions_in(known, seen, str(given.name)), dict[str, int]()
     for at in (at for at, place in enumerate(places) if place < 0):
-        text = found.labels[at]
+        text = seen.labels[at]
         if is_date(text) and is_date(known.labels[0]) and _shape(text) != _shape(known.labels[0]):
             problem = f"and the fit has dates like {known.labels[0]!r}; write them that way"
             tables.refuse(given, level == at, problem)
-        if not missing & set(map(tables.key, [text, *found.codes[at : at + 1]])):
+        if not missing & set(map(tables.key, [text, *seen.codes[at : at + 1]])):
             places[at] = new.setdefault(text, len(known) + len(new))
     return np.array([*places, -1])[level], Factor(known.labels + tuple(new))
 
@@ -64,12 +63,15 @@ def rebind(
             _refuse(design, (name,), columns, factors, unseen)
     moved = replace(
         design,
-        terms=tuple(_term_at(design, term, columns, factors) for term in design.terms),
-        constants=tuple(_term_at(design, term, columns, factors) for term in design.constants),
+        terms=tuple(term.at(columns) for term in design.terms),
+        constants=tuple(term.at(columns) for term in design.constants),
         thresholds=replace(design.thresholds, row_set=columns[by] if by else np.zeros(rows, int)),
         factors=factors,
         columns=columns,
     )
+    for term in moved.terms + moved.constants:
+        if term.index is not None and (term.index < 0).any():
+            _refuse(design, term.coding.factors, columns, factors, term.index < 0)
     return moved.with_cells(Cells(np.empty(0, int), np.empty(0, int), np.empty(0)))
 
 
@@ -82,28 +84,12 @@ def with_new_effects(
     """
     if moved.size == design.size:
         return values
-    parts = []
-    for old, new in zip(design.terms, moved.terms, strict=True):
-        sd = values[:, [design.sd_positions[old.name]]] if old.pooled else old.prior.scale
+    by_name = dict(design.split(values))
+    for old, new in zip(design.group_terms, moved.group_terms, strict=True):
         shape = len(values), new.size - old.size
-        fresh = np.zeros(shape) if rng is None else sd * rng.standard_normal(shape)
-        parts += [values[:, design.slices[old.name]], fresh]
-    return np.hstack([*parts, values[:, sum(term.size for term in design.terms) :]])
-
-
-def _term_at(
-    design: Design, term: Term, columns: dict[str, Floats | Ints], factors: dict[str, Factor]
-) -> Term:
-    coding = term.coding
-    if term.index is None:
-        return replace(term, x=coding.x(columns))
-    index, size = coding.lookup(columns), term.size
-    if (unseen := index < 0).any():
-        if not coding.grouped:
-            _refuse(design, coding.factors, columns, factors, unseen)
-        new, first = distinct([columns[name][unseen] for name in coding.factors])
-        index[unseen], size = size + new, size + len(first)
-    return replace(term, size=size, index=np.minimum(index, size), x=coding.x(columns))
+        fresh = np.zeros(shape) if rng is None else old.new_effects(by_name, shape, rng)
+        by_name[old.name] = np.hstack([by_name[old.name], fresh])
+    return moved.join(by_name, len(values))
 
 
 def _refuse(

@@ -54,12 +54,12 @@ def read_answers(model: Model, table: pd.DataFrame) -> Answers:
     if model.response.form == "counts":
         return _count_columns(model, names, [tables.column(table, name) for name in names])
     columns = [tables.column(table, name) for name in names]
-    if model.family == "gaussian" and not missing:  # A measurement has too many values to list.
+    if not (model.distribution.discrete or missing):  # A measurement has too many values to list.
         y, levels, matched = np.column_stack(list(map(_metric, columns))), Categories(()), set()
     else:
         coded = [_Column(values, missing) for values in columns]
         matched = set().union(*(column.matched for column in coded))
-        if model.family == "gaussian":
+        if not model.distribution.discrete:
             y, levels = (
                 np.column_stack([_metric(x.without_missing()) for x in coded]),
                 Categories(()),
@@ -85,12 +85,12 @@ class _Column:
 
     def __init__(self, values: pd.Series, missing: Iterable[str]) -> None:
         self.values, self.labelled = values, tables.value_labels(values)
-        self.level, found = tables.factor(values)
-        self.codes, self.labels = found.codes or found.labels, found.labels
+        self.level, factor = tables.factor(values)
+        self.codes, self.labels = factor.codes or factor.labels, factor.labels
         self.keys, listed = list(map(key, self.codes)), set(missing)
-        used = np.bincount(self.level + 1, minlength=len(found) + 1)[1:] > 0
+        used = np.bincount(self.level + 1, minlength=len(factor) + 1)[1:] > 0
         named = [{a, key(b)} & listed for a, b in zip(self.keys, self.labels, strict=True)]
-        self.matched = set().union(*(own for own, seen in zip(named, used, strict=True) if seen))
+        self.matched = set().union(*(hits for hits, seen in zip(named, used, strict=True) if seen))
         self.missing = np.array([*map(bool, named), True])  # Last for an empty cell.
         self.answers = np.flatnonzero(used & ~self.missing[:-1]).tolist()
 
@@ -110,7 +110,7 @@ def _count_columns(model: Model, names: list[str], columns: list[pd.Series]) -> 
     if model.missing:
         raise ModelError("`missing` does not apply to counts(); leave that column out instead.")
     count = np.column_stack([tables.counts(column) for column in columns])
-    if model.family == "gaussian":
+    if not model.distribution.discrete:
         return Answers(
             names, np.broadcast_to(levels.scores, count.shape), count, Categories(()), set()
         )
@@ -160,7 +160,7 @@ def _shared_labels(columns: list[_Column]) -> dict[str, str]:
     for column in columns:
         for code, text in column.labelled.items():
             labels.setdefault(code, set()).add(text)
-    return {code: min(own) for code, own in labels.items() if len(set(map(key, own))) == 1}
+    return {code: min(texts) for code, texts in labels.items() if len(set(map(key, texts))) == 1}
 
 
 def _own_order(columns: list[_Column]) -> list[object]:
@@ -180,7 +180,7 @@ def _inferred(columns: list[_Column], seen: dict[str, str]) -> list[object]:
 
     def refuse(value: object, problem: str) -> NoReturn:
         column = next(column for column in columns if key(value) in column.keys)
-        column.refuse([at for at, own in enumerate(column.keys) if own == key(value)], problem)
+        column.refuse([at for at, text in enumerate(column.keys) if text == key(value)], problem)
 
     if set(seen) == {"false", "true"}:
         return [False, True]

@@ -11,15 +11,17 @@ import numpy as np
 
 from ogive import limits
 from ogive.errors import ModelError, suggestion
+from ogive.models.families import FAMILIES, Family
 from ogive.models.formula import Effect, Response, Variable, parse_effects, parse_formula
+from ogive.models.links import LINKS
+from ogive.models.links.base import link_named
 from ogive.models.prior import parse_prior
 
-LINKS = ("probit", "logit", "cloglog", "loglog", "cauchit", "stable")
-HEAVY_LINKS = ("cauchit", "stable")
+HEAVY_LINKS = tuple(name for name in LINKS if link_named(name).heavy_tails)
 _CHOICES = {
     "link": LINKS,
     "thresholds": ("free", "pinned", "fixed"),
-    "family": ("ordinal", "gaussian"),
+    "family": tuple(FAMILIES),
 }
 _ORDINAL_ONLY = {"link": "probit", "thresholds": "free", "thresholds_by": None, "levels": None}
 
@@ -34,7 +36,7 @@ class Model:
         formula: "response ~ location". The response is a column, `counts(n1, n2, ...)` or
             `items(q1, q2, ...)`. The effects in `(1 + x | g)` are independent.
         scale: A formula for log sigma.
-        link: F: "probit", "logit", "cloglog", "loglog", "cauchit" or "stable".
+        link: F, such as "probit", "logit" or "stable". `ogive fit --help` lists them all.
         thresholds: "free", "pinned" (the outer two are known) or "fixed" (all are known).
         levels: The response's categories, lowest first, by code or by value label.
         missing: Values that mean "no answer", by code or by value label.
@@ -77,7 +79,7 @@ class Model:
                     "counts",
                 ):
                     raise ModelError(f"The gaussian family has no `{name}`; remove it.")
-        if self.shape and (self.link != "stable" or set(self.shape) - {"alpha", "beta"}):
+        if set(self.shape) - set(link_named(self.link).shapes):
             raise ModelError("`shape` takes 'alpha' and 'beta', and needs link='stable'.")
         if self.thresholds_by and self.thresholds != "free":
             raise ModelError("`thresholds_by` needs thresholds='free'; remove one of them.")
@@ -91,14 +93,17 @@ class Model:
     def response(self) -> Response:
         return parse_formula(self.formula)[0]
 
+    @property
+    def distribution(self) -> Family:
+        """The family, with its link. A measurement has none, and goes by its family's name."""
+        kind = FAMILIES[self.family]
+        return kind(self.link if kind.discrete else self.family)
+
     def effects(self) -> dict[str, tuple[Effect, ...]]:
         """The parsed formula of each parameter of the latent distribution."""
         effects = {"location": parse_formula(self.formula)[1], "scale": parse_effects(self.scale)}
-        if self.link == "stable":
-            effects |= {
-                name: parse_effects(self.shape.get(name, "1")) for name in ("alpha", "beta")
-            }
-        return effects
+        shapes = link_named(self.link).shapes
+        return effects | {name: parse_effects(self.shape.get(name, "1")) for name in shapes}
 
     def variables(self) -> list[Variable]:
         """Every use of a column as a predictor."""

@@ -5,9 +5,10 @@ import math
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, time
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -34,9 +35,9 @@ class Labelled(str):
 
     @classmethod
     def of(cls, text: str, code: str) -> "Labelled":
-        found = cls(text)
-        found.code = code
-        return found
+        labelled = cls(text)
+        labelled.code = code
+        return labelled
 
 
 def as_table(data: Any) -> pd.DataFrame:
@@ -74,10 +75,10 @@ def has(table: pd.DataFrame, name: str) -> bool:
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:
     name = column_name(table, name)
-    found = table[name]
-    if isinstance(found, pd.DataFrame):
+    values = table[name]
+    if isinstance(values, pd.DataFrame):
         raise DataError(f"The data has two columns named {name!r}; rename one of them.")
-    return found
+    return values
 
 
 def folded(text: object) -> str:
@@ -190,13 +191,13 @@ def positions_in(known: Factor, given: Factor, name: str) -> list[int]:
     A level is found by its label, else by its code, else by another spelling of either.
     """
     exact = {text: at for at, text in enumerate(known.labels)}
-    found = [exact.get(text, -1) for text in given.labels]
-    if -1 not in found:
-        return found
+    positions = [exact.get(text, -1) for text in given.labels]
+    if -1 not in positions:
+        return positions
     alike: dict[str, set[int]] = {}
     for at, text in (*enumerate(known.labels), *enumerate(known.codes)):
         alike.setdefault(_truth_or_key(text), set()).add(at)
-    for at in (at for at, place in enumerate(found) if place < 0):
+    for at in (at for at, place in enumerate(positions) if place < 0):
         spellings = given.labels[at], *given.codes[at : at + 1]
         places = next(filter(None, (alike.get(_truth_or_key(text)) for text in spellings)), {-1})
         if len(places) > 1:
@@ -204,8 +205,8 @@ def positions_in(known: Factor, given: Factor, name: str) -> list[int]:
             raise DataError(
                 f"{given.labels[at]!r} in {name!r} could be any of {choices}; spell it as one."
             )
-        found[at] = min(places)
-    return found
+        positions[at] = min(places)
+    return positions
 
 
 def position_of(known: Factor, value: object, name: str) -> int:
@@ -249,20 +250,43 @@ def counts(values: pd.Series) -> Floats:
     return result
 
 
-def digests(table: pd.DataFrame, first: Iterable[str]) -> dict[str, tuple[int, int]]:
-    """For as many columns as is quick: a hash of the values, and one of their order too."""
-    most = max(_FEWEST_DIGESTS, min(_MOST_DIGESTS, _DIGESTED_CELLS // max(len(table), 1)))
-    places, found = np.arange(len(table), dtype=np.uint64), {}
-    for name in list(dict.fromkeys([*first, *table.columns]))[:most]:
-        values = table.get(name)
-        if isinstance(values, pd.Series):
-            with suppress(TypeError):  # Cells that hold lists have no hash.
-                if values.dtype.kind in "iuf":
-                    hashes = pd.util.hash_array(np.asarray(values.array, float))
-                else:
-                    level, seen = pd.factorize(values)
-                    hashes = pd.util.hash_array(np.array([*map(str, seen.tolist()), ""], object))[
-                        level
-                    ]
-                found[name] = int(hashes.sum()), int(hashes @ places)
-    return found
+class Digests(Mapping[str, tuple[int, int]]):
+    """For as many columns as is quick: a hash of the values, and one of their order too.
+
+    They are worked out when first read. A pickle holds the hashes, and none of the columns.
+    """
+
+    def __init__(self, table: pd.DataFrame, first: Iterable[str]) -> None:
+        most = max(_FEWEST_DIGESTS, min(_MOST_DIGESTS, _DIGESTED_CELLS // max(len(table), 1)))
+        names = list(dict.fromkeys([*first, *table.columns]))[:most]
+        self._columns = {name: table.get(name) for name in names}
+
+    @cached_property
+    def _hashes(self) -> dict[str, tuple[int, int]]:
+        digests = {}
+        for name, values in self._columns.items():
+            if isinstance(values, pd.Series):
+                with suppress(TypeError):  # Cells that hold lists have no hash.
+                    digests[name] = _digest(values)
+        return digests
+
+    def __getitem__(self, name: str) -> tuple[int, int]:
+        return self._hashes[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._hashes)
+
+    def __len__(self) -> int:
+        return len(self._hashes)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return dict, (self._hashes,)
+
+
+def _digest(values: pd.Series) -> tuple[int, int]:
+    if values.dtype.kind in "iuf":
+        hashes = pd.util.hash_array(np.asarray(values.array, float))
+    else:
+        level, seen = pd.factorize(values)
+        hashes = pd.util.hash_array(np.array([*map(str, seen.tolist()), ""], object))[level]
+    return int(hashes.sum()), int(hashes @ np.arange(len(hashes), dtype=np.uint64))

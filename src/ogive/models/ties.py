@@ -14,7 +14,7 @@ import numpy as np
 from ogive.arrays import Bools, Floats, Ints
 from ogive.errors import ModelError, listing
 from ogive.models.design import Design, Term
-from ogive.models.reference import log_kernel
+from ogive.models.distributions import log_kernel
 
 _DEPTH = 35.0  # This far below its unit, log sigma is lost in the rounding of mu.
 _VALLEY = 5.0  # The fall in log density that holds a chain back.
@@ -35,7 +35,7 @@ class _Groups:
 
 
 def check_ties(design: Design) -> None:
-    if design.link != "gaussian":
+    if design.family.discrete:
         return
     for term in design.terms:
         if term.parameter != "scale" or term.x is not None:
@@ -63,17 +63,17 @@ def _about_own_means(design: Design, term: Term) -> list[_Groups]:
     for other in design.terms:
         if other.parameter == "location" and other.x is None:
             codes = _levels(design, other)
-            _, first, own = np.unique(codes, return_index=True, return_inverse=True)
-            if np.array_equal(level[first][own], level):
-                nested.append((first, own))
+            _, first, group = np.unique(codes, return_index=True, return_inverse=True)
+            if np.array_equal(level[first][group], level):
+                nested.append((first, group))
     if not nested:
         return []
-    first, own = max(nested, key=lambda pair: len(pair[0]))
-    y = (cells.y - cells.y[first][own]) / design.unit  # Exactly 0 where the answers are equal.
-    mean = np.bincount(own, cells.count * y) / np.bincount(own, cells.count)
+    first, group = max(nested, key=lambda pair: len(pair[0]))
+    y = (cells.y - cells.y[first][group]) / design.unit  # Exactly 0 where the answers are equal.
+    mean = np.bincount(group, cells.count * y) / np.bincount(group, cells.count)
     df = cells.count.copy()
     df[first] -= 1
-    squares = cells.count * (y - mean[own]) ** 2
+    squares = cells.count * (y - mean[group]) ** 2
     return [_Groups(_by_level(design, term, df), _by_level(design, term, squares))]
 
 
@@ -114,7 +114,7 @@ def _profile(groups: _Groups, taus: Floats) -> Floats:
     kinds, number = np.unique(kinds, axis=0, return_counts=True)
     df, spread = kinds.T
     ties = groups.df[groups.tied]
-    found = []
+    heights = []
     for tau in taus:
         # Newton's method finds each group's mode, for Laplace's approximation, and the best a.
         mean, log_sigma = 0.0, spread.copy()
@@ -129,8 +129,8 @@ def _profile(groups: _Groups, taus: Floats) -> Floats:
             log_sigma += np.clip((slope + step / tau**2) / curvature, -1, 1)
         each = -df * (log_sigma + ratio / 2) - ((log_sigma - mean) / tau) ** 2 / 2
         each -= np.log(tau**2 * curvature) / 2
-        found.append(number @ each + np.sum((ties * tau) ** 2 / 2 - ties * mean))
-    return np.array(found)
+        heights.append(number @ each + np.sum((ties * tau) ** 2 / 2 - ties * mean))
+    return np.array(heights)
 
 
 def _valley(path: Floats) -> float:

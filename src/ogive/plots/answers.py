@@ -5,12 +5,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ogive.arrays import Floats
+from ogive.drawing import style
+from ogive.drawing.style import BLUE, FONT, GREY, PALE, finish, new_plot, new_rows, short
 from ogive.models import reference
-from ogive.models.links import LINKS
-from ogive.models.stable import stable_cdf
-from ogive.plots import style
 from ogive.plots.groups import Levels, Result, chosen, groups_of
-from ogive.plots.style import BLUE, FONT, GREY, PALE, finish, new_plot, new_rows, short
 from ogive.results.checks import Check, predictive_check
 from ogive.results.fit import Fit
 
@@ -92,7 +90,7 @@ def latent_curves(fit: Result, factor: str | None = None, levels: Levels = None)
 
     Without `levels` it draws up to 10 groups, evenly spaced from the highest rank to the lowest.
     """
-    design, rule = fit.design, fit.design.thresholds
+    design, rule, link = fit.design, fit.design.thresholds, fit.design.family.link
     cuts = reference.thresholds(design, fit.values.mean(axis=(0, 1)))
     whole = groups_of(fit, factor) if factor or design.factors else _overall(fit, cuts)
     if levels is None:
@@ -100,7 +98,7 @@ def latent_curves(fit: Result, factor: str | None = None, levels: Levels = None)
         at = np.argsort(whole["rank"].to_numpy(), kind="stable")[spaced]
     else:
         at = chosen(whole.index, levels)[:_MOST_CURVES]
-    table, own = whole.iloc[at], rule.by is not None and rule.by == whole.index.name
+    table, by_set = whole.iloc[at], rule.by is not None and rule.by == whole.index.name
     figure, axes = new_rows(table.index.tolist(), str(table.index.name), 0.5 + 0.2 * len(at))
     reach = np.r_[
         table["mu"] - _REACH * table["sigma"], table["mu"] + _REACH * table["sigma"], cuts
@@ -108,11 +106,13 @@ def latent_curves(fit: Result, factor: str | None = None, levels: Levels = None)
     x = np.linspace(reach.min(), reach.max(), 150)
     for row, (one, (_, group)) in enumerate(zip(at, table.iterrows(), strict=True)):
         near = np.union1d(x, group["mu"] + group["sigma"] * np.linspace(-_REACH, _REACH, 61))
-        density = _density(design.link, (near - group["mu"]) / group["sigma"], group)
+        density = link.density(
+            (near - group["mu"]) / group["sigma"], [group[x] for x in link.shapes]
+        )
         curve = row - 0.85 * density / density.max()
         axes.fill_between(near, row, curve, color=BLUE, alpha=0.2, lw=0)
         axes.plot(near, curve, color=BLUE, lw=1.2)
-        start = one if own else 0
+        start = one if by_set else 0
         edges = cuts[rule.offsets[start] : rule.offsets[start + 1]]
         axes.vlines(edges, row - 1, row, color=GREY, lw=0.8, linestyles="--")
     axes.set(xlabel="Latent score", ylim=(len(at) - 0.9, -1))
@@ -124,7 +124,7 @@ def latent_curves(fit: Result, factor: str | None = None, levels: Levels = None)
         "Curves are scaled to one height, with other predictors at their means.",
         f"{len(whole) - len(at):,} of {len(whole):,} groups are left out." * (len(whole) > len(at)),
     ]
-    if rule.by and not own:
+    if rule.by and not by_set:
         notes.append(f"The thresholds are those of {short(design.factors[rule.by].labels[0])}.")
     return finish(figure, "Latent curves", notes, fit.converged)
 
@@ -139,11 +139,3 @@ def _overall(fit: Result, cuts: Floats) -> pd.DataFrame:
     shift = (cuts - reference.thresholds(design, mean))[:1].sum()
     row |= {"mu": row["location"] + shift, "sigma": np.exp(row["scale"]), "rank": 1}
     return pd.DataFrame(row, pd.Index(["all"], name="Answers"))
-
-
-def _density(link: str, z: Floats, group: pd.Series) -> Floats:
-    if link == "stable":
-        above, below = (stable_cdf(z + h, group["alpha"], group["beta"]) for h in (0.01, -0.01))
-        return (above - below) / 0.02
-    with np.errstate(over="ignore"):
-        return np.exp(LINKS["probit" if link == "gaussian" else link].log_pdf(z))

@@ -8,10 +8,10 @@ from ogive.comparisons.centred import CENTRED
 from ogive.comparisons.grid import Grid
 from ogive.comparisons.timing import Benchmark
 from ogive.comparisons.verdict import Validation
+from ogive.drawing import style
+from ogive.drawing.style import BLUE, FONT, GREY, MOST_ROWS, PALE, finish, new_rows, short
 from ogive.errors import ModelError
-from ogive.plots import style
 from ogive.plots.parameters import MOST_PANELS, Names, positions
-from ogive.plots.style import BLUE, FONT, GREY, MOST_ROWS, PALE, finish, new_rows, short
 
 _MOST_POINTS = 400  # For each pair of backends.
 _UNSETTLED = " (not converged)"

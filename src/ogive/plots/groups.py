@@ -11,12 +11,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ogive.arrays import Floats, Ints
+from ogive.drawing import style
+from ogive.drawing.style import BLUE, MOST_ROWS, ORANGE, PALE, finish, new_plot, new_rows, short
 from ogive.errors import ModelError, suggestion
 from ogive.likelihood import Mle
 from ogive.models.table import label
-from ogive.plots import style
 from ogive.plots.labels import MOST_NAMED, name_points
-from ogive.plots.style import BLUE, MOST_ROWS, ORANGE, PALE, finish, new_plot, new_rows, short
 from ogive.results.fit import Fit
 from ogive.results.grid import chosen_factor
 from ogive.results.groups import latent_mean

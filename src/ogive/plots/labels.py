@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
 from ogive.arrays import Floats
-from ogive.plots.style import FONT, Plot, as_typed, quiet_glyphs, shortened
+from ogive.drawing.style import FONT, Plot, as_typed, quiet_glyphs, shortened
 
 MOST_NAMED = 16
 # The corners come first, because a point's intervals run along the sides.

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ogive.arrays import Ints
+from ogive.drawing import style
+from ogive.drawing.style import BLUE, FONT, GREY, MOST_ROWS, finish, new_plot, new_rows, short
 from ogive.errors import ModelError, suggestion
 from ogive.models.outputs import outputs
-from ogive.plots import style
-from ogive.plots.style import BLUE, FONT, GREY, MOST_ROWS, ORANGE, finish, new_plot, new_rows, short
 from ogive.results.fit import Fit
 from ogive.results.moments import moments
 
@@ -40,10 +40,10 @@ def _estimates(fit: Fit, at: Ints) -> np.ndarray:
 def intervals(fit: Fit, parameters: Names = None) -> Figure:
     """Means and 95% intervals. By default, of the coefficients of terms with up to 20."""
     if parameters is None:
-        found = [o for o in outputs(fit.design) if o.positions.max() >= 0]
-        found = [o for o in found if o.name != "thresholds"] or found
-        few = [o for o in found if len(o.positions) <= MOST_ROWS / 2]
-        parameters = [output.name for output in few or found]
+        shown = [o for o in outputs(fit.design) if o.positions.max() >= 0]
+        shown = [o for o in shown if o.name != "thresholds"] or shown
+        few = [o for o in shown if len(o.positions) <= MOST_ROWS / 2]
+        parameters = [output.name for output in few or shown]
     at = positions(fit, parameters)[:MOST_ROWS]
     figure, axes = new_rows([fit.names[one] for one in at], "Parameter")
     (mean, lower, upper), rows = _estimates(fit, at), np.arange(len(at))
@@ -51,7 +51,7 @@ def intervals(fit: Fit, parameters: Names = None) -> Figure:
     axes.axvline(0, color=GREY, lw=0.8)
     axes.hlines(rows, lower, upper, color=BLUE)
     axes.plot(mean[~decided], rows[~decided], "o", color=BLUE, ms=4)
-    axes.plot(mean[decided], rows[decided], "^", color=ORANGE)
+    axes.plot(mean[decided], rows[decided], "^", color=style.ORANGE)
     axes.set_xlabel("Posterior mean and 95% interval")
     rest = len(fit.names) - len(at)
     notes = [

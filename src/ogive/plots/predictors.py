@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ogive._runtime.process_state import ignoring_warnings
+from ogive.drawing import style
+from ogive.drawing.style import GREY, MOST_ROWS, finish, new_rows, short
 from ogive.errors import ModelError, suggestion
 from ogive.models.design import Design
 from ogive.models.table import label
-from ogive.plots import style
 from ogive.plots.groups import Result
-from ogive.plots.style import GREY, MOST_ROWS, finish, new_rows, short
 from ogive.text import in_order
 
 _MOST_LINES = len(style.COLOURS)
@@ -44,7 +44,7 @@ def conditional(
         means = table["expected"].groupby(level=-1).mean().sort_values(ascending=False)
         levels = means.index[style.both_ends(len(means), _MOST_LEVELS)]
         notes.append(f"The middle {len(means) - len(levels):,} levels are left out.")
-    every = fit.design.levels.labels if fit.design.link != "gaussian" else ()
+    every = fit.design.levels.labels
     spaced = np.linspace(0, len(every) - 1, min(len(every), _MOST_PANELS)).round().astype(int)
     categories = [every[at] for at in spaced]
     if len(every) > len(categories):
@@ -90,8 +90,8 @@ def slopes(
     lines = _lines(in_sds if per == "sd" else table, by)
     if by and (predictor or len(lines) > _MOST_LINES or len(names) == 1):
         predictor = predictor or in_sds["mean"].groupby(level=-1).std().fillna(0).idxmax()
-        own = (in_sds if per == "sd" else table).xs(predictor, level=-1)
-        lines, name = {"": in_order(own, "mean")[::-1]}, by
+        part = (in_sds if per == "sd" else table).xs(predictor, level=-1)
+        lines, name = {"": in_order(part, "mean")[::-1]}, by
         every = lines[""].index
     else:
         every, name = pd.Index([predictor]) if predictor else names, "Predictor"
@@ -100,13 +100,13 @@ def slopes(
     figure, axes = new_rows(shown.tolist(), name, 0.08 * len(shown) * (len(lines) - 1))
     axes.axvline(0, color=GREY, lw=0.8)
     handles = []
-    for at, own in enumerate(line.reindex(shown) for line in lines.values()):
+    for at, part in enumerate(line.reindex(shown) for line in lines.values()):
         rows = np.arange(len(shown)) + _nudge(at, len(lines))
-        axes.hlines(rows, own["lower"], own["upper"], color=style.marker(at)["color"])
-        handles += axes.plot(own["mean"], rows, ls="", ms=4, **style.marker(at))
+        axes.hlines(rows, part["lower"], part["upper"], color=style.marker(at)["color"])
+        handles += axes.plot(part["mean"], rows, ls="", ms=4, **style.marker(at))
     if len(lines) > 1:
         style.legend(axes, handles, lines)
-    quantity = "log odds" if fit.design.link == "logit" else "mu"
+    quantity = "log odds" if fit.design.family.link.log_odds else "mu"
     axes.set_xlabel(f"Change in {quantity} for one {'SD' if per == 'sd' else 'unit'} more")
     notes = ["Lines are 95% intervals."]
     if len(every) > len(shown):
@@ -128,7 +128,7 @@ def _check_one(by: object) -> None:
 def _lines(table: pd.DataFrame, by: str | None) -> dict[str, pd.DataFrame]:
     if not by:
         return {"": table}
-    return {label(key): own.droplevel(0) for key, own in table.groupby(level=0, sort=False)}
+    return {label(key): part.droplevel(0) for key, part in table.groupby(level=0, sort=False)}
 
 
 def _layout(categories: int, levels: pd.Index | None) -> tuple[style.Plot, Axes, list[Axes]]:
@@ -157,15 +157,15 @@ def _draw(
 ) -> list[Artist]:
     handles: list[Artist] = []
     for at, table in enumerate(lines.values()):
-        own = table if levels is None else table.reindex(levels)
-        ends, colour = (own[f"{column}_lower"], own[f"{column}_upper"]), style.line(at)["color"]
+        part = table if levels is None else table.reindex(levels)
+        ends, colour = (part[f"{column}_lower"], part[f"{column}_upper"]), style.line(at)["color"]
         if levels is None:
-            axes.fill_between(own.index, *ends, color=colour, alpha=0.18, lw=0)
-            handles += axes.plot(own.index, own[column], **style.line(at))
+            axes.fill_between(part.index, *ends, color=colour, alpha=0.18, lw=0)
+            handles += axes.plot(part.index, part[column], **style.line(at))
         else:
             x = np.arange(len(levels)) + _nudge(at, len(lines))
             axes.vlines(x, *ends, color=colour)
-            handles += axes.plot(x, own[column], ls="", ms=4, **style.marker(at))
+            handles += axes.plot(x, part[column], ls="", ms=4, **style.marker(at))
     return handles
 
 

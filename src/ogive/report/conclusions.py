@@ -24,21 +24,21 @@ def joined(parts: Sequence[str], word: str = "and") -> str:
     return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
-def question(model: Model, found: Roles) -> str:
+def question(model: Model, roles: Roles) -> str:
     """What the model was asked."""
     response = model.response
     named = f"“{response.spans[0][0]}”" if response.form == "column" else "the rating"
-    asked = set(found.rated + found.numbers) - set(found.groups)
+    asked = set(roles.rated + roles.numbers) - set(roles.groups)
     names = list(dict.fromkeys(v.column for v in model.variables() if v.column in asked))
-    if found.ranked and set(names) <= set(found.ranked):
-        return f"Which {joined(quoted(found.ranked), 'and which')} is rated highest?"
+    if roles.ranked and set(names) <= set(roles.ranked):
+        return f"Which {joined(quoted(roles.ranked), 'and which')} is rated highest?"
     if len(names) > _MOST_IN_TITLE:
         rest = f"{len(names) - _MOST_IN_TITLE + 1:,} other predictors"
         return f"How does {named} depend on {joined([*quoted(names[: _MOST_IN_TITLE - 1]), rest])}?"
     if names:
         return f"How does {named} depend on {joined(quoted(names))}?"
-    if found.groups:
-        return f"How much does {named} vary by {joined(quoted(found.groups))}?"
+    if roles.groups:
+        return f"How much does {named} vary by {joined(quoted(roles.groups))}?"
     return f"How is {named} distributed?"
 
 
@@ -65,7 +65,7 @@ def about_answers(design: Design) -> str:
     counts = design.cells.count
     mean = np.average(cell_scores(design), weights=counts)
     text = f"This rests on {counts.sum():,.0f} answers, with a mean of {mean:,.2f}"
-    if design.link == "gaussian":
+    if not design.family.discrete:
         return f"{text}."
     labels = design.levels.labels
     counted = " (counting the lowest as 1)" * (not design.levels.numbered)

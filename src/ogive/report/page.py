@@ -139,7 +139,7 @@ def _svg_settings() -> Iterator[None]:
 
 def _picture(picture: Picture) -> dict[str, str]:
     """A picture's address, which holds the picture itself; or why it could not be drawn."""
-    from ogive.plots.style import for_phones
+    from ogive.drawing.style import for_phones
 
     try:
         with _svg_settings, for_phones():

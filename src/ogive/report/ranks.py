@@ -70,7 +70,7 @@ def _places(low: int, high: int) -> str:
 def about_division(design: Design, groups: pd.DataFrame) -> list[str]:
     """The level whose own answers are the most split between the ends of the scale, if any is."""
     known = (groups["n"] >= _ENOUGH_FOR_SHAPE).to_numpy()
-    if design.link == "gaussian" or len(design.levels) < 3 or known.sum() < 2:
+    if len(design.levels) < 3 or known.sum() < 2:
         return []
     level, scores = design.columns[str(groups.index.name)][design.cells.row], cell_scores(design)
 

@@ -27,13 +27,13 @@ class Interaction:
     clear: bool | None  # None: its coefficients are not differences between effects.
     coefficient: float | None  # If it has only one.
 
-    def split(self, found: Roles) -> tuple[str, str] | None:
+    def split(self, roles: Roles) -> tuple[str, str] | None:
         """The predictor whose simple effects tell it, and the factor that they go by."""
-        by = [name for name in self.columns if name in found.contrasted]
+        by = [name for name in self.columns if name in roles.contrasted]
         if len(self.columns) != 2 or not by:
             return None
         (focus,) = set(self.columns) - {by[-1]}
-        return (focus, by[-1]) if focus in found.contrasted + found.numbers else None
+        return (focus, by[-1]) if focus in roles.contrasted + roles.numbers else None
 
 
 def interactions(result: Fit | Mle) -> list[Interaction]:
@@ -42,16 +42,16 @@ def interactions(result: Fit | Mle) -> list[Interaction]:
     for term in result.design.terms:
         if term.parameter == "location" and not term.coding.grouped:
             terms.setdefault(frozenset(term_columns(term)), []).append(term)
-    found = []
-    for key, own in terms.items():
+    tested = []
+    for key, crossed in terms.items():
         if len(key) > 1:
-            mean, clear = _joint_test(result, own)
+            mean, clear = _joint_test(result, crossed)
             if not all(frozenset(rest) in terms for rest in combinations(key, len(key) - 1)):
                 clear = None
-            found.append(
-                Interaction(term_columns(own[0]), clear, mean[0] if len(mean) == 1 else None)
+            tested.append(
+                Interaction(term_columns(crossed[0]), clear, mean[0] if len(mean) == 1 else None)
             )
-    return sorted(found, key=lambda interaction: not interaction.clear)
+    return sorted(tested, key=lambda interaction: not interaction.clear)
 
 
 def term_columns(term: Term) -> tuple[str, ...]:
@@ -69,14 +69,14 @@ def _joint_test(result: Fit | Mle, terms: list[Term]) -> tuple[np.ndarray, bool 
     return mean, bool(special.chdtrc(len(mean), distance) < _CLEAR)
 
 
-def sizes_table(result: Fit | Mle, found: Roles, joint: list[Interaction]) -> pd.DataFrame:
+def sizes_table(result: Fit | Mle, roles: Roles, joint: list[Interaction]) -> pd.DataFrame:
     """A row for each change in a predictor. `within` is empty, or a level of another factor."""
-    parts = [_contrasts(result, name, None) for name in found.contrasted]
-    if found.numbers:
-        parts.append(_slopes(result, found.numbers, None))
-    splits = [split for interaction in joint if (split := interaction.split(found))]
+    parts = [_contrasts(result, name, None) for name in roles.contrasted]
+    if roles.numbers:
+        parts.append(_slopes(result, roles.numbers, None))
+    splits = [split for interaction in joint if (split := interaction.split(roles))]
     for focus, by in splits[:_MOST_SPLITS]:
-        number = focus in found.numbers
+        number = focus in roles.numbers
         parts.append(_slopes(result, [focus], by) if number else _contrasts(result, focus, by))
     table = pd.concat([pd.DataFrame(columns=INDEX), *parts]).set_index(INDEX)
     table = table.reindex(columns=EXPECTED + ODDS + _SUPERIORITY).astype(float)
@@ -131,7 +131,7 @@ def _odds_ratio(result: Fit | Mle, name: str, step: float) -> dict[str, float]:
     design = result.design
     terms = [term for term in design.terms if name in term_columns(term)]
     plain = all(term.parameter == "location" for term in design.terms)
-    if not (design.link == "logit" and plain and [term.name for term in terms] == [name]):
+    if not (design.family.link.log_odds and plain and [term.name for term in terms] == [name]):
         return {}
     (term,) = terms
     slope = design.coefficients(result.canonical, term)[:, 0] / term.coding.spread

@@ -1,26 +1,16 @@
-"""Item curves, and the plots of the histogram study. Each is a Figure that pyplot never sees."""
+"""The plots of the histogram study. Each is a Figure that pyplot never sees."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from ogive.arrays import Ints
-from ogive.errors import ModelError, suggestion
-from ogive.models import reference
+from ogive.drawing.panels import chosen_panels, titled_panels
+from ogive.drawing.style import COLOURS, Plot, finish
 from ogive.models.table import label
-from ogive.plots.style import COLOURS, Plot, finish, short
-from ogive.results.grid import Question
-from ogive.results.groups import level_draws
-from ogive.results.items import roles
+from ogive.research.histogram_fits import HistogramFits
 
-if TYPE_CHECKING:
-    from ogive.research.histograms import HistogramStudy
-    from ogive.results.fit import Fit
-
-_MOST_PANELS = 48
 _SHAPES, _LIKE_FILMS = 9, 20
 _STYLES: dict[str, dict[str, Any]] = {
     "stable": {"color": COLOURS[0], "marker": "o", "markersize": 3},
@@ -30,52 +20,12 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def item_curves(fit: "Fit", items: Iterable[Any] | None) -> Figure:
-    design = fit.design
-    item, sets = roles(design)[1], design.thresholds
-    names = design.factors[item].labels
-    chosen = _chosen(items, names, np.arange(min(len(names), _MOST_PANELS)))
-    step = max(1, len(fit.canonical) // 400)
-    [grid] = Question(fit.posterior.thinned(step), None, "typical").grids(item)
-    cuts = fit.values.reshape(-1, design.size)[::step]
-    cuts, trait = cuts[:, design.threshold_slice], np.linspace(-4, 4, 81)
-    figure, panels = _panels([names[at] for at in chosen], sharey=True)
-    colours, drawn = colormaps["viridis"](np.linspace(0.9, 0, len(design.levels))), {}
-    for axes, at in zip(panels, chosen.tolist(), strict=True):
-        scale, *shape = (
-            level_draws(grid, name, np.array([at])).T for name in design.parameters[1:]
-        )
-        own = cuts[:, sets.offsets[at] : sets.offsets[at + 1], None]
-        ends = np.pad(
-            own, ((0, 0), (1, 1), (0, 0)), constant_values=((0, 0), (-np.inf, np.inf), (0, 0))
-        )
-        row = np.flatnonzero(sets.row_set == at)[:1]
-        # With two categories, one curve says it all.
-        for k in range(int(sets.categories[at] == 2), sets.categories[at] if len(row) else 0):
-            parts = [trait, np.log(scale), *shape, ends[:, k], ends[:, k + 1]]
-            chance = np.exp(reference.log_probability_from(design, row, np.array([k]), parts))
-            level = sets.levels[at, k]
-            band = np.quantile(chance, [0.025, 0.975], axis=0)
-            axes.fill_between(trait, *band, color=colours[level], alpha=0.18, linewidth=0)
-            [drawn[level]] = axes.plot(trait, chance.mean(axis=0), color=colours[level])
-        axes.set(xlim=(-4, 4), ylim=(0, 1))
-    shown = sorted(drawn)[:: 1 + len(drawn) // 16]
-    answers = [short(design.levels.labels[level]) for level in shown]
-    figure.legend([drawn[k] for k in shown], answers, loc="outside right center", title="Answer")
-    figure.supxlabel("Trait")
-    figure.supylabel("Probability")
-    cut = f", first {len(chosen)} of {len(names):,} items" * (
-        items is None and len(chosen) < len(names)
-    )
-    return finish(figure, f"Item curves with 95% bands{cut}", (), fit.converged)
-
-
-def fitted_histograms(study: "HistogramStudy", films: Iterable[Any] | None) -> Figure:
+def fitted_histograms(study: HistogramFits, films: Iterable[Any] | None) -> Figure:
     names = list(map(label, study.counts.index))
     order = np.argsort(study.moments["mean"].to_numpy())
     places = np.unique(((np.arange(12) + 0.5) / 12 * len(order)).astype(int))
-    chosen = _chosen(films, names, order[places])
-    figure, panels = _panels([names[at] for at in chosen], sharey=False)
+    chosen = chosen_panels(films, names, order[places])
+    figure, panels = titled_panels([names[at] for at in chosen], sharey=False)
     ratings = study.ratings
     for axes, at in zip(panels, chosen, strict=True):
         width = 0.85 * (ratings[1] - ratings[0])
@@ -89,15 +39,15 @@ def fitted_histograms(study: "HistogramStudy", films: Iterable[Any] | None) -> F
     return finish(figure, "Least-squares fits", (), True)
 
 
-def parameters_by_location(study: "HistogramStudy") -> Figure:
+def parameters_by_location(study: HistogramFits) -> Figure:
     figure = Plot((11, 6.5), layout="constrained")
     grid = figure.subplots(2, 3, sharex="row", sharey="col")
-    span, own = _location_span(study), study.fits["stable"]
-    widest = 1.5 * own["gamma"].quantile(0.99)
+    span, stable = _location_span(study), study.fits["stable"]
+    widest = 1.5 * stable["gamma"].quantile(0.99)
     for row, form in zip(grid, ("s0", "s1"), strict=True):
-        hidden = int((~own[form].between(*span) | (own["gamma"] > widest)).sum())
+        hidden = int((~stable[form].between(*span) | (stable["gamma"] > widest)).sum())
         for axes, name in zip(row, ("alpha", "beta", "gamma"), strict=True):
-            axes.scatter(own[form], own[name], **_dots(len(own)))
+            axes.scatter(stable[form], stable[name], **_dots(len(stable)))
             for baseline in study.baselines:
                 line = study.fits[baseline].sort_values("s1")
                 axes.plot(line[form], line[name], label=baseline, **_STYLES[baseline])
@@ -109,7 +59,7 @@ def parameters_by_location(study: "HistogramStudy") -> Figure:
     return finish(figure, "Stable parameters against location", (), True)
 
 
-def baseline_residuals(study: "HistogramStudy") -> Figure:
+def baseline_residuals(study: HistogramFits) -> Figure:
     residuals, ratings = study.residuals().to_numpy(), study.ratings
     figure = Plot((11, 4.5), layout="constrained")
     left, right = figure.subplots(1, 2)
@@ -141,7 +91,7 @@ def baseline_residuals(study: "HistogramStudy") -> Figure:
     return finish(figure, f"Residuals of the {str(study.baseline).replace('_', ' ')}", (), True)
 
 
-def baseline_shapes(study: "HistogramStudy") -> Figure:
+def baseline_shapes(study: HistogramFits) -> Figure:
     shapes, ratings = study.shares - study.residuals().to_numpy(), study.ratings
     location = study.fits[str(study.baseline)]["s1"].to_numpy()
     # Evenly spaced, so that the rare films at either end have panels too.
@@ -151,7 +101,7 @@ def baseline_shapes(study: "HistogramStudy") -> Figure:
     centres = centres[np.argsort(location[centres])]
     like = min(_LIKE_FILMS, len(location) // len(centres))
     titles = [f"S1 location {location[at]:.1f}" for at in centres]
-    figure, panels = _panels(titles, sharey=True)
+    figure, panels = titled_panels(titles, sharey=True)
     for axes, at in zip(panels, centres, strict=True):
         nearest = np.argsort(np.abs(location - location[at]), kind="stable")[:like]
         films = axes.plot(ratings, study.shares[nearest].T, color="0.6", linewidth=0.6, alpha=0.6)
@@ -164,25 +114,25 @@ def baseline_shapes(study: "HistogramStudy") -> Figure:
     return finish(figure, "The baseline's shapes, and films of like location", (), True)
 
 
-def location_by_mean(study: "HistogramStudy") -> Figure:
+def location_by_mean(study: HistogramFits) -> Figure:
     figure = Plot((11, 5), layout="constrained")
-    own, means = study.fits["stable"], study.moments["mean"]
+    stable, means = study.fits["stable"], study.moments["mean"]
     span, ends = _location_span(study), study.ratings[[0, -1]]
     for axes, form in zip(figure.subplots(1, 2), ("s0", "s1"), strict=True):
         axes.plot(ends, ends, color="0.6", linewidth=1, label="location = mean")
-        axes.scatter(means, own[form], label="stable", **_dots(len(own)))
+        axes.scatter(means, stable[form], label="stable", **_dots(len(stable)))
         for name in study.baselines:
             order = np.argsort(study.fits[name]["s1"].to_numpy())
             expected = study.expected[name][order] @ study.ratings
             axes.plot(expected, study.fits[name][form].iloc[order], label=name, **_STYLES[name])
-        hidden = int((~own[form].between(*span)).sum())
+        hidden = int((~stable[form].between(*span)).sum())
         beyond = f" ({hidden:,} films off the axes)" * bool(hidden)
         axes.set(ylim=span, xlabel="Mean rating", ylabel=f"{form.upper()} location{beyond}")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return finish(figure, "Location against mean rating", (), True)
 
 
-def _location_span(study: "HistogramStudy") -> tuple[float, float]:
+def _location_span(study: HistogramFits) -> tuple[float, float]:
     step = study.ratings[1] - study.ratings[0]
     return study.ratings[0] - 2 * step, study.ratings[-1] + 2 * step
 
@@ -190,29 +140,3 @@ def _location_span(study: "HistogramStudy") -> tuple[float, float]:
 def _dots(films: int) -> dict[str, Any]:
     alpha = np.clip(30 / films**0.55, 0.1, 1)
     return {"s": 6, "alpha": alpha, "linewidths": 0, "color": _STYLES["stable"]["color"]}
-
-
-def _chosen(wanted: Iterable[Any] | None, names: Iterable[str], default: Ints) -> Ints:
-    if wanted is None:
-        return default
-    place = {name: at for at, name in enumerate(names)}
-    one = isinstance(wanted, str) or not isinstance(wanted, Iterable)
-    labels = [label(name) for name in ([wanted] if one else wanted)]
-    if not 1 <= len(labels) <= _MOST_PANELS:
-        raise ModelError(f"Choose from 1 to {_MOST_PANELS} panels for one figure.")
-    for name in labels:
-        if name not in place:
-            raise ModelError(f"There is no {name!r} to plot; {suggestion(name, place)}")
-    return np.array([place[name] for name in labels])
-
-
-def _panels(titles: list[str], sharey: bool) -> tuple[Plot, list[Any]]:
-    columns = min(len(titles), 3 if len(titles) in (5, 6, 9) else 4 if len(titles) <= 20 else 6)
-    rows = -(-len(titles) // columns)
-    figure = Plot((2.7 * columns + 1.5, 2.1 * rows + 1), layout="constrained")
-    panels = list(figure.subplots(rows, columns, sharey=sharey, squeeze=False).flat)
-    for axes, title in zip(panels, titles, strict=False):
-        axes.set_title(short(title, 30), fontsize=10)
-    for axes in panels[len(titles) :]:
-        axes.remove()
-    return figure, panels[: len(titles)]

@@ -13,7 +13,7 @@ import numpy as np
 from ogive.arrays import Floats, chunks
 from ogive.backends.gibbs.native import entry, row
 from ogive.backends.gibbs.stable import NODES, evaluate_stable
-from ogive.results.shapes import HIGHEST, LOWEST, s1_shift
+from ogive.models.links.stable import HIGHEST, LOWEST, s1_shift
 
 # From free parameters [film, free] to laws [film, 4].
 Family = Callable[[Floats], Floats]

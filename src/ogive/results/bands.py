@@ -16,7 +16,7 @@ from ogive.models.lowering import lower
 from ogive.models.predictors import read_numbers
 from ogive.models.response import response_columns
 from ogive.models.spec import Model
-from ogive.results.prediction import quantities
+from ogive.results.latent import Posterior, fitted_outcomes
 
 FITTED = "fitted"
 _FEWEST_BANDS, _MOST_BANDS, _ANSWERS_IN_A_BAND = 5, 10, 100
@@ -128,12 +128,11 @@ def _by_fitted(design: Design, values: Floats) -> Bands:
     Those are shrunk, so with them the top band would beat its fitted value under a right model.
     """
     centre = values.mean(axis=0, keepdims=True)
-    for term in design.terms:
-        if term.coding.grouped:
-            centre[:, design.slices[term.name]] = 0.0
-    rows = np.arange(design.rows)
+    for term in design.group_terms:
+        centre[:, design.slices[term.name]] = 0.0
+    rows, typical = np.arange(design.rows), Posterior(design, centre)
     parts = chunks(design.rows, len(design.levels) + 1)
-    fitted = np.concatenate([quantities(design, centre, rows[part])[:, -1, 0] for part in parts])
+    fitted = np.concatenate([fitted_outcomes(typical, rows[part])[:, -1, 0] for part in parts])
     if spread := np.ptp(fitted):  # Or the bands' ends would need many digits to tell them apart.
         fitted = fitted.round(_FITTED_DIGITS - int(np.ceil(np.log10(spread))))
     labels, level = _banded(fitted, design.row_counts)

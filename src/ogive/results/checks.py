@@ -107,18 +107,18 @@ def predictive_check(
         draws = draw_prior(design, size, rng)
     else:
         draws = values[np.linspace(0, len(values) - 1, min(size, len(values))).astype(int)]
-    found, means = replicate(design, histogram, draws, units, ways, rng)
+    counted, means = replicate(design, histogram, draws, units, ways, rng)
 
     bands, tests = (
-        _averages(design, draws, histogram, units, found, interval),
-        misfit.tests_table(histogram, found),
+        _averages(design, draws, histogram, units, counted, interval),
+        misfit.tests_table(histogram, counted),
     )
     if values is None:
         tests, outcome = tests.iloc[:0], ""
     else:
-        outcome = misfit.outcome(design, histogram, found, tests, bands)
+        outcome = misfit.outcome(design, histogram, counted, tests, bands)
 
-    first = found[0]
+    first = counted[0]
     replicated = np.abs(np.rint(means + first.noise))
     ends = moments(replicated.reshape(-1, len(draws)).T, interval)[:, 2:].T
     observed, expected, low, high = (
@@ -137,9 +137,9 @@ def _levels_table(
     observed, expected = counts.observed, counts.expected
     distance, p_value = np.empty((2, len(observed)))
     for part in chunks(len(observed), means[0].size):
-        own = _distance(observed[part, :, None], means[part])
-        distance[part] = own.mean(axis=1)
-        p_value[part] = (_distance(replicated[part], means[part]) >= own).mean(axis=1)
+        of_data = _distance(observed[part, :, None], means[part])
+        distance[part] = of_data.mean(axis=1)
+        p_value[part] = (_distance(replicated[part], means[part]) >= of_data).mean(axis=1)
     worst = np.arange(len(observed)), np.abs(np.sqrt(observed) - np.sqrt(expected)).argmax(axis=1)
     columns = {
         "n": observed.sum(axis=1).astype(np.int64),
@@ -163,17 +163,17 @@ def _averages(
     draws: Floats,
     histogram: Histogram,
     units: Units,
-    found: Sequence[Counts],
+    counted: Sequence[Counts],
     interval: float,
 ) -> pd.DataFrame:
     """Each band's average; the model's, with the noise of new answers; and the gap in its SDs."""
     exact = []
-    if design.link == "gaussian":  # The bins' scores would only approximate these sums.
+    if not design.family.discrete:  # The bins' scores would only approximate these sums.
         mu = reference.predictor(design, draws.mean(axis=0), "location", units.row)
         answers = units.count * design.cells.y[units.cell]
         exact = [np.bincount(units.unit, answers, len(mu)), mu * units.totals]
     tables = {}
-    for counts in found:
+    for counts in counted:
         n, level = counts.observed.sum(axis=1), counts.bands.level
         sums = [counts.observed @ histogram.scores, counts.expected @ histogram.scores]
         noise = moments(np.einsum("bkd,k->db", counts.noise, histogram.scores), interval)

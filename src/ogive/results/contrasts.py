@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from ogive.arrays import Floats, Ints
 from ogive.models.table import position_of
@@ -59,9 +58,9 @@ def _compared(grid: Grid, first: Ints, second: Ints, interval: float) -> pd.Data
             """[expected difference, weighted superiority and its weight][pair, draw]"""
             expected = weighted_sum(predictions[:, :, -1:], weight)[:, 0]
             both = np.sqrt(weight[a] * weight[b])
-            chances = _superiority(predictions, a, b, grid.design.link == "gaussian")
-            found = expected[a] - expected[b], np.einsum("prd,pr->pd", chances, both)
-            return np.stack(np.broadcast_arrays(*found, both.sum(axis=1, keepdims=True)))
+            chances = grid.design.family.superiority(predictions, a, b)
+            sums = expected[a] - expected[b], np.einsum("prd,pr->pd", chances, both)
+            return np.stack(np.broadcast_arrays(*sums, both.sum(axis=1, keepdims=True)))
 
         expected, superiority, weight = grid.average(levels, compare)
         mu = grid.mean_of("location", levels)
@@ -81,21 +80,8 @@ def _compared(grid: Grid, first: Ints, second: Ints, interval: float) -> pd.Data
     return pd.DataFrame(grid.in_parts(len(first), work) if len(first) else None, columns=names)
 
 
-def _superiority(predictions: Floats, a: Ints, b: Ints, gaussian: bool) -> Floats:
-    """[pair, row, draw]: the chance that an answer at `a` beats one at `b`. Ties count half."""
-    if gaussian:
-        sigma, mean = predictions[:, :, 0], predictions[:, :, 1]
-        return ndtr((mean[a] - mean[b]) / np.hypot(sigma[a], sigma[b]))
-    found, below = np.zeros((2, len(a), predictions.shape[1], predictions.shape[3]))
-    for category in range(predictions.shape[2] - 1):
-        other = predictions[b, :, category]
-        found += predictions[a, :, category] * (below + other / 2)
-        below += other
-    return found
-
-
 def _has_one_odds_ratio(grid: Grid) -> bool:
     """It is the same at every cut only if the levels share their sigma and their thresholds."""
     same_cuts = grid.design.thresholds.by not in grid.held
     same_sigma = all(t.parameter == "location" or t.name in grid.others for t in grid.moved)
-    return grid.design.link == "logit" and same_cuts and same_sigma
+    return grid.design.family.link.log_odds and same_cuts and same_sigma

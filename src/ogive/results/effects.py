@@ -11,10 +11,11 @@ from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, chunks
 from ogive.errors import ModelError, suggestion
 from ogive.models.design import Design
+from ogive.models.families.base import VARIANCES
 from ogive.models.formula import Variable
 from ogive.models.table import label
 from ogive.results.grid import Grid, Question, Sample, columns_of, predictors, shown
-from ogive.results.latent import VARIANCES, Posterior, outcome_names, product
+from ogive.results.latent import Posterior, outcome_names, product
 from ogive.results.moments import COLUMNS
 
 PER_UNIT = "per unit"
@@ -23,16 +24,16 @@ _POINTS = 25  # Of a number, along its range.
 
 
 def reported_predictors(design: Design, by: Sequence[str] = ()) -> list[str]:
-    if not (found := [name for name in predictors(design) if name not in by]):
+    if not (names := [name for name in predictors(design) if name not in by]):
         outside = "`by` and its groups" if by else "its groups"
         raise ModelError(f"This model has no predictor outside {outside}; ask for contrasts.")
-    return found
+    return names
 
 
 def numeric_predictors(design: Design, by: Sequence[str]) -> list[str]:
-    if not (found := [name for name in design.columns if name not in (*design.factors, *by)]):
+    if not (names := [name for name in design.columns if name not in (*design.factors, *by)]):
         raise ModelError("This model has no numeric predictor, so no slope; ask for contrasts.")
-    return found
+    return names
 
 
 def check_predictor(question: Question, name: str) -> None:
@@ -45,19 +46,21 @@ def effects_table(question: Question, interval: float) -> pd.DataFrame:
     design, outcomes = question.design, outcome_names(question.design)
     names = reported_predictors(design, question.by)
     ends = {name: _ends(design, name) for name in names if name not in design.factors}
-    smooth = [name for name, own in ends.items() if own is None]
-    found: dict[tuple, dict[str, tuple[list[str], Floats]]] = {}
+    smooth = [name for name, entry in ends.items() if entry is None]
+    by_stratum: dict[tuple, dict[str, tuple[list[str], Floats]]] = {}
     for grid in question.grids() if smooth else ():
         slopes = grid.posterior.describe(_average_slopes(grid, smooth), interval)
-        found[grid.labels] = {n: ([PER_UNIT], own) for n, own in zip(smooth, slopes, strict=True)}
+        by_stratum[grid.labels] = {
+            n: ([PER_UNIT], entry) for n, entry in zip(smooth, slopes, strict=True)
+        }
     for name in (name for name in names if name not in smooth):
         for grid in question.grids(name, ends.get(name)):
-            found.setdefault(grid.labels, {})[name] = _changes(grid, name, interval)
+            by_stratum.setdefault(grid.labels, {})[name] = _changes(grid, name, interval)
     keys, values = [], []
-    for labels, own in found.items():
+    for labels, entry in by_stratum.items():
         for name in names:
-            keys += [(*labels, name, change, x) for change in own[name][0] for x in outcomes]
-            values.append(own[name][1].reshape(-1, len(COLUMNS)))
+            keys += [(*labels, name, change, x) for change in entry[name][0] for x in outcomes]
+            values.append(entry[name][1].reshape(-1, len(COLUMNS)))
     index = pd.MultiIndex.from_tuples(keys, names=[*question.by, "predictor", "change", "outcome"])
     return pd.DataFrame(np.vstack(values), index, COLUMNS)
 
@@ -89,8 +92,8 @@ def conditional_table(question: Question, name: str, interval: float) -> pd.Data
         at = np.flatnonzero(grid.present)
 
         def work(part: slice, grid: Grid = grid, at: Floats = at) -> Floats:
-            found = grid.posterior.describe(grid.average(at[part]), interval)
-            return np.hstack([found[..., column] for column in (0, 2, 3)])
+            averages = grid.posterior.describe(grid.average(at[part]), interval)
+            return np.hstack([averages[..., column] for column in (0, 2, 3)])
 
         strata = ([label] * len(at) for label in grid.labels)
         levels = [*strata, shown(design, name, grid.held[name][at])]
@@ -125,11 +128,11 @@ def _changes(grid: Grid, name: str, interval: float) -> tuple[list[str], Floats]
     others = settings[settings != base]
 
     def work(part: slice) -> Floats:
-        found = grid.average(np.append(base, others[part]))
-        return grid.posterior.describe(found[1:] - found[0], interval)
+        averages = grid.average(np.append(base, others[part]))
+        return grid.posterior.describe(averages[1:] - averages[0], interval)
 
-    found = grid.in_parts(len(others), work) if len(others) else np.empty(0)
-    return [f"{texts[at]} vs {texts[base]}" for at in others], found
+    averages = grid.in_parts(len(others), work) if len(others) else np.empty(0)
+    return [f"{texts[at]} vs {texts[base]}" for at in others], averages
 
 
 def _rates(grid: Grid, name: str) -> dict[str, sparse.csr_array]:
@@ -139,7 +142,7 @@ def _rates(grid: Grid, name: str) -> dict[str, sparse.csr_array]:
         columns = {key: question.design.columns[key][rows] for key in columns_of(term, False)}
         index = None if term.index is None else term.index[rows]
         terms.append(replace(term, index=index, x=term.coding.x_slope(columns, name)))
-    found = question.matrices(
+    rates = question.matrices(
         [t for t in terms if t.name not in grid.others], len(rows), frozenset()
     )
     # A variance has x^2 in its matrix, and 4 x x' = (x + x')^2 - (x - x')^2.
@@ -151,8 +154,8 @@ def _rates(grid: Grid, name: str) -> dict[str, sparse.csr_array]:
             if t.name in grid.others
         ]
         for part, matrix in question.matrices(moved, len(rows), grid.others).items():
-            found[part] = matrix * (sign / 2) + found.get(part, 0)
-    return found
+            rates[part] = matrix * (sign / 2) + rates.get(part, 0)
+    return rates
 
 
 def _average_slopes(grid: Grid, names: list[str]) -> Floats:
@@ -163,11 +166,11 @@ def _average_slopes(grid: Grid, names: list[str]) -> Floats:
     design, rates = grid.design, [_rates(grid, name) for name in names]
     # For each part of the Latent: a row for each (predictor, coefficient) that moves it.
     links: dict[str, tuple[Floats, Floats, sparse.csr_array]] = {}
-    for part in {part for own in rates for part in own}:
-        blocks = {at: own[part].T.tocsr() for at, own in enumerate(rates) if part in own}
+    for part in {part for entry in rates for part in entry}:
+        blocks = {at: entry[part].T.tocsr() for at, entry in enumerate(rates) if part in entry}
         used = {at: np.flatnonzero(np.diff(block.indptr)) for at, block in blocks.items()}
-        owner = np.repeat(list(used), [len(own) for own in used.values()])
-        stacked = sparse.vstack([blocks[at][own] for at, own in used.items()], format="csr")
+        owner = np.repeat(list(used), [len(entry) for entry in used.values()])
+        stacked = sparse.vstack([blocks[at][entry] for at, entry in used.items()], format="csr")
         links[part] = owner, np.concatenate(list(used.values())), stacked
 
     def average(posterior: Posterior, sample: Sample) -> Floats:
@@ -185,15 +188,15 @@ def _average_slopes(grid: Grid, names: list[str]) -> Floats:
             def work(
                 rows: slice, part: str = part, distinct: sparse.csc_array = distinct
             ) -> Floats:
-                found = _derivative(grid, posterior, sample.rows[rows], part)
-                return product(distinct[:, rows].tocsr(), found.reshape(len(found), -1))
+                rate = _derivative(grid, posterior, sample.rows[rows], part)
+                return product(distinct[:, rows].tocsr(), rate.reshape(len(rate), -1))
 
             parts = chunks(len(sample.rows), shape[0] * shape[1], 500_000)
             sums = np.reshape(sum(in_threads(work, parts)), (-1, *shape))
             used, at = np.unique(positions, return_inverse=True)
             draws = posterior.coefficients(used)[at] * np.where(plain[:, None], sizes, 1.0)
-            for predictor, own, row in zip(owner, draws, np.cumsum(~plain) * ~plain, strict=True):
-                total[predictor] += own * sums[row]
+            for predictor, entry, row in zip(owner, draws, np.cumsum(~plain) * ~plain, strict=True):
+                total[predictor] += entry * sums[row]
         return total
 
     return grid.corrected(average)
@@ -207,7 +210,7 @@ def _derivative(grid: Grid, posterior: Posterior, rows: Floats, part: str) -> Fl
     high, low = latent[part] + step, latent[part] - step
     if part in VARIANCES.values():
         low = np.maximum(low, 0.0)
-    found = grid.outcomes(latent | {part: high}, sets, posterior.cuts)
-    found -= grid.outcomes(latent | {part: low}, sets, posterior.cuts)
-    found /= (high - low)[:, None]
-    return found
+    change = grid.outcomes(latent | {part: high}, sets, posterior.cuts)
+    change -= grid.outcomes(latent | {part: low}, sets, posterior.cuts)
+    change /= (high - low)[:, None]
+    return change

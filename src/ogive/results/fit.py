@@ -15,9 +15,10 @@ from ogive.arrays import Bools, Floats, chunks
 from ogive.backends.base import Draws, Settings
 from ogive.diagnostics import Convergence, Diagnostics, diagnose, judge
 from ogive.errors import ConvergenceWarning, check_whole
+from ogive.files import storage
 from ogive.models import description
 from ogive.models.design import Design
-from ogive.models.outputs import is_plain, outputs, parameter_names, to_user
+from ogive.models.outputs import is_plain, named, outputs, parameter_names, to_user
 from ogive.models.spec import Model
 from ogive.quoting import printable
 from ogive.results import items, shapes
@@ -29,7 +30,6 @@ from ogive.results.moments import moments_table
 from ogive.results.refits import default_refits, planned_refits, refit_by_gibbs, with_refits
 from ogive.results.sensitivity import prior_decides
 from ogive.results.summaries import Summaries
-from ogive.results.tree import posterior_tree
 from ogive.text import notebook_html, table_text
 
 if TYPE_CHECKING:
@@ -97,17 +97,17 @@ class Fit(Summaries):
 
     @cached_property
     def convergence(self) -> Convergence:
-        found = judge(self.diagnostics, self.names, self.draws.divergences, len(self.canonical))
-        if found.converged:
+        reported = judge(self.diagnostics, self.names, self.draws.divergences, len(self.canonical))
+        if reported.converged:
             centred = judge(self.strict_diagnostics, self.names, 0, len(self.canonical)).problems
-            found = Convergence(
+            reported = Convergence(
                 not centred, tuple(f"With the predictors centred: {x}" for x in centred)
             )
         # Separate modes are the cause of whatever else is amiss, and more draws are no remedy.
         cause = self.draws.problem
-        if not (cause or found.converged):
+        if not (cause or reported.converged):
             cause = modes_problem(self.design, self.draws.values) or ""
-        return Convergence(False, (cause,)) if cause else found
+        return Convergence(False, (cause,)) if cause else reported
 
     @property
     def converged(self) -> bool:
@@ -130,32 +130,36 @@ class Fit(Summaries):
         return self._summary(interval)
 
     def _summary(self, interval: float) -> pd.DataFrame:
-        index, found = pd.Index(self.names, name="parameter"), self.diagnostics
+        index, mixing = pd.Index(self.names, name="parameter"), self.diagnostics
         table = moments_table(self.values.reshape(-1, len(index)), index, interval).assign(
-            ess_bulk=found.ess_bulk,
-            ess_tail=found.ess_tail,
-            r_hat=found.r_hat,
+            ess_bulk=mixing.ess_bulk,
+            ess_tail=mixing.ess_tail,
+            r_hat=mixing.r_hat,
             prior_decides=self.prior_decides,
+            **shapes.limit_column(self.design, self.canonical),
         )
-        if self.design.link == "stable":
-            table["at_limit"] = shapes.at_limits(self.design, self.canonical)
         order = np.concatenate([output.positions for output in outputs(self.design)])
         return table.iloc[order[order >= 0]]
 
     def persons(self, interval: float = 0.95) -> pd.DataFrame:
         """For item response, each person's plain total and trait, and their ranks by both."""
-        return items.persons_table(self, interval)
+        self.warn_if_unconverged()
+        return items.persons_table(self.posterior, self.prior_decides, interval)
 
     def items(self, interval: float = 0.95) -> pd.DataFrame:
         """For item response, each item's plain total, discrimination and difficulty, and ranks."""
         self.warn_if_unconverged()
-        return items.items_table(self, interval)
+        return items.items_table(self.posterior, self._cuts, self.prior_decides, interval)
+
+    @property
+    def _cuts(self) -> Floats:
+        return self.values.reshape(-1, self.design.size)[:, self.design.threshold_slice]
 
     def item_curves(self, items: Any = None) -> "Figure":
         """For item response, the chance of each answer against the trait, a panel for each item."""
-        from ogive.research.figures import item_curves
+        from ogive.results.item_curves import item_curves  # Matplotlib is slow to import.
 
-        return item_curves(self, items)
+        return item_curves(self.posterior, self._cuts, items, self.converged)
 
     def check(
         self,
@@ -190,12 +194,12 @@ class Fit(Summaries):
             refits: The most refits. By default 20, or fewer if at the fit's own speed they would
                 take over a minute.
         """
-        found = self.refitted_loo(refits)
+        result = self.refitted_loo(refits)
         self.warn_if_unconverged()
-        if found.high_k:
+        if result.high_k:
             remedy = "Allow more `refits`, or use `ogive.kfold`, which needs no Pareto k."
-            warnings.warn(f"{found.trust} {remedy}", ConvergenceWarning, stacklevel=2)
-        return found
+            warnings.warn(f"{result.trust} {remedy}", ConvergenceWarning, stacklevel=2)
+        return result
 
     def refitted_loo(self, refits: int | None = None) -> Loo:
         """`loo()` without the warnings, for tables that show convergence beside it."""
@@ -225,19 +229,18 @@ class Fit(Summaries):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a netCDF file that `ogive.load` and ArviZ both open."""
-        from ogive.files.storage import save
-
-        save(self, path)
+        run = storage.Run(self.model, self.design, self.draws, self.backend, self.seed)
+        storage.write(run, posterior_tree(self), self.values, path)
 
     @property
     def status(self) -> str:
         """Whether the fit converged, and if not, why and what to do."""
         if not self.converged:
             return f"NOT CONVERGED: do not use these numbers. {' '.join(self.convergence.problems)}"
-        found = self.diagnostics
+        mixing = self.diagnostics
         return (
-            f"Converged: R-hat is at most {found.r_hat.max():.3f}, and ESS at least "
-            f"{min(found.ess_bulk.min(), found.ess_tail.min()):,.0f}."
+            f"Converged: R-hat is at most {mixing.r_hat.max():.3f}, and ESS at least "
+            f"{min(mixing.ess_bulk.min(), mixing.ess_tail.min()):,.0f}."
         )
 
     def warn_if_unconverged(self, depth: int = 3) -> None:
@@ -262,3 +265,34 @@ class Fit(Summaries):
 
     def _repr_html_(self) -> str:
         return notebook_html(self._lines(), self._summary(0.95))
+
+
+def load(path: str | PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote. It needs neither the table nor the backend."""
+    return Fit(*storage.read(path))
+
+
+def posterior_tree(fit: Fit) -> "DataTree":
+    """The draws in the user's units, with the facts of the run as attributes."""
+    import xarray
+
+    design, user = fit.design, fit.values
+    attrs = {
+        "backend": fit.backend,
+        "seed": fit.seed,
+        "converged": int(fit.converged),
+        "divergences": fit.draws.divergences,
+        "thinning": fit.draws.thinning,
+    }
+    values, labelled = named(design, user), [o for o in outputs(design) if o.dimension]
+    dimensions = {output.name: (output.dimension,) for output in labelled}
+    coords = {"chain": range(user.shape[0]), "draw": range(user.shape[1])}
+    posterior = xarray.Dataset(
+        {name: ((*coords, *dimensions.get(name, ())), v) for name, v in values.items()},
+        coords | {output.dimension: output.labels for output in labelled},
+        attrs,
+    )
+    groups = {"posterior": posterior}
+    if stats := {name: (tuple(coords), v) for name, v in fit.draws.stats.items()}:
+        groups["sample_stats"] = xarray.Dataset(stats, coords)
+    return xarray.DataTree.from_dict(groups)

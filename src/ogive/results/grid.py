@@ -45,7 +45,7 @@ class Question:
     def __init__(self, posterior: Posterior, by: list[str] | None, groups: str) -> None:
         check_groups(groups)
         design = posterior.design
-        keyed = replace(design.thresholds, levels=keyed_levels(design))
+        keyed = replace(design.thresholds, levels=design.thresholds.keyed_levels)
         self.design = replace(design, thresholds=keyed)
         self.posterior, self.groups = replace(posterior, design=self.design), groups
         self.by = by or []
@@ -94,7 +94,7 @@ class Question:
         # A factor that only occurs within another, as room in (1 | school / room), names both.
         if not any(term.coding.factors == (name,) for term in self.terms):
             named |= {f for t in self.terms if name in t.coding.factors for f in t.coding.factors}
-        others = [t for t in self.terms if t.coding.grouped and not set(t.coding.factors) <= named]
+        others = [t for t in self.design.group_terms if not set(t.coding.factors) <= named]
         outcomes = Outcomes(self.posterior, others if self.groups == "population" else ())
         for labels, rows in self.strata:
             yield Grid(self, labels, rows, held, frozenset(t.name for t in others), outcomes)
@@ -167,11 +167,11 @@ class Grid:
         posterior mean and taken away. The sample then decides only the intervals' widths.
         """
         few, many = self._samples
-        found = work(self.posterior, few)
+        average = work(self.posterior, few)
         if len(few.rows) < len(many.rows):
             centre = self.posterior.at_the_mean
-            found += work(centre, many) - work(centre, few)
-        return found
+            average += work(centre, many) - work(centre, few)
+        return average
 
     def in_parts(self, count: int, work: Callable[[slice], Floats]) -> Floats:
         """`work` on the chunks of some settings, joined."""
@@ -192,8 +192,8 @@ class Grid:
     def unmoved(self, posterior: Posterior, rows: Ints) -> dict[str, Floats]:
         """The Latent of the terms that no held column touches, at some of the design's rows."""
         return {
-            part: posterior.times(self._without_moved(own[rows]))
-            for part, own in self._still.items()
+            part: posterior.times(self._without_moved(matrix[rows]))
+            for part, matrix in self._still.items()
         }
 
     @cached_property
@@ -208,17 +208,18 @@ class Grid:
     def _still_means(self) -> dict[str, Floats]:
         weight = sparse.csr_array(self.weight[None])
         means = {
-            part: self._without_moved(weight @ own[self.rows]) for part, own in self._still.items()
+            part: self._without_moved(weight @ matrix[self.rows])
+            for part, matrix in self._still.items()
         }
-        return {part: self.posterior.times(own) for part, own in means.items()}
+        return {part: self.posterior.times(matrix) for part, matrix in means.items()}
 
     @cached_property
     def _is_still(self) -> Bools:
         design = self.design
-        still = np.ones(design.size + 1 + len(design.terms), bool)
-        for at, term in enumerate(design.terms, design.size + 1):
-            if term in self.moved:
-                still[design.slices[term.name]] = still[at] = False
+        still = np.ones(design.size + 1 + len(design.group_terms), bool)
+        still[design.size + 1 :] = [term not in self.moved for term in design.group_terms]
+        for term in self.moved:
+            still[design.slices.get(term.name, slice(0))] = False
         return still
 
     def _without_moved(self, matrix: sparse.csr_array) -> sparse.csr_array:
@@ -280,12 +281,12 @@ class Grid:
 
         def work(part: slice) -> Floats:
             at = np.arange(weight.size).reshape(weight.shape)[:, part].ravel()
-            latent = {name: posterior.times(own[at]) for name, own in moved.items()}
-            for name, own in self.unmoved(posterior, rows[part]).items():
+            latent = {name: posterior.times(piece[at]) for name, piece in moved.items()}
+            for name, piece in self.unmoved(posterior, rows[part]).items():
                 both = latent.setdefault(name, np.zeros((len(at), draws)))
-                both.reshape(count, -1, draws)[:] += own
-            found = self.outcomes(latent, sets[at], posterior.cuts)
-            return reduction(found.reshape(count, -1, *found.shape[1:]), weight[:, part])
+                both.reshape(count, -1, draws)[:] += piece
+            outcomes = self.outcomes(latent, sets[at], posterior.cuts)
+            return reduction(outcomes.reshape(count, -1, *outcomes.shape[1:]), weight[:, part])
 
         width = count * draws * len(outcome_names(design))
         return sum(in_threads(work, chunks(len(rows), width, 4 * _CHUNK)))  # type: ignore[return-value]
@@ -296,14 +297,14 @@ class Grid:
         names = (columns_of(term) if x_moves else set(term.coding.factors)).difference(self.held)
         columns = [self.design.columns[name][self.rows] for name in sorted(names)]
         key, first = distinct(columns or [np.zeros(len(self.rows), int)])
-        share, own = np.bincount(key, self.weight), self._at(term, settings, self.rows[first])
+        share, varied = np.bincount(key, self.weight), self._at(term, settings, self.rows[first])
         if term.x is not None and not x_moves:
             x = np.bincount(key, self.weight * term.x[self.rows]) / share
-            own = replace(own, x=np.tile(x, len(settings)))
-        weight = np.nan_to_num(_weights([own], share, len(settings)))
+            varied = replace(varied, x=np.tile(x, len(settings)))
+        weight = np.nan_to_num(_weights([varied], share, len(settings)))
         starts = np.arange(len(settings) + 1) * len(share)
         mean = sparse.csr_array((weight.ravel(), np.arange(weight.size), starts))
-        return mean @ matrices(self.design, [own], weight.size)[term.parameter]
+        return mean @ matrices(self.design, [varied], weight.size)[term.parameter]
 
 
 def weighted_sum(predictions: Floats, weight: Floats) -> Floats:
@@ -314,12 +315,12 @@ def weighted_sum(predictions: Floats, weight: Floats) -> Floats:
 
 def _weights(terms: Iterable[Term], weight: Floats, settings: int) -> Floats:
     """[setting, row]. Each setting is averaged over the rows where all its combinations exist."""
-    found = np.tile(weight, (settings, 1))
+    weights = np.tile(weight, (settings, 1))
     for term in terms:
         if term.index is not None:
-            found *= term.index.reshape(found.shape) >= 0
+            weights *= term.index.reshape(weights.shape) >= 0
     with np.errstate(invalid="ignore"):
-        return found / found.sum(axis=1, keepdims=True)
+        return weights / weights.sum(axis=1, keepdims=True)
 
 
 def columns_of(term: Term, levels: bool = True) -> set[str]:
@@ -358,12 +359,6 @@ def chosen_factor(design: Design, name: str | None) -> str:
     if name is not None and name not in design.factors:
         raise ModelError(f"This model has no factor {name!r}; {suggestion(name, design.factors)}")
     return name or next(iter(design.factors))
-
-
-def keyed_levels(design: Design) -> Ints:
-    """`Thresholds.levels`, with each reversed item scored so that a higher mu counts for more."""
-    order = design.thresholds.levels
-    return np.where(order >= 0, np.sort(np.where(order >= 0, order, len(design.levels))), -1)
 
 
 def shown(design: Design, name: str, values: Floats | Ints) -> Floats:

@@ -1,6 +1,7 @@
 """Each level of a factor: its latent distribution, its expected rating, and its ranks."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,8 @@ from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.errors import check_whole
 from ogive.models.design import Design
-from ogive.models.outputs import SYMBOLS
-from ogive.results.grid import Grid, keyed_levels
+from ogive.models.outputs import symbol
+from ogive.results.grid import Grid
 from ogive.results.moments import moments
 
 _ENDS = "", "_sd", "_lower", "_upper"
@@ -29,10 +30,11 @@ def groups_table(
     ranked = np.empty((grid.size, len(grid.posterior.values[:: _rank_step(grid)])))
 
     def rated(part: slice) -> Floats:
-        found = grid.average(np.arange(grid.size)[part])
-        ranked[part] = found[:, -1, :: _rank_step(grid)]
-        described = grid.posterior.describe(found[:, -1], interval)
-        return np.column_stack([described, _divided(grid.design, found[:, :-1].mean(axis=2))])
+        outcomes = grid.average(np.arange(grid.size)[part])
+        ranked[part] = outcomes[:, -1, :: _rank_step(grid)]
+        described = grid.posterior.describe(outcomes[:, -1], interval)
+        divided = grid.design.family.divided(outcomes.mean(axis=2), grid.design.levels)
+        return np.column_stack([described, divided])
 
     table[[*(f"expected{end}" for end in _ENDS), "divided"]] = grid.in_parts(grid.size, rated)
     ranked, score = _filled_up(ranked, table["expected"].to_numpy(), table["n"].to_numpy())
@@ -55,13 +57,13 @@ def latent_table(grid: Grid, factor: str, interval: float) -> pd.DataFrame:
     table = {"n": n.astype(np.int64), "average": average}
 
     def summarise(name: str, of: Callable[[Ints], Floats]) -> None:
-        found = grid.in_parts(
+        described = grid.in_parts(
             grid.size, lambda at: grid.posterior.describe(of(every[at]), interval)
         )
-        table.update(zip((name + end for end in _ENDS), found.T, strict=True))
+        table.update(zip((name + end for end in _ENDS), described.T, strict=True))
 
     for parameter in design.parameters:
-        summarise(SYMBOLS[parameter], lambda at, own=parameter: level_draws(grid, own, at))  # type: ignore[misc]
+        summarise(symbol(parameter), partial(level_draws, grid, parameter))
     if design.thresholds.rule == "free":
         # mu's origin is then arbitrary, and a baseline level would seem certain on one answer.
         sums = grid.in_parts(
@@ -74,13 +76,13 @@ def latent_table(grid: Grid, factor: str, interval: float) -> pd.DataFrame:
 
 def level_draws(grid: Grid, parameter: str, levels: Ints) -> Floats:
     """mu, sigma, alpha or beta [level, draw]. mu is on the origin of the reported thresholds."""
-    design, found = grid.design, grid.mean_of(parameter, levels)
+    design, draws = grid.design, grid.mean_of(parameter, levels)
     for term in design.terms + design.constants:
         for shift in term.coding.shifts:
             if shift.target == "thresholds" and term.parameter == parameter == "location":
-                own = design.coefficients(grid.posterior.values, term)
-                found -= own[:, shift.of] @ shift.weight / term.coding.spread
-    return np.exp(found) if parameter == "scale" else found
+                slopes = design.coefficients(grid.posterior.values, term)
+                draws -= slopes[:, shift.of] @ shift.weight / term.coding.spread
+    return np.exp(draws) if parameter == "scale" else draws
 
 
 def latent_mean(groups: pd.DataFrame) -> str:
@@ -115,10 +117,7 @@ def rank_bounds(places: Ints, rank: pd.Series, interval: float) -> tuple[Ints, I
 
 def cell_scores(design: Design) -> Floats:
     """What each cell's answer counts for in an average. A reversed item counts reversed."""
-    if design.link == "gaussian":
-        return design.cells.y
-    sets = design.thresholds.row_set[design.cells.row]
-    return design.levels.scores[keyed_levels(design)[sets, design.cells.y]]
+    return design.recoded(design.levels.scores[design.thresholds.keyed_levels])
 
 
 def flagged_levels(design: Design, decided: Bools, factor: str) -> Bools:
@@ -142,17 +141,8 @@ def _filled_up(draws: Floats, expected: Floats, n: Ints) -> tuple[Floats, Floats
     """
     known = np.isfinite(expected)
     middle = np.average(expected[known], weights=n[known])
-    own = np.minimum(n / min(_FEW_ANSWERS, n.max() / 2), 1.0) * known
+    trust = np.minimum(n / min(_FEW_ANSWERS, n.max() / 2), 1.0) * known
     draws[~known] = 0.0
-    draws *= own[:, None]
-    draws += middle * (1 - own[:, None])
-    return draws, own * np.nan_to_num(expected) + (1 - own) * middle
-
-
-def _divided(design: Design, shares: Floats) -> Floats:
-    """The SD of the answers, as a share of that of an even split between the two ends."""
-    if design.link == "gaussian":
-        return np.full(len(shares), np.nan)
-    scores = design.levels.scores
-    squares = (scores - (shares @ scores)[:, None]) ** 2
-    return np.sqrt(np.maximum((shares * squares).sum(axis=1), 0)) / (np.ptp(scores) / 2)
+    draws *= trust[:, None]
+    draws += middle * (1 - trust[:, None])
+    return draws, trust * np.nan_to_num(expected) + (1 - trust) * middle

@@ -1,11 +1,9 @@
 """The persons and the items of an item response fit, beside their plain totals."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from ogive.arrays import Floats
+from ogive.arrays import Bools, Floats
 from ogive.errors import ModelError
 from ogive.models.design import Design
 from ogive.models.items import person_factor
@@ -18,10 +16,8 @@ from ogive.results.groups import (
     rank_bounds,
     ranks,
 )
+from ogive.results.latent import Posterior
 from ogive.results.moments import moments
-
-if TYPE_CHECKING:
-    from ogive.results.fit import Fit
 
 
 def roles(design: Design) -> tuple[str, str]:
@@ -44,7 +40,7 @@ def item_scores(design: Design) -> Floats:
 def totals(design: Design, factor: str) -> pd.DataFrame:
     """Each level's number of answers, their sum and mean, and its rank by each."""
     cells, levels = design.cells, design.factors[factor]
-    worth = item_scores(design)[design.thresholds.row_set[cells.row], cells.y]
+    worth = design.recoded(item_scores(design))
     n, total = (
         # Rounded, so that equal totals tie.
         pd.Series(np.bincount(design.columns[factor][cells.row], x, len(levels))).round(9)
@@ -56,10 +52,9 @@ def totals(design: Design, factor: str) -> pd.DataFrame:
     return table.set_axis(levels.index(factor))
 
 
-def persons_table(fit: "Fit", interval: float) -> pd.DataFrame:
-    fit.warn_if_unconverged(4)
-    design, person = fit.design, roles(fit.design)[0]
-    [grid] = Question(fit.posterior, None, "typical").grids(person)
+def persons_table(posterior: Posterior, decided: Bools, interval: float) -> pd.DataFrame:
+    design, person = posterior.design, roles(posterior.design)[0]
+    [grid] = Question(posterior, None, "typical").grids(person)
     table = latent_table(grid, person, interval).filter(regex="^mu(_sd|_lower|_upper)?$")
     table = table.rename(columns=lambda name: name.replace("mu", "trait"))
     # Every trait has the same prior, so its mean needs no guard against a lone answer.
@@ -67,16 +62,18 @@ def persons_table(fit: "Fit", interval: float) -> pd.DataFrame:
     places = places_in(grid.mean_of("location", np.arange(grid.size)))
     table["rank_lower"], table["rank_upper"] = rank_bounds(places, table["rank"], interval)
     table = pd.concat([plain[["n", "total", "average"]], table, plain["rank_total"]], axis=1)
-    return table.assign(prior_decides=flagged_levels(design, fit.prior_decides, person))
+    return table.assign(prior_decides=flagged_levels(design, decided, person))
 
 
-def items_table(fit: "Fit", interval: float) -> pd.DataFrame:
-    design = fit.design
+def items_table(
+    posterior: Posterior, cuts: Floats, decided: Bools, interval: float
+) -> pd.DataFrame:
+    """`cuts` are the thresholds [draw, threshold] in the user's units."""
+    design = posterior.design
     item, sets = roles(design)[1], design.thresholds
-    cuts = fit.values[..., design.threshold_slice].reshape(len(fit.canonical), -1)
     starts, widths = sets.offsets[:-1], sets.categories - 1
     plain = totals(design, item)
-    [grid] = Question(fit.posterior, None, "typical").grids(item)
+    [grid] = Question(posterior, None, "typical").grids(item)
     table = plain[["n", "total", "average", "rank_total"]].assign(categories=sets.categories)
     for name, draws in {
         "discrimination": 1 / level_draws(grid, "scale", np.arange(grid.size)).T,
@@ -86,8 +83,8 @@ def items_table(fit: "Fit", interval: float) -> pd.DataFrame:
         table[f"{name}_rank"] = ranks(table[name])
         bounds = rank_bounds(places_in(draws.T), table[f"{name}_rank"], interval)
         table[f"{name}_rank_lower"], table[f"{name}_rank_upper"] = bounds
-    flagged = np.logical_or.reduceat(fit.prior_decides[design.threshold_slice], starts)
-    flagged |= flagged_levels(design, fit.prior_decides, item)
+    flagged = np.logical_or.reduceat(decided[design.threshold_slice], starts)
+    flagged |= flagged_levels(design, decided, item)
     steps = np.arange(widths.max() if widths.max() > 1 else 0)
     each = np.where(
         steps < widths[:, None],

@@ -1,7 +1,7 @@
 """From draws to predictions: each row's latent distribution, and the answers that it gives."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,24 +11,17 @@ from scipy import sparse
 from ogive.arrays import Floats, Ints
 from ogive.errors import ModelError
 from ogive.models.design import Design, Term
+from ogive.models.families.base import VARIANCES, Latent, Mixture
+from ogive.models.terms import GroupTerm
 from ogive.results.moments import moments
-from ogive.results.probabilities import add_shares, by_parameter
+from ogive.results.probabilities import by_parameter
 
-# Each is linear in the draws, or in the squares of the SDs: [row, draw], by name. The variances
-# are those of the group effects that are averaged over.
-Latent = Mapping[str, Floats]
-VARIANCES = {"location": "location variance", "scale": "scale variance"}
-
-# The trapezoid rule for a normal effect is good to about 1e-5 with nodes this many sigmas apart.
-_NODE_GAPS = {"logit": 1.5, "cloglog": 0.7, "loglog": 0.7, "cauchit": 0.55, "stable": 0.55}
 _SCALE_NODE_GAP, _REACH, _MOST_NODES = 0.5, 4.5, 61
 _DENSE = 0.1  # A matrix that is fuller than this is quicker to multiply as a dense one.
 
 
 def outcome_names(design: Design) -> list[str]:
-    if design.link == "gaussian":
-        return ["sigma", "expected"]
-    return [*(f"p_{label}" for label in design.levels.labels), "expected"]
+    return design.family.outcome_names(design.levels)
 
 
 def check_groups(groups: str) -> None:
@@ -55,10 +48,10 @@ class Posterior:
     def describe(self, draws: Floats, interval: float) -> Floats:
         """[..., mean, SD and the interval's ends], from draws [..., draw]."""
         flat = draws.reshape(-1, draws.shape[-1])
-        found = moments(flat.T, interval)
+        described = moments(flat.T, interval)
         if self.plug_in:
-            found[:, 0] = flat[:, 0]
-        return found.reshape(*draws.shape[:-1], 4)
+            described[:, 0] = flat[:, 0]
+        return described.reshape(*draws.shape[:-1], 4)
 
     def coefficients(self, positions: Ints) -> Floats:
         """[position, draw], for rising positions. After the parameters come 1, and each SD^2."""
@@ -76,6 +69,11 @@ class Posterior:
         return product(narrow, self.coefficients(used))
 
     @cached_property
+    def fitted(self) -> dict[str, sparse.csr_array]:
+        """The `matrices` of the design's own rows."""
+        return matrices(self.design, self.design.terms + self.design.constants, self.design.rows)
+
+    @cached_property
     def cuts(self) -> Floats:
         """[threshold, draw]"""
         cuts = self.design.thresholds.complete(self.values[:, self.design.threshold_slice])
@@ -87,10 +85,10 @@ class Posterior:
 
     @cached_property
     def _extra(self) -> Floats:
-        extra = np.ones((1 + len(self.design.terms), len(self.values)))
-        for row, term in zip(extra[1:], self.design.terms, strict=True):
-            sd = self.design.sd_positions.get(term.name)
-            row[:] = (term.prior.scale if sd is None else self.values[:, sd]) ** 2
+        extra = np.ones((1 + len(self.design.group_terms), len(self.values)))
+        by_name = self.design.split(self.values)
+        for row, term in zip(extra[1:], self.design.group_terms, strict=True):
+            row[:] = term.sd(by_name) ** 2
         return extra
 
 
@@ -106,7 +104,7 @@ def matrices(
 
     The terms that are named in `averaged` add to a variance in place of their effects.
     """
-    number = {term.name: at for at, term in enumerate(design.terms, design.size + 1)}
+    number = {term.name: at for at, term in enumerate(design.group_terms, design.size + 1)}
     entries: dict[str, list[tuple[Ints, Floats]]] = {}
     averaged, ones = set(averaged), np.ones(rows)
     for term in terms:
@@ -117,64 +115,52 @@ def matrices(
             position = design.slices[term.name].start + np.clip(index, 0, term.size - 1)
             part, x = term.parameter, x * ((index >= 0) & (index < term.size))
         else:
-            part, position, x = (
-                term.parameter,
-                design.size,
-                x * (index < term.size) * term.prior.loc,
-            )
+            part, position = term.parameter, design.size
+            x = x * (index < term.size) * term.prior.loc
         entries.setdefault(part, []).append((np.broadcast_to(position, rows), x))
-    shape, found = (rows, design.size + 1 + len(design.terms)), {}
-    for part, own in entries.items():
-        positions, values = (np.column_stack(side).ravel() for side in zip(*own, strict=True))
-        found[part] = sparse.csr_array((values, positions, np.arange(rows + 1) * len(own)), shape)
-    return found
+    shape, result = (rows, design.size + 1 + len(number)), {}
+    for part, columns in entries.items():
+        positions, values = (np.column_stack(side).ravel() for side in zip(*columns, strict=True))
+        starts = np.arange(rows + 1) * len(columns)
+        result[part] = sparse.csr_array((values, positions, starts), shape)
+    return result
 
 
 class Outcomes:
     """The outcomes of a Latent, averaged over the normal distribution of some terms' effects."""
 
-    def __init__(self, posterior: Posterior, averaged: Iterable[Term]) -> None:
+    def __init__(self, posterior: Posterior, averaged: Iterable[GroupTerm]) -> None:
         self.design = design = posterior.design
         variances = dict.fromkeys(VARIANCES, 0.0)
         for term in averaged:
-            at = design.sd_positions.get(term.name)
-            sd = term.prior.scale if at is None else np.quantile(posterior.values[:, at], 0.9)
+            sd = np.quantile(term.sd(design.split(posterior.values)), 0.9)
             variances[term.parameter] += sd**2 * (1.0 if term.x is None else np.mean(term.x**2))
-        self.scale_nodes = _nodes(math.sqrt(variances["scale"]) / _SCALE_NODE_GAP)
-        self.location_nodes = _nodes(0.0)  # A normal effect only widens a normal law.
-        if design.link in _NODE_GAPS and variances["location"]:
-            sigma = _small_sigma(posterior) / math.exp(math.sqrt(variances["scale"]))
-            self.location_nodes = _nodes(
-                variances["location"] ** 0.5 / sigma / _NODE_GAPS[design.link]
-            )
+        scale_sd, location_sd = math.sqrt(variances["scale"]), math.sqrt(variances["location"])
+        self.nodes = {"scale": _nodes(scale_sd / _SCALE_NODE_GAP), "location": _nodes(0.0)}
+        if location_sd and (gap := design.family.link.node_gap):
+            sigma = _small_sigma(posterior) / math.exp(scale_sd)
+            self.nodes["location"] = _nodes(location_sd / sigma / gap)
 
     @property
     def cost(self) -> int:
         """Of one row and draw, in CDFs."""
-        each = max(len(self.design.levels) - 1, 1) * (30 if self.design.link == "stable" else 1)
-        return each * len(self.location_nodes) * len(self.scale_nodes)
+        each = max(len(self.design.levels) - 1, 1) * self.design.family.link.cost
+        return each * math.prod(map(len, self.nodes.values()))
 
     def __call__(self, latent: Latent, sets: Ints, cuts: Floats) -> Floats:
         """[row, outcome, draw], in the order of `outcome_names`."""
-        design, shape = self.design, (len(sets), cuts.shape[1])
-        mu = latent["location"] if "location" in latent else np.zeros(shape)
-        log_sigma = latent.get("scale", 0.0)
-        variance, scale_variance = (latent.get(name, 0.0) for name in VARIANCES.values())
-        if design.link == "gaussian":
-            sigma = np.sqrt(np.exp(2 * log_sigma + 2 * scale_variance) + variance)
-            return np.stack(np.broadcast_arrays(sigma, mu), axis=1)
-        found = np.zeros((len(sets), len(design.levels) + 1, shape[1]))
-        for z, weight in self.scale_nodes:
-            sigma = np.exp(log_sigma + z * np.sqrt(scale_variance) if z else log_sigma)
-            if design.link == "probit" and VARIANCES["location"] in latent:
-                sigma = np.sqrt(sigma**2 + variance)
-            inverse = np.empty(shape)
-            np.divide(1.0, sigma, out=inverse)
-            for step, share in self.location_nodes:
-                moved = mu + step * np.sqrt(variance) if step else mu
-                add_shares(design, latent, moved, inverse, sets, cuts, weight * share, found)
-        np.matmul(design.levels.scores, found[:, :-1], out=found[:, -1])
-        return found
+        design = self.design
+        if "location" not in latent:
+            latent = {**latent, "location": np.zeros((len(sets), cuts.shape[1]))}
+        mixture = Mixture(latent, self.nodes, cuts, design.thresholds, sets)
+        return design.family.outcomes(mixture, design.levels)
+
+
+def fitted_outcomes(posterior: Posterior, rows: Ints) -> Floats:
+    """[row, outcome, draw] of the design's own rows, with their groups' own effects."""
+    latent = {name: posterior.times(matrix[rows]) for name, matrix in posterior.fitted.items()}
+    sets = posterior.design.thresholds.row_set[rows]
+    return Outcomes(posterior, ())(latent, sets, posterior.cuts)
 
 
 def _nodes(sharpness: float) -> list[tuple[float, float]]:

@@ -20,26 +20,26 @@ _MOST_SAID = 3
 _TINY = 1e-12
 
 
-def tests_table(histogram: Histogram, found: Sequence[Counts]) -> pd.DataFrame:
+def tests_table(histogram: Histogram, counted: Sequence[Counts]) -> pd.DataFrame:
     """P-values for each way of sorting, worst first, that allow for all the tests made.
 
     Each statistic is held against the largest of them all in a replicate (Westfall & Young 1993).
     The data is standardised as one more replicate, so that no distribution need be assumed.
     """
     # The cube root makes a sum of squares about normal, and so the statistics comparable.
-    statistics = np.cbrt([_statistics(counts, histogram.scores) for counts in found])
+    statistics = np.cbrt([_statistics(counts, histogram.scores) for counts in counted])
     statistics -= statistics.mean(axis=2, keepdims=True)
     statistics /= statistics.std(axis=2, keepdims=True) + _TINY
     largest = statistics[..., 1:].max(axis=(0, 1))
     p = (largest >= statistics[..., :1]).mean(axis=2)
     table = pd.DataFrame(
         {
-            "bands": [len(counts.observed) for counts in found],
+            "bands": [len(counts.observed) for counts in counted],
             "p_average": p[:, 2:].min(axis=1),
             "p_shape": p[:, :2].min(axis=1),
             "misses": p.min(axis=1) < ALARM,
         },
-        pd.Index([way_name(counts.bands) for counts in found], name="by"),
+        pd.Index([way_name(counts.bands) for counts in counted], name="by"),
     )
     return table.iloc[np.argsort(-statistics[..., 0].max(axis=1), kind="stable")]
 
@@ -63,8 +63,8 @@ def _statistics(counts: Counts, scores: Floats) -> Floats:
         shape[part] = (gaps**2 / (expected + 1)).sum(axis=1)
     excess /= scores.std()
     squares = excess**2 / (np.mean(excess**2, axis=1, keepdims=True) + _TINY)
-    found = [total(x, axis=0) for x in (shape, squares) for total in (np.sum, np.max)]
-    return np.array([*found, *np.einsum("cb,bd->cd", _trends(counts), excess) ** 2])
+    totals = [total(x, axis=0) for x in (shape, squares) for total in (np.sum, np.max)]
+    return np.array([*totals, *np.einsum("cb,bd->cd", _trends(counts), excess) ** 2])
 
 
 def _trends(counts: Counts) -> Floats:
@@ -85,12 +85,12 @@ def _trends(counts: Counts) -> Floats:
 def outcome(
     design: Design,
     histogram: Histogram,
-    found: Sequence[Counts],
+    counted: Sequence[Counts],
     tests: pd.DataFrame,
     averages: pd.DataFrame,
 ) -> str:
     """The verdict in words: where the model misses, by how much, and what to try."""
-    ways = {way_name(counts.bands): counts for counts in found}
+    ways = {way_name(counts.bands): counts for counts in counted}
     missed = tests[tests["misses"]]
     if missed.empty:
         names = [name for name, counts in ways.items() if counts.bands.kind != "all"]
@@ -173,8 +173,6 @@ def _about_shape(design: Design, histogram: Histogram, counts: Counts) -> str:
         remedy = f"adding {bands.name} to the formula or to `scale`"
     elif bands.kind not in ("all", "fitted") and not in_scale:
         remedy = f"{bands.name} in `scale`"
-    elif design.link == "gaussian":
-        remedy = "an ordinal model, or a transform of the response"
     else:
-        remedy = "free thresholds" if design.thresholds.rule == "fixed" else "another link"
+        remedy = design.family.remedy(design.thresholds)
     return f"{fact}: the shape is wrong, so try {remedy}."

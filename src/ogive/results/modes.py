@@ -66,10 +66,10 @@ def separate_modes(design: Design, a: Floats, b: Floats) -> Modes | None:
 
 def modes_problem(design: Design, values: Floats) -> str | None:
     """What to say of a run [chain, draw, canonical parameter] with chains in different modes."""
-    found = {
+    against_first = {
         chain: separate_modes(design, values[0], values[chain]) for chain in range(1, len(values))
     }
-    elsewhere = {chain: modes for chain, modes in found.items() if modes}
+    elsewhere = {chain: modes for chain, modes in against_first.items() if modes}
     if not elsewhere:
         return None
     # If any mode is denser than the first chain's, this names the densest.
@@ -103,8 +103,7 @@ def height(design: Design, values: Floats) -> Floats:
     there. It would make a mode of every funnel's neck, and favour whichever mode pools the most.
     """
     total = log_density(design, values)
-    for term in design.terms:
-        if term.pooled:
-            sd = values[:, [design.sd_positions[term.name]]]
-            total -= np.log(information(design, term) + sd**-2).sum(axis=1) / 2
+    for term in design.group_terms:
+        sd = term.sd(design.split(values))[..., None]
+        total -= np.log(information(design, term) + sd**-2).sum(axis=-1) / 2
     return total

@@ -11,27 +11,12 @@ from scipy import sparse
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, Ints, chunks
 from ogive.errors import DataError
-from ogive.models import reference
 from ogive.models import table as tables
 from ogive.models.coding import distinct, sorted_distinct
 from ogive.models.design import Design
 from ogive.models.rebinding import read_rows, rebind, with_new_effects
 from ogive.results.grid import levels_with_parents
 from ogive.results.latent import Outcomes, Posterior, check_groups, matrices, outcome_names
-from ogive.results.probabilities import probability
-
-
-def quantities(design: Design, values: Floats, rows: Ints) -> Floats:
-    """[row, outcome, draw] of a design's own rows, in the order of `outcome_names`."""
-    if design.link == "gaussian":
-        mu, log_sigma = (reference.predictor(design, values, p, rows) for p in design.parameters)
-        return np.stack([np.exp(log_sigma).T, mu.T], axis=1)
-    order = design.thresholds.levels[design.thresholds.row_set[rows]]
-    at, y = np.nonzero(order >= 0)
-    result = np.zeros((len(rows), len(design.levels) + 1, len(values)))
-    result[at, order[at, y]] = probability(design, values, rows[at], y)
-    result[:, -1] = np.einsum("rkd,k->rd", result[:, :-1], design.levels.scores)
-    return result
 
 
 def group_columns(design: Design) -> set[str]:
@@ -59,10 +44,10 @@ class Prediction:
         columns = {name: column[first] for name, column in columns.items()}
         design = rebind(fitted, columns, fitted.factors | factors, len(first))
 
-        others = [term for term in fitted.terms if absent.intersection(term.coding.factors)]
+        others = [term for term in fitted.group_terms if absent.intersection(term.coding.factors)]
         self.new: dict[str, Floats] = {}
-        for term, moved in zip(fitted.terms, design.terms, strict=True):
-            if term.coding.grouped and moved.index is not None and term not in others:
+        for term, moved in zip(fitted.group_terms, design.group_terms, strict=True):
+            if moved.index is not None and term not in others:
                 flags = np.append(moved.index >= term.size, False)[self.row]
                 self.new[f"new_{':'.join(term.coding.factors)}"] = flags
         rng = np.random.default_rng(seed) if groups == "population" else None
@@ -77,7 +62,7 @@ class Prediction:
     def _at(self, rows: slice) -> Floats:
         """[row, outcome, draw]"""
         posterior = self.posterior
-        latent = {name: posterior.times(own[rows]) for name, own in self.matrices.items()}
+        latent = {name: posterior.times(matrix[rows]) for name, matrix in self.matrices.items()}
         return self.outcomes(latent, posterior.design.thresholds.row_set[rows], posterior.cuts)
 
     def _parts(self) -> Iterable[slice]:
@@ -91,11 +76,11 @@ class Prediction:
         )
 
     def table(self, interval: float) -> pd.DataFrame:
-        found = in_threads(
+        parts = in_threads(
             lambda rows: self.posterior.describe(self._at(rows), interval), self._parts()
         )
         gap = np.full((1, len(self.names), 4), np.nan)
-        table = self._frame(np.concatenate([*found, gap])[self.row], self.data.index).assign(
+        table = self._frame(np.concatenate([*parts, gap])[self.row], self.data.index).assign(
             **self.new
         )
         for at, name in enumerate(self.given):
@@ -121,17 +106,19 @@ class Prediction:
         places = stratum[used], self.row[used]
         shape = len(index), self.posterior.design.rows
         shares = sparse.csc_array((weight[used] / totals[places[0]], places), shape)
-        found = np.zeros((len(index), len(self.names), len(self.posterior.values)))
-        for rows, own in zip(self._parts(), in_threads(self._at, self._parts()), strict=True):
+        means = np.zeros((len(index), len(self.names), len(self.posterior.values)))
+        for rows, outcomes in zip(self._parts(), in_threads(self._at, self._parts()), strict=True):
             part = shares[:, rows].tocsr()
             seen = np.flatnonzero(np.diff(part.indptr))
-            found[seen] += (part[seen] @ own.reshape(len(own), -1)).reshape(-1, *own.shape[1:])
-        found[totals == 0] = np.nan
-        return index, totals, found
+            means[seen] += (part[seen] @ outcomes.reshape(len(outcomes), -1)).reshape(
+                -1, *outcomes.shape[1:]
+            )
+        means[totals == 0] = np.nan
+        return index, totals, means
 
     def averaged_table(self, by: list[str], weights: str | None, interval: float) -> pd.DataFrame:
-        index, totals, found = self.averages(by, weights)
-        return self._frame(self.posterior.describe(found, interval), index).assign(weight=totals)
+        index, totals, means = self.averages(by, weights)
+        return self._frame(self.posterior.describe(means, interval), index).assign(weight=totals)
 
     def _strata(self, by: list[str]) -> tuple[pd.Index, Ints]:
         if not by:
@@ -140,8 +127,10 @@ class Prediction:
             *(tables.factor(tables.column(self.data, x)) for x in by), strict=True
         )
         complete, stratum = np.min(levels, axis=0) >= 0, np.full(len(self.data), -1)
-        stratum[complete], first = sorted_distinct([own[complete] for own in levels])
-        labels = [f.index()[own[complete][first]] for own, f in zip(levels, factors, strict=True)]
+        stratum[complete], first = sorted_distinct([level[complete] for level in levels])
+        labels = [
+            f.index()[level[complete][first]] for level, f in zip(levels, factors, strict=True)
+        ]
         index = pd.MultiIndex.from_arrays(labels, names=by)
         return index if len(by) > 1 else index.get_level_values(0), stratum
 
@@ -155,14 +144,14 @@ def _add_parents(design: Design, columns: dict[str, Floats | Ints], absent: set[
 
     An unseen level is taken to have an unseen parent of its own.
     """
-    found: set[str] = set()
+    filled: set[str] = set()
     for name in [name for name in columns if name in design.factors] if absent else ():
         size, level = len(design.factors[name]), columns[name]
         for parent, of_level in levels_with_parents(design, name).items():
-            if parent in absent - found:
+            if parent in absent - filled:
                 unseen = len(design.factors[parent]) + level - size
                 columns[parent] = np.where(
                     level < size, of_level[np.minimum(level, size - 1)], unseen
                 )
-                found.add(parent)
-    return found
+                filled.add(parent)
+    return filled

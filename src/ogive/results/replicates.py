@@ -10,11 +10,11 @@ from scipy import sparse
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, Ints, chunks
 from ogive.models import reference
-from ogive.models.design import Design, Term
-from ogive.models.links import log_interval
+from ogive.models.design import Design
 from ogive.models.table import label
+from ogive.models.terms import GroupTerm
 from ogive.results.bands import Bands, Units, equal_cuts, rounded
-from ogive.results.prediction import quantities
+from ogive.results.latent import Posterior, fitted_outcomes
 from ogive.results.probabilities import by_parameter
 
 _BINS = 10
@@ -29,7 +29,7 @@ class Histogram:
     categories: pd.Index
     scores: Floats  # What each category counts for in an average.
     y: Ints  # Each cell's category.
-    shares: Callable[[Floats, Ints], Floats]  # From draws and rows: [row, category, draw].
+    shares: Callable[[Posterior, Ints], Floats]  # At those rows: [row, category, draw].
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +43,13 @@ class Counts:
 
 
 def histogram_of(design: Design) -> Histogram:
-    if design.link == "gaussian":
+    if not design.family.discrete:
         return _bins(design)
-    thresholds, cells = design.thresholds, design.cells
     return Histogram(
         design.levels.index("category"),
         design.levels.scores,
-        thresholds.levels[thresholds.row_set[cells.row], cells.y],
-        lambda values, rows: quantities(design, values, rows)[:, :-1],
+        design.recoded(design.thresholds.levels),
+        lambda posterior, rows: fitted_outcomes(posterior, rows)[:, :-1],
     )
 
 
@@ -67,39 +66,40 @@ def replicate(
     Fitted group effects would absorb any error in a column that describes the groups, so its
     replicates have new groups (Gelman, Meng & Stern 1996).
     """
-    alike: dict[tuple[Term, ...], list[Bands]] = {}
+    alike: dict[tuple[GroupTerm, ...], list[Bands]] = {}
     for bands in ways:
         alike.setdefault(_groups_within(design, units, bands), []).append(bands)
-    found: dict[Bands, Counts] = {}
+    counted: dict[Bands, Counts] = {}
     means = []
-    for terms, own in alike.items():
+    for terms, like in alike.items():
         values = draws.copy() if terms else draws
+        by_name = design.split(values)
         for term in terms:
-            sd = values[:, [design.sd_positions[term.name]]] if term.pooled else term.prior.scale
-            values[:, design.slices[term.name]] = sd * rng.standard_normal((len(draws), term.size))
-        counts, mean = _count(histogram, values, units, own, int(rng.integers(2**63)), bool(terms))
-        found.update(zip(own, counts, strict=True))
+            by_name[term.name][:] = term.new_effects(by_name, (len(draws), term.size), rng)
+        posterior, stream = Posterior(design, by_parameter(values)), int(rng.integers(2**63))
+        counts, mean = _count(histogram, posterior, units, like, stream, bool(terms))
+        counted.update(zip(like, counts, strict=True))
         means.append(mean)
-    return [found[bands] for bands in ways], means[0]
+    return [counted[bands] for bands in ways], means[0]
 
 
-def _groups_within(design: Design, units: Units, bands: Bands) -> tuple[Term, ...]:
+def _groups_within(design: Design, units: Units, bands: Bands) -> tuple[GroupTerm, ...]:
     """The group terms whose every group lies in one band, and which have several to a band."""
     if bands.kind in ("all", "factor"):  # The model gives these their own averages.
         return ()
-    found = []
-    for term in design.terms:
-        if term.coding.grouped and term.index is not None and term.size >= 2 * len(bands.index):
+    within = []
+    for term in design.group_terms:
+        if term.index is not None and term.size >= 2 * len(bands.index):
             group, band = term.index[units.row], np.zeros(term.size + 1, int)
             band[group] = bands.level
             if (band[group] == bands.level).all():
-                found.append(term)
-    return tuple(found)
+                within.append(term)
+    return tuple(within)
 
 
 def _count(
     histogram: Histogram,
-    draws: Floats,
+    posterior: Posterior,
     units: Units,
     ways: Sequence[Bands],
     stream: int,
@@ -107,19 +107,19 @@ def _count(
 ) -> tuple[list[Counts], Floats]:
     size, totals = len(histogram.categories), units.totals
     starts = np.cumsum([0, *(len(bands.index) for bands in ways)])
-    draws, order = by_parameter(draws), np.argsort(ways[0].level, kind="stable")
+    draws, order = posterior.values, np.argsort(ways[0].level, kind="stable")
 
     def work(part: slice) -> tuple[Ints, Floats, Ints, Floats, Floats]:
-        own = order[part]
-        p = histogram.shares(draws, units.row[own])
+        chosen = order[part]
+        p = histogram.shares(posterior, units.row[chosen])
         p /= p.sum(axis=1, keepdims=True)
         rng = np.random.default_rng([stream, part.start])
-        noise = _draw_counts(p, totals[own].astype(np.int64), rng)
-        p *= totals[own, None, None]
+        noise = _draw_counts(p, totals[chosen].astype(np.int64), rng)
+        p *= totals[chosen, None, None]
         if new_groups:  # Their effects are then part of the noise.
             p[:] = p.mean(axis=2, keepdims=True)
         noise -= p
-        places = np.column_stack([bands.level[own] for bands in ways]) + starts[:-1]
+        places = np.column_stack([bands.level[chosen] for bands in ways]) + starts[:-1]
         return *_sums(places[:, :1], p), *_sums(places, noise), p.mean(axis=2)
 
     means, noise = np.zeros((starts[1], size, len(draws))), np.zeros((starts[-1], size, len(draws)))
@@ -133,12 +133,12 @@ def _count(
         noise[every] += departure
         expected[order[part]] = by_unit
 
-    found, y = [], histogram.y[units.cell]
-    for bands, own in zip(ways, np.split(noise, starts[1:-1]), strict=True):
-        observed = np.bincount(bands.level[units.unit] * size + y, units.count, len(own) * size)
-        by_band = np.column_stack([np.bincount(bands.level, x, len(own)) for x in expected.T])
-        found.append(Counts(bands, observed.reshape(-1, size), by_band, own))
-    return found, means
+    counted, y = [], histogram.y[units.cell]
+    for bands, spread in zip(ways, np.split(noise, starts[1:-1]), strict=True):
+        observed = np.bincount(bands.level[units.unit] * size + y, units.count, len(spread) * size)
+        by_band = np.column_stack([np.bincount(bands.level, x, len(spread)) for x in expected.T])
+        counted.append(Counts(bands, observed.reshape(-1, size), by_band, spread))
+    return counted, means
 
 
 def _sums(places: Ints, x: Floats) -> tuple[Ints, Floats]:
@@ -176,12 +176,12 @@ def _bins(design: Design) -> Histogram:
         cuts = cuts[equal_cuts(np.bincount(at, cells.count), _BINS)]
         shown = rounded(cuts)
         names = [*(f"up to {cut}" for cut in shown), f"over {shown[-1]}"]
-    edges, y = np.concatenate([[-np.inf], cuts, [np.inf]]), np.searchsorted(cuts, cells.y)
+    y = np.searchsorted(cuts, cells.y)
 
-    def shares(values: Floats, rows: Ints) -> Floats:
-        mu, log_sigma = (reference.predictor(design, values, p, rows) for p in design.parameters)
-        z = (edges - mu[..., None]) * np.exp(-log_sigma)[..., None]
-        return np.exp(log_interval("probit", z[..., :-1], z[..., 1:])).transpose(1, 2, 0)
+    def shares(posterior: Posterior, rows: Ints) -> Floats:
+        mu, log_sigma = reference.conditions(design, posterior.values, rows).predictors
+        z = (cuts[:, None] - mu.T[:, None]) * np.exp(-log_sigma.T)[:, None]
+        return design.family.link.shares(z, ())
 
     scores = np.bincount(y, cells.count * cells.y) / np.bincount(y, cells.count)
     return Histogram(pd.Index(names, name="category"), scores, y, shares)

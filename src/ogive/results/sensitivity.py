@@ -9,8 +9,9 @@ import numpy as np
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, chunks
 from ogive.models.design import Design, Term
+from ogive.models.distributions import log_kernel
 from ogive.models.prior import Prior
-from ogive.models.reference import log_kernel
+from ogive.models.terms import GroupTerm
 
 _KEPT = 0.4  # The posterior keeps at least this share of the prior's SD,
 _POOLED_KEPT = 0.7  # or of its population's, if it is a group's pooled effect;
@@ -22,36 +23,28 @@ def prior_decides(design: Design, values: Floats) -> Bools:
     """A flag for each canonical parameter, from draws [draw, parameter]."""
     values = values[:: max(1, len(values) // 1000)]
     flags = np.zeros(design.size, bool)
-    for term in design.terms:
-        own = design.slices[term.name]
-        if term.coding.grouped:
-            if term.pooled:
-                at = design.sd_positions[term.name]
-                flags[at] = _decided(term.prior, values[:, [at]])[0]
-            flags[own] = _left_to_the_population(design, values, term)
+    populations = {term.name: term for term in design.group_terms}
+    for unknown in design.unknowns:
+        where = design.layout[unknown.name]
+        if unknown.name in populations:
+            flags[where] = _left_to_the_population(design, values, populations[unknown.name])
         else:
-            flags[own] = _in_parts(partial(_decided, term.prior), values[:, own])
-    thresholds = design.thresholds
-    if thresholds.estimated.any():
-        prior = thresholds.prior
-        if thresholds.rule == "pinned" and prior.family in ("uniform", "logistic_normal"):
-            prior = Prior("uniform", lower=thresholds.known[0], upper=thresholds.known[-1])
-        elif prior.family == "logistic_normal":  # Each lies between two ends that have this prior.
-            prior = Prior("normal", prior.loc, prior.scale)
-        elif prior.family == "dirichlet":
-            prior = Prior("normal", scale=2.5)
-        flags[design.threshold_slice] = _decided(prior, values[:, design.threshold_slice])
+            prior = (
+                design.thresholds.marginal_prior if unknown.support == "ordered" else unknown.prior
+            )
+            flags[where] = _in_parts(partial(_decided, prior), values[:, where])
     return flags
 
 
-def _left_to_the_population(design: Design, values: Floats, term: Term) -> Bools:
+def _left_to_the_population(design: Design, values: Floats, term: GroupTerm) -> Bools:
     """Whether each group's effect is almost as uncertain as the groups are different.
 
     The yardstick is the spread of a group's whole effect. Against its own SD alone, a slope that
     the data shows to be the same for everyone would be flagged for everyone.
     """
     assert term.index is not None
-    draws = values[:, design.slices[term.name]]
+    by_name = design.split(values)
+    draws = by_name[term.name]
     answers = np.bincount(term.index, design.row_counts, term.size + 1)[: term.size]
     # What all groups share trades off against the intercept or the common slope, and is no doubt
     # about any one of them.
@@ -59,19 +52,14 @@ def _left_to_the_population(design: Design, values: Floats, term: Term) -> Bools
     shared = np.einsum("dg,g->d", draws, weight)[:, None]
     doubt = _in_parts(lambda x: (x - shared).std(axis=0), draws) * _size_of_x(design, term)
     variance = sum(
-        (_population_sd(design, values, other) * _size_of_x(design, other)) ** 2
-        for other in design.terms
-        if other.coding.grouped
-        and other.parameter == term.parameter
+        (other.sd(by_name).mean() * _size_of_x(design, other)) ** 2
+        for other in design.group_terms
+        if other.parameter == term.parameter
         and set(other.coding.factors) <= set(term.coding.factors)
     )
     spread = np.sqrt(variance * np.maximum(1 - 2 * weight + weight @ weight, 0))  # Less `shared`.
     least = _LEAST_SPREAD * (design.unit if term.parameter == "location" else 1.0)
     return (doubt > _POOLED_KEPT * np.maximum(spread, least)) | (answers == 0)
-
-
-def _population_sd(design: Design, values: Floats, term: Term) -> float:
-    return values[:, design.sd_positions[term.name]].mean() if term.pooled else term.prior.scale
 
 
 def _size_of_x(design: Design, term: Term) -> float:

@@ -79,9 +79,7 @@ class Summaries(ABC):
             table = groups_table(grid, factor, self.prior_decides, interval, top)
             if self.design.thresholds.by:
                 table = table.assign(**items.totals(self.design, factor))
-            if self.design.link == "stable":
-                table = table.assign(**shapes.shape_columns(grid, factor, interval))
-        return table
+            return table.assign(**shapes.shape_columns(grid, interval))
 
     def contrasts(
         self,
@@ -148,10 +146,10 @@ class Summaries(ABC):
         """
         self.warn_if_unconverged()
         with one_blas_thread():
-            found = Prediction(self.posterior, data, self.seed, groups)
+            prediction = Prediction(self.posterior, data, self.seed, groups)
             if by is None and weights is None:
-                return found.table(interval)
-            return found.averaged_table(_names(by), weights, interval)
+                return prediction.table(interval)
+            return prediction.averaged_table(_names(by), weights, interval)
 
     def predict_draws(
         self, data: Any, *, by: By = None, weights: str | None = None, groups: str = "population"
@@ -159,10 +157,10 @@ class Summaries(ABC):
         """The draws behind `predict`: [draw, row, each category and then the expected rating]."""
         self.warn_if_unconverged()
         with one_blas_thread():
-            found = Prediction(self.posterior, data, self.seed, groups)
+            prediction = Prediction(self.posterior, data, self.seed, groups)
             if by is None and weights is None:
-                return found.draws()
-            return found.averages(_names(by), weights)[2].transpose(2, 0, 1)
+                return prediction.draws()
+            return prediction.averages(_names(by), weights)[2].transpose(2, 0, 1)
 
     def _question(self, by: By, groups: str) -> Question:
         question = Question(self.posterior, _names(by), groups)

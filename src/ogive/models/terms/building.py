@@ -13,10 +13,12 @@ from ogive import limits
 from ogive.arrays import Floats, Ints
 from ogive.errors import ModelError
 from ogive.models.coding import Coding, Columns, Factor, Part, Shift, distinct, product
-from ogive.models.design import Term
 from ogive.models.formula import Effect, Variable
 from ogive.models.matrices import term_matrix
 from ogive.models.prior import Prior
+from ogive.models.terms.base import Term
+from ogive.models.terms.group import GroupTerm
+from ogive.models.terms.linear import LinearTerm
 
 # A location term with one of these names would clash with a result or a class of priors.
 _RESERVED = {
@@ -97,8 +99,8 @@ def _contrasted(effect: Effect, factors: list[Variable], present: set) -> list[b
 def _seen(names: Sequence[str], rows: Rows) -> Ints:
     """The combinations of levels that have a row, sorted."""
     codes = [rows.columns[name] for name in names]
-    found = np.column_stack([column[distinct(codes)[1]] for column in codes])
-    return found[np.lexsort(found.T[::-1])]
+    seen = np.column_stack([column[distinct(codes)[1]] for column in codes])
+    return seen[np.lexsort(seen.T[::-1])]
 
 
 def _declared(names: Sequence[str], rows: Rows) -> Ints:
@@ -118,23 +120,23 @@ def _fixed(parameter: str, effect: Effect, rows: Rows, present: set, has_constan
     names = tuple(factor.column for factor in factors)
     if not factors:
         coding = Coding((), np.empty((0, 0), int), parts, baseline=not parts)
-        return Term(name, parameter, 1, None, None, _UNSET, False, coding)
+        return LinearTerm(name, parameter, 1, None, None, _UNSET, coding)
     contrasted = _contrasted(effect, factors, present)
     if has_constant and not parts and len(factors) == 1:
         contrasted = [True]
-    found = _seen(names, rows) if any(contrasted) else _declared(names, rows)
-    dropped = ((found == [_first_level(n, rows) for n in names]) & contrasted).any(axis=1)
+    combined = _seen(names, rows) if any(contrasted) else _declared(names, rows)
+    dropped = ((combined == [_first_level(n, rows) for n in names]) & contrasted).any(axis=1)
     if has_constant and not parts and not any(contrasted):
         dropped[0] = True
     if dropped.all():
         raise ModelError(
             f"The term {name!r} is constant in these rows; remove it from the formula."
         )
-    found = np.concatenate([found[~dropped], found[dropped]])
-    coding = Coding(names, found, parts, baseline=not parts and not dropped.any())
+    combined = np.concatenate([combined[~dropped], combined[dropped]])
+    coding = Coding(names, combined, parts, baseline=not parts and not dropped.any())
     size = int((~dropped).sum())
     index = np.minimum(coding.lookup(rows.columns), size)
-    return Term(name, parameter, size, index, None, _UNSET, False, coding)
+    return LinearTerm(name, parameter, size, index, None, _UNSET, coding)
 
 
 def _grouped(parameter: str, effect: Effect, rows: Rows, present: set) -> Iterator[Term]:
@@ -158,8 +160,8 @@ def _grouped(parameter: str, effect: Effect, rows: Rows, present: set) -> Iterat
             for v in effect.product
         )
         name = _name(parameter, f"{left or 1}|{':'.join(by)}")
-        own = replace(coding, only=tuple(only.items()))
-        yield Term(name, parameter, len(own.combinations), index, None, _UNSET, True, own)
+        narrowed, size = replace(coding, only=tuple(only.items())), len(coding.combinations)
+        yield GroupTerm(name, parameter, size, index, None, _UNSET, narrowed, pooled=True)
 
 
 def standardise(
@@ -213,10 +215,10 @@ def _shifts(
                 for m in margins
                 if len(m.coding.parts) == size and _power(m.coding.parts) == power
             ]
-            found = _express(term, targets, len(rows.weight), implied and not kept)
-            if found is None:
+            expressed = _express(term, targets, len(rows.weight), implied and not kept)
+            if expressed is None:
                 return None
-            shifts += [replace(shift, weight=shift.weight * weight) for shift in found]
+            shifts += [replace(shift, weight=shift.weight * weight) for shift in expressed]
     return shifts
 
 
@@ -240,12 +242,12 @@ def _express(term: Term, targets: list[Term], rows: int, implied: bool) -> list[
     from scipy.sparse.linalg import spsolve
 
     basis = sparse.hstack(list(blocks.values()), format="csc")
-    own = term_matrix(term.size, term.index, None, rows)
+    indicators = term_matrix(term.size, term.index, None, rows)
     # The ridge lets levels without rows through. The solution is whole numbers, so round it.
     gram = basis.T @ basis + 1e-9 * sparse.eye_array(basis.shape[1])
-    solved = spsolve(gram.tocsc(), (basis.T @ own).tocsc())
+    solved = spsolve(gram.tocsc(), (basis.T @ indicators).tocsc())
     weights = sparse.csr_array(solved.reshape((-1, term.size))).rint()
-    if abs(basis @ weights - own).max() > 0:
+    if abs(basis @ weights - indicators).max() > 0:
         return None
     shifts, start = [], 0
     for name, block in blocks.items():

@@ -1,0 +1,27 @@
+"""`Parameter`: one named block of the canonical vector."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from ogive.arrays import Floats
+from ogive.models.prior import Prior
+
+# Values [..., *shape] of each Parameter, by its name.
+Values = Mapping[str, Floats]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    shape: tuple[int, ...]
+    # The prior's bounds may narrow it. "ordered" holds within each set of thresholds.
+    support: Literal["real", "positive", "ordered"]
+    prior: Prior
+    times: str | None = None  # The prior is that of the value divided by this other Parameter.
+    spread: float = 1.0  # The canonical value is the user's times this.
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
