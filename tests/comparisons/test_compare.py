@@ -5,7 +5,9 @@ import pytest
 from tables import survey
 
 import ogive
+from ogive.backends.base import Draws
 from ogive.comparisons.ranking import stacking_weights
+from ogive.comparisons.runs import storable, stored_draws
 
 TABLE = survey(600)
 
@@ -70,3 +72,10 @@ def test_the_metric_model_with_fixed_thresholds_is_comparable():
 def test_fits_need_names():
     with pytest.raises(ogive.ModelError, match="by name"):
         ogive.compare(list(fits().values()))
+
+
+def test_draws_that_are_kept_on_disk_keep_the_samplers_statistics(tmp_path):
+    draws = Draws(np.ones((2, 5, 3)), 1.0, thinning=3, stats={"energy": np.ones((2, 5))})
+    np.savez(tmp_path / "draws.npz", allow_pickle=False, **storable(draws))
+    with np.load(tmp_path / "draws.npz") as arrays:
+        np.testing.assert_equal(vars(stored_draws(dict(arrays))), vars(draws))

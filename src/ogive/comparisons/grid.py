@@ -18,7 +18,14 @@ from ogive.backends.base import Settings
 from ogive.comparisons.folds import fold_score, fold_split, fold_tasks
 from ogive.comparisons.ranking import check_comparable, check_finite, rank
 from ogive.comparisons.refits import held_out, refit_tasks, refitted_score, succeeded
-from ogive.comparisons.runs import Backends, Sampler, named_samplers, run_backend, stored_draws
+from ogive.comparisons.runs import (
+    Backends,
+    Sampler,
+    named_samplers,
+    run_backend,
+    storable,
+    stored_draws,
+)
 from ogive.comparisons.scores import Score, Split, entry_levels
 from ogive.errors import BackendError, ModelError, check_whole
 from ogive.fitting import check_room, checked_settings
@@ -234,6 +241,6 @@ def _fill(
 
 def _sampled(sampler: Sampler, design: Design, settings: Settings) -> Result:
     try:
-        return vars(run_backend(sampler, design, settings))
+        return storable(run_backend(sampler, design, settings))
     except Exception as error:  # Whatever it was, the other models must still finish.
         return {"failure": cause(error)}

@@ -84,9 +84,16 @@ def run_backend(sampler: Sampler, design: Design, settings: Settings) -> Draws:
     return replace(draws, values=values)
 
 
+def storable(draws: Draws) -> dict[str, Any]:
+    """The fields, with each of the sampler's statistics as an entry of its own."""
+    return {name: x for name, x in vars(draws).items() if name != "stats"} | draws.stats
+
+
 def stored_draws(result: Result) -> Draws:
-    """The inverse of storing `vars(draws)`."""
-    return Draws(result["values"], **{name: x.item() for name, x in result.items() if not x.ndim})
+    """The inverse of storing `storable(draws)`."""
+    numbers = {name: x.item() for name, x in result.items() if not x.ndim}
+    stats = {name: x for name, x in result.items() if x.ndim == 2}
+    return Draws(result["values"], **numbers, stats=stats)
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +200,7 @@ class Run:
             return replace(stored_draws(kept), compile_seconds=0.0)
         draws = self._ask("draw", design, settings)
         if draws.seconds > _WORTH_KEEPING:
-            self.store.write(path, vars(draws))
+            self.store.write(path, storable(draws))
         return draws
 
     def accept(self, fit: Fit) -> None:
