@@ -13,21 +13,22 @@ OURS = ["gibbs", *LANGUAGES]
 DIAGONAL = [f"{language}/diagonal" for language in [*LANGUAGES, "jax"]]
 LOW_RANK = ["pymc/low-rank", "jax/low-rank"]
 DENSE = ["numpyro/dense", "stan/dense"]
-NAMES = [*OURS, *DIAGONAL, *LOW_RANK, *DENSE, "bambi"]
+RELEASE = "release"
+NAMES = [*OURS, RELEASE, *DIAGONAL, *LOW_RANK, *DENSE, "bambi"]
 
 # The fastest NUTS in trial runs. The movies, the wines and insteval-12 also have each of our
 # backends, and the fastest hand-written program in its language.
 CONTENDERS = {
-    "movies": [*LANGUAGES, "pymc/low-rank", "numpyro/dense", "stan/dense"],
-    "books-1000": ["numpyro", "jax/diagonal"],
-    "books": ["numpyro", "jax/diagonal"],
-    "wines": [*LANGUAGES, "pymc/low-rank", "numpyro/dense", "stan/dense", "bambi"],
-    "wines-by-colour": ["numpyro", "jax/low-rank"],
-    "insteval-12": [*LANGUAGES, "pymc/diagonal", "numpyro/diagonal", "stan/diagonal"],
-    "insteval": ["numpyro", "numpyro/diagonal"],
-    "movielens": ["numpyro", "jax/diagonal"],
-    "bfi": ["numpyro", "jax/diagonal"],
-    "stable": ["numpyro", "jax/low-rank"],
+    "movies": [RELEASE, *LANGUAGES, "pymc/low-rank", "numpyro/dense", "stan/dense"],
+    "books-1000": [RELEASE, "jax/diagonal"],
+    "books": [RELEASE, "jax/diagonal"],
+    "wines": [RELEASE, *LANGUAGES, "pymc/low-rank", "numpyro/dense", "stan/dense", "bambi"],
+    "wines-by-colour": [RELEASE, "jax/low-rank"],
+    "insteval-12": [RELEASE, *LANGUAGES, "pymc/diagonal", "numpyro/diagonal", "stan/diagonal"],
+    "insteval": [RELEASE, "numpyro/diagonal"],
+    "movielens": [RELEASE, "jax/diagonal"],
+    "bfi": [RELEASE, "jax/diagonal"],
+    "stable": [RELEASE, "jax/low-rank"],
 }
 EVERY_LANGUAGE = ("movies", "books-1000", "books", "wines", "insteval-12", "insteval")
 SMALL = ("movies", "wines")  # Warm-up can estimate a dense matrix.
@@ -38,7 +39,7 @@ def candidates(name):
     """Every sampler that can run the workload, gibbs first."""
     by_hand = DIAGONAL + LOW_RANK + DENSE * (name in SMALL)
     by_hand = [each for each in by_hand if name in EVERY_LANGUAGE or each.startswith("jax")]
-    return OURS + by_hand + ["bambi"] * (name in BAMBI)
+    return OURS + [RELEASE] + by_hand + ["bambi"] * (name in BAMBI)
 
 
 class Contender:
@@ -48,24 +49,32 @@ class Contender:
         began, (language, _, variant) = time.perf_counter(), sampler.partition("/")
         if sampler in OURS:
             import_module(f"ogive.backends.{sampler}")
+        elif sampler == RELEASE:
+            self.released = import_module("peers.with_release").prepare(self.work)
         else:
             module = import_module(f"peers.with_{language}")
             self.by_hand = module.prepare(self.work.kind, self.work.arrays, variant)
         self.preparing = time.perf_counter() - began
 
     def sample(self, seed):
-        """The draws as reported and in the peers' units, the divergences, and compile seconds."""
+        """The draws as reported and in the peers' units, the divergences, compile seconds, and
+        the place of each of our parameters among them.
+        """
         work = self.work
         if self.sampler in OURS:
             fit = ogive.fit(work.model, work.table, self.sampler, draws=work.draws, seed=seed)
-            return fit.values, fit.draws.values, fit.draws.divergences, fit.draws.compile_seconds
+            draws = fit.draws
+            return fit.values, draws.values, draws.divergences, draws.compile_seconds, slice(None)
+        if self.sampler == RELEASE:
+            values, draws, order = self.released(seed)
+            return values, draws.values, draws.divergences, draws.compile_seconds, order
         # Our NUTS backends also take three transitions a draw here, or sigma does not converge.
         values, divergences = self.by_hand(work.draws * (3 if work.kind == "graded" else 1), seed)
-        return values, values, divergences, 0.0
+        return values, values, divergences, 0.0, slice(None)
 
     def run(self, seed):
         began = time.perf_counter()
-        values, canonical, divergences, compiling = self.sample(seed)
+        values, canonical, divergences, compiling, order = self.sample(seed)
         seconds, found = time.perf_counter() - began - compiling, diagnose(values)
         names = [str(at) for at in range(values.shape[2])]
         return {
@@ -78,5 +87,5 @@ class Contender:
             "divergences": divergences,
             "converged": judge(found, names, divergences, values[..., 0].size).converged,
             "parameters": len(names),
-            "moments": (canonical.mean(axis=(0, 1)), canonical.std(axis=(0, 1))),
+            "moments": (canonical.mean(axis=(0, 1))[order], canonical.std(axis=(0, 1))[order]),
         }

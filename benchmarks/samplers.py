@@ -4,7 +4,7 @@ The measure is the smallest bulk ESS over the parameters, divided by the wall ti
 memory to draws in memory. Warm-up counts, and compilation is given apart. A run that takes under
 a minute is made three times, and the median reported. Each sampler has a process of its own.
 A name with a slash is a program of benchmarks/peers, with its mass matrix; those named jax
-are the NumPyro programs under nutpie's sampler.
+are the NumPyro programs under nutpie's sampler. `release` is the tuned numpyro backend of 0.1.0.
 
     python benchmarks/samplers.py movies
     python benchmarks/samplers.py --data FOLDER books-1000 wines

@@ -1,6 +1,7 @@
 """`fit`: from a model and a table to a labelled posterior."""
 
 import secrets
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,10 @@ import pandas as pd
 from ogive import limits
 from ogive._runtime.interrupts import heeding_interrupts
 from ogive._runtime.machine import memory
-from ogive.backends import OWN_SAMPLERS, check_backend, load_backend
+from ogive.backends import NUTS_BACKENDS, check_backend, load_backend
 from ogive.backends.base import Draws, Settings
-from ogive.errors import ModelError, check_whole
+from ogive.backends.options import with_options
+from ogive.errors import ModelError, check_whole, listing
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
@@ -30,6 +32,7 @@ def fit(
     draws: int = 1000,
     warmup: int | None = None,
     seed: int | None = None,
+    options: Mapping[str, Any] | None = None,
     progress: bool = False,
 ) -> Fit:
     """Sample the posterior.
@@ -42,12 +45,14 @@ def fit(
         draws: The draws kept in each chain.
         warmup: The iterations discarded first. By default the backend chooses.
         seed: Decides the draws. Without one, a seed is drawn and recorded in the result.
+        options: For NUTS: "target_accept", "max_depth", and "starts", a dict of values by
+            parameter or a list of one for each chain.
         progress: Show progress on stderr.
     """
     check_backend(backend)
     settings = checked_settings(chains, draws, warmup, seed, progress)
     table = as_table(data) if isinstance(model, Model) else data  # `lower` refuses other models.
-    return fit_design(model, lower(model, table), backend, settings, table)
+    return fit_design(model, lower(model, table), backend, settings, table, options)
 
 
 def fit_design(
@@ -56,8 +61,15 @@ def fit_design(
     backend: str,
     settings: Settings,
     table: pd.DataFrame | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> Fit:
     """Sample a model that is already lowered."""
+    settings = with_options(settings, options, design)
+    if options and backend not in NUTS_BACKENDS:
+        raise ModelError(
+            f"{listing(options)} is for NUTS, and {backend!r} tunes itself; leave it out, or use "
+            "the pymc, numpyro or stan backend."
+        )
     check_room(design, settings)
     check_ties(design)
     with heeding_interrupts():
@@ -70,7 +82,9 @@ def fit_design(
 def sample(backend: str, design: Design, settings: Settings) -> Draws:
     """A named backend's draws. NUTS cannot leave a mode of no weight, so it then starts again."""
     draws = load_backend(backend).sample(design, settings)
-    if backend in OWN_SAMPLERS or not (starts := dominant_starts(design, draws.values)):
+    if backend not in NUTS_BACKENDS or settings.starts:
+        return draws
+    if not (starts := dominant_starts(design, draws.values)):
         return draws
     again = load_backend(backend).sample(design, replace(settings, starts=starts))
     return replace(

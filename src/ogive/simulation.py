@@ -12,11 +12,11 @@ from ogive.models import reference
 from ogive.models.coding import Factor
 from ogive.models.design import Design
 from ogive.models.lowering import lower
-from ogive.models.outputs import Output, from_user, named, outputs, to_user
+from ogive.models.outputs import from_user, named, outputs, to_user
 from ogive.models.response import response_columns
 from ogive.models.simulator import draw_prior
 from ogive.models.spec import Model
-from ogive.models.table import as_table, label
+from ogive.models.table import as_table
 
 
 def simulate(
@@ -78,11 +78,11 @@ def _given(design: Design, parameters: Mapping[str, Any], rng: np.random.Generat
     for name, value in parameters.items():
         if name not in known:
             raise ModelError(f"The model has no parameter {name!r}; {suggestion(name, known)}")
-        user[known[name].positions] = _in_order(known[name], value)
+        user[known[name].positions] = known[name].in_order(value)
     fixed = design.thresholds.known
     if "thresholds" in parameters and not np.allclose(
         np.where(
-            np.isnan(fixed), 0, _in_order(known["thresholds"], parameters["thresholds"]) - fixed
+            np.isnan(fixed), 0, known["thresholds"].in_order(parameters["thresholds"]) - fixed
         ),
         0,
     ):
@@ -100,25 +100,6 @@ def _given(design: Design, parameters: Mapping[str, Any], rng: np.random.Generat
         if not np.isfinite(reference.log_prior(design, values)):
             raise ModelError("Keep the `parameters` within their priors, with thresholds in order.")
     return values
-
-
-def _in_order(output: Output, value: Any) -> Floats:
-    """One value for all of an output's elements, or one for each: in order, or by label."""
-    name, size = output.name, len(output.positions)
-    if output.labels and isinstance(value, Mapping | pd.Series):
-        by_label = {label(key): number for key, number in value.items()}
-        if set(by_label) != set(output.labels):
-            raise ModelError(
-                f"Give {name!r} a list, or a value for each of {listing(output.labels)}."
-            )
-        value = [by_label[text] for text in output.labels]
-    try:
-        numbers = np.asarray(value, float).ravel()
-    except (TypeError, ValueError):
-        raise ModelError(f"Give {name!r} a number, or a list of them in order.") from None
-    if len(numbers) not in (1, size):
-        raise ModelError(f"Give {name!r} {size} values, not {len(numbers)}.")
-    return numbers
 
 
 def _answers(

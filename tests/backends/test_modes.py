@@ -189,8 +189,9 @@ def test_nuts_says_when_its_chains_sit_in_two_real_modes():
 @pytest.mark.parametrize("thresholds", ["free", "pinned"])
 def test_each_nuts_backend_can_start_where_it_is_told(thresholds):
     from ogive.backends.numpyro.model import bind, to_raw
-    from ogive.backends.pymc import _compile
     from ogive.stan.coordinates import to_raw as stan_raw
+
+    from ogive.backends.pymc import _compile
 
     model = ogive.Model("y ~ x + (1 + z | item)", scale="(1 | f)", priors={"x": "uniform(-2, 2)"})
     design = ogive.lower(replace(model, thresholds=thresholds), survey())

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from tables import survey
 
 import ogive
-from ogive.models import heuristics
-from ogive.models import description, reference
+from ogive.models import description, heuristics, reference
 from ogive.models.outputs import from_user, parameter_names, to_user
 
 fuzz = settings(

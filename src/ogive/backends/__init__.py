@@ -16,7 +16,7 @@ MODULES = {
     "albert-chib": "albert_chib",
 }
 DEFAULT_BACKENDS = ("gibbs", "pymc", "numpyro", "stan")
-OWN_SAMPLERS = ("gibbs", "albert-chib")  # The others run libraries that can crash or hang.
+NUTS_BACKENDS = ("pymc", "numpyro", "stan")  # They run libraries, which can crash or hang.
 
 
 def check_backend(name: str) -> None:

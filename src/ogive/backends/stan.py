@@ -1,5 +1,6 @@
 """The Stan backend: a generated program under CmdStan's NUTS, through cmdstanpy."""
 
+import math
 import time
 from typing import Any
 
@@ -58,7 +59,9 @@ def sample(design: Design, settings: Settings) -> Draws:
         progress_bar(settings.progress, "stan", total) as bar,
     ):
         watch = (lambda done: bar.update(max(done - bar.n, 0))) if settings.progress else None
-        chains = stan.sample(nuts.initial_values(program, settings), cores(), read, watch, **options)
+        chains = stan.sample(
+            nuts.initial_values(program, settings), cores(), read, watch, **options
+        )
     return nuts.joined(chains, tuned, time.perf_counter() - ready, ready - began)
 
 
@@ -74,7 +77,7 @@ def density(design: Design) -> Density:
             return stan.log_prob(u)
 
     def to_canonical(points: Floats) -> Floats:
-        ends = np.cumsum([len(nuts.first_metric([one])) for one in program.samples])[:-1]
+        ends = np.cumsum([math.prod(one.free_shape) for one in program.samples])[:-1]
         parts = zip(program.samples, np.split(points, ends, axis=1), strict=True)
         values = {one.name: _constrained(one, part) for one, part in parts}
         with runner(compiled, data | no_answers | {"n_obs": 0}) as stan:
@@ -100,11 +103,10 @@ def _options(program: Program, settings: Settings, tuned: nuts.Tuning) -> dict[s
 
 def _constrained(sample: Sample, free: Floats) -> Floats:
     """Stan's own transforms, which CmdStan does not offer apart: [point, ...]."""
-    sizes, (lower, upper) = [dimension.size for dimension in sample.shape], sample.bounds
+    free, (lower, upper) = free.reshape(len(free), *sample.free_shape), sample.bounds
     if sample.support != "real":
-        zero_sum = free.reshape(len(free), *sizes[:-1], -1) @ helmert(sizes[-1])
+        zero_sum = free @ helmert(sample.shape[-1].size)
         return softmax(zero_sum, axis=-1) if sample.support == "simplex" else zero_sum
-    free = free.reshape(-1, *sizes)
     if np.isfinite(upper).all():
         return lower + (upper - lower) * expit(free)
     return lower + np.exp(free) if np.isfinite(lower).all() else free

@@ -16,7 +16,6 @@ from ogive.arrays import Bools, Floats
 from ogive.models import heuristics
 from ogive.models.design import Design, Term
 from ogive.models.matrices import term_matrix
-from ogive.models.spec import HEAVY_LINKS
 
 _FAR = 5.0  # Robust SDs, past which a predictor or a group is an outlier.
 _MAD_TO_SD = 1.4826
@@ -137,7 +136,7 @@ def _poolings(rough: _RoughFit) -> Iterator[Floats]:
     pooled = [term for term in design.terms if term.pooled]
     scaled = any(t.parameter == "scale" and t.index is not None for t in design.terms)
     tight = any(term.prior.scale < _TIGHT_PRIOR * rough.unit(term) for term in pooled)
-    doubtful = scaled or tight or design.link in HEAVY_LINKS
+    doubtful = scaled or tight or design.family.link.heavy_tails
     if not pooled or not (doubtful or any(_has_odd_level(rough, term) for term in pooled)):
         return
     kinds = {term.parameter for term in pooled}
@@ -174,7 +173,7 @@ def _has_odd_level(rough: _RoughFit, term: Term) -> bool:
 def _robust_fits(rough: _RoughFit) -> Iterator[Floats]:
     """Fits that leave out the rows with outlying predictors, or the answers on one side."""
     design = rough.design
-    heavy = design.link in HEAVY_LINKS
+    heavy = design.family.link.heavy_tails
     slopes = [term for term in design.terms if term.coding.parts]
     if slopes and (heavy or any(term.parameter == "scale" for term in slopes)):
         leverage = np.max([_robust_distance(design, term) for term in slopes], axis=0)

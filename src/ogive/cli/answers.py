@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from ogive.models import heuristics
 from ogive.cli.output import Output
 from ogive.errors import ModelError, check_whole
+from ogive.models import heuristics
 from ogive.models.design import Design
 from ogive.models.table import position_of
 from ogive.results.effects import check_predictor, numeric_predictors, reported_predictors

@@ -1,13 +1,12 @@
 """`ogive fit`."""
 
 from argparse import Namespace
-from dataclasses import replace
 
 from ogive.backends import check_backend
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.answers import add_answers, asked_for, refuse_without_posterior
 from ogive.cli.checks import CHECK_TABLES, add_checks, checks_asked_for
-from ogive.cli.inputs import read_inputs, sampling
+from ogive.cli.inputs import nuts_options, read_inputs, sampling
 from ogive.cli.output import Output, check_out, keeping
 from ogive.cli.predict import add_predictions, mark_if_unconverged, read_new_rows
 from ogive.fitting import checked_settings, fit_design
@@ -54,7 +53,8 @@ def run(options: Namespace) -> int:
     checks = checks_asked_for(options, inputs.model, design, inputs.table, factor)
     settings = checked_settings(warmup=None, **sampling(options))
     check_out(options, paths, [*tables, *checks, *CHECK_TABLES * ("check" in checks)], [""])
-    fit = replace(fit_design(inputs.model, design, options.backend, settings), table=inputs.table)
+    nuts = nuts_options(options)
+    fit = fit_design(inputs.model, design, options.backend, settings, inputs.table, nuts)
     with keeping(options, {"": fit}):
         output = Output([repr(fit)], facts(fit))
         summarise(output, fit)

@@ -1,5 +1,6 @@
 """From the command line's words to a table, models and settings."""
 
+import json
 import os
 import re
 from argparse import Namespace
@@ -93,7 +94,20 @@ def sampling(options: Namespace) -> dict[str, Any]:
 
 
 def validating(options: Namespace) -> dict[str, Any]:
-    return sampling(options) | {"budget": options.budget, "timeout": options.timeout}
+    limits = {"budget": options.budget, "timeout": options.timeout}
+    return sampling(options) | limits | {"options": nuts_options(options)}
+
+
+def nuts_options(options: Namespace) -> dict[str, Any]:
+    given = {"target_accept": options.target_accept, "max_depth": options.max_depth}
+    if options.starts:
+        try:
+            given["starts"] = json.loads(Path(options.starts).expanduser().read_bytes())
+        except (OSError, ValueError) as error:
+            raise ModelError(
+                f'Cannot read {options.starts!r} ({error}); give JSON such as {{"price": 0.1}}.'
+            ) from None
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def backends(options: Namespace) -> list[str]:

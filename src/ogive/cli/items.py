@@ -5,7 +5,7 @@ from argparse import Namespace
 from ogive.backends import check_backend
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.fit import facts
-from ogive.cli.inputs import read_inputs, sampling
+from ogive.cli.inputs import nuts_options, read_inputs, sampling
 from ogive.cli.output import Output, check_out, keeping
 from ogive.cli.predict import mark_if_unconverged
 from ogive.fitting import checked_settings, fit_design
@@ -25,7 +25,7 @@ def run(options: Namespace) -> int:
     roles(design)
     settings = checked_settings(warmup=None, **sampling(options))
     check_out(options, inputs.paths, ["items", "persons"], [""], ["item_curves"])
-    fit = fit_design(inputs.model, design, options.backend, settings)
+    fit = fit_design(inputs.model, design, options.backend, settings, None, nuts_options(options))
     with keeping(options, {"": fit}):
         output = Output(["\n".join(map(printable, [fit.status, *fit.notes]))], facts(fit))
         items, persons = fit.items(), fit.persons()

@@ -52,7 +52,7 @@ def build_parser() -> ArgumentParser:
     )
     demo.set_defaults(out="results", seed=1)
 
-    fit = command("fit", "fit one model", stars, _model, _sampling, _backend, _output)
+    fit = command("fit", "fit one model", stars, _model, _sampling, _backend, _nuts, _output)
     fit.add_argument("--mle", action="store_true", help="maximum likelihood, and no sampling")
     fit.add_argument("--groups", metavar="FACTOR", help="also rank this factor's levels")
     fit.add_argument("--predict", metavar="FILE", help="also predict the rows of this table")
@@ -148,11 +148,12 @@ def build_parser() -> ArgumentParser:
 
     questions = "bfi.csv --response 'items(A1:A5)' --reverse A1"
     summary = "rank persons and items by item response"
-    command("items", summary, questions, _model, _sampling, _backend, _output)
+    command("items", summary, questions, _model, _sampling, _backend, _nuts, _output)
     votes = "imdb.csv --response stars --group tconst --weights n"
     command("histograms", "fit stable laws by least squares", votes, _histograms, _output)
 
-    export = command("export", "write the Stan program and its data", f"{stars} --out stan", _model)
+    export = command("export", "write a program that runs by itself", f"{stars} --out stan", _model)
+    export.add_argument("--backend", default="stan", help="stan, pymc or numpyro; default: stan")
     export.add_argument("--out", required=True, metavar="DIR", help="the folder to write")
     command("install-stan", "install CmdStan, unless there is one already", "")
     return parser
@@ -288,7 +289,17 @@ def _backend(parser: ArgumentParser) -> None:
     parser.add_argument("--backend", default="gibbs", help=f"{_BACKENDS}; default: %(default)s")
 
 
+def _nuts(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("for pymc, numpyro and stan")
+    group.add_argument(
+        "--target-accept", type=float, metavar="P", help="higher takes smaller steps"
+    )
+    group.add_argument("--max-depth", type=int, metavar="N", help="of a tree; default: 10")
+    group.add_argument("--starts", metavar="FILE", help="JSON: a value for some parameters")
+
+
 def _backends(parser: ArgumentParser) -> None:
+    _nuts(parser)
     parser.add_argument(
         "--backends",
         nargs="+",

@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from ogive.models import heuristics
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.inputs import reading
 from ogive.cli.output import Output
 from ogive.errors import listing
 from ogive.files.folder import Folder
 from ogive.files.reading import read
+from ogive.models import heuristics
 from ogive.models.design import Design
 from ogive.models.rebinding import read_rows
 from ogive.models.table import has

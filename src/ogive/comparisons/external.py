@@ -16,6 +16,7 @@ from ogive.files.reading import read
 from ogive.models.design import Design
 from ogive.models.outputs import Output, from_user, named, outputs, parameter_names
 from ogive.models.table import label
+from ogive.programs.identifiers import identifiers
 from ogive.results.fit import Fit, posterior_tree
 from ogive.text import from_csv
 
@@ -95,10 +96,12 @@ def _columns(design: Design, source: Any) -> dict[str, Any]:
             "give a Fit, an ArviZ tree, a dict of arrays, a DataFrame or a path, "
             f"not {type(source).__name__}."
         )
-    columns = {name: source[name] for name in source}
+    columns, in_programs = {name: source[name] for name in source}, identifiers(design)
     for output in outputs(design):
-        if output.name in source:
-            columns |= _elements(output, source[output.name])
+        if output.name not in columns and in_programs[output.name] in columns:
+            columns[output.name] = columns.pop(in_programs[output.name])
+        if output.name in columns:
+            columns |= _elements(output, columns[output.name])
     return columns
 
 

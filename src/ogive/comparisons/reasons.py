@@ -8,6 +8,7 @@ import pandas as pd
 from ogive.comparisons.agreement import CENTRE, MARGINS
 from ogive.comparisons.pairs import Pair, worst_first
 from ogive.comparisons.runs import Run
+from ogive.diagnostics.trajectories import cautions
 from ogive.errors import listing
 
 _VALUES = {"centre": "median", "lower tail": "2.5% point", "upper tail": "97.5% point"}
@@ -35,6 +36,14 @@ def grounds(verdict: str, runs: Sequence[Run], pairs: Sequence[Pair]) -> Iterato
         yield "Agreement takes two finished runs; add a backend, or external draws."
     if verdict == "inconclusive":
         yield from (_undecided(p) for p in pairs if p.converged and not p.found.within_margin.all())
+
+
+def tuning_notes(runs: Sequence[Run]) -> Iterator[str]:
+    for run in runs:
+        if run.raised_to:
+            yield f"{run.name!r} diverged, so its target acceptance was raised to {run.raised_to}."
+        if run.fit and run.converged:  # Otherwise they are among its problems.
+            yield from (f"In {run.name!r}: {caution}" for caution in cautions(run.fit.draws.stats))
 
 
 def omissions(not_compared: dict[str, list[str]]) -> list[str]:

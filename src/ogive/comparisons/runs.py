@@ -13,8 +13,9 @@ from ogive._runtime.machine import memory
 from ogive._runtime.resuming import Result, Store
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats
-from ogive.backends import check_backend
+from ogive.backends import NUTS_BACKENDS, check_backend, load_backend
 from ogive.backends.base import Backend, Draws, Settings
+from ogive.backends.nuts import target_acceptance
 from ogive.comparisons.centred import layout
 from ogive.comparisons.density_check import DensityCheck, check_density
 from ogive.comparisons.quantities import Sample
@@ -32,6 +33,8 @@ Backends = Iterable[Sampler] | Mapping[str, Sampler]
 
 _AGREEMENT_ESS = 2500  # About what each of two correct runs needs.
 _WORTH_KEEPING = 1.0  # Seconds of sampling. A quicker run is as soon repeated as read.
+_HIGHER_ACCEPTANCE = (0.95, 0.99, 0.999)
+_SLOWING = 2  # Roughly what each of those costs over the one before.
 _LONGEST_STEP = 16  # A low ESS is a rough guide, so look again before going further.
 
 
@@ -109,6 +112,9 @@ class Job:
     def compile(self, settings: Settings) -> float:
         """The seconds of importing and compiling, which later draws are then spared."""
         start = time.perf_counter()
+        if self.sampler in NUTS_BACKENDS:
+            cast(Any, load_backend(str(self.sampler))).prepare(self.design, settings)
+            return time.perf_counter() - start
         if isinstance(self.sampler, str):
             sampling = self.draw(replace(settings, draws=4, warmup=1, progress=False)).seconds
             return time.perf_counter() - start - sampling
@@ -137,6 +143,7 @@ class Run:
     density: DensityCheck | None = None  # None: the check has not finished.
     failure: str | None = None
     halted: str | None = None  # Why it will not be lengthened, and the remedy.
+    raised_to: float | None = None  # Its target acceptance, if divergences have raised it.
     cost: float = 0.0  # Seconds that grow with the draws: sampling them and examining them.
     worker: Worker | None = None  # Holds its Job. None: it runs in this process.
     limit: float = math.inf  # The seconds after which a silent worker is taken to have hung.
@@ -176,9 +183,11 @@ class Run:
         assert self.sampler is not None
         return getattr(Job(self.sampler, design), method)(*arguments)
 
-    def draw(self, model: Model, design: Design, settings: Settings) -> None:
+    def draw(self, model: Model, design: Design, settings: Settings, retuned: bool = False) -> None:
         """Sample afresh. A failure is recorded, and leaves the earlier draws in place."""
-        before, start = self.diagnostics if self.fit else None, time.perf_counter()
+        before = self.diagnostics if self.fit and not retuned else None
+        settings = replace(settings, target_accept=self.raised_to or settings.target_accept)
+        start = time.perf_counter()
         try:
             draws = self._kept_or_new(design, settings)
             compiling = draws.compile_seconds
@@ -191,6 +200,21 @@ class Run:
             self.failure = self.failure or f"could not run: {cause(error)}"
         else:
             self.halted = _hopeless(self, before)
+
+    def take_smaller_steps(self, design: Design, settings: Settings, seconds: float) -> bool:
+        """Raise the target acceptance, if NUTS diverged and there is time to run again."""
+        if self.fit is None or self.failure or self.sampler not in NUTS_BACKENDS:
+            return False
+        draws = self.fit.draws
+        current = self.raised_to or settings.target_accept or target_acceptance(design)
+        higher = [accept for accept in _HIGHER_ACCEPTANCE if accept > current]
+        if not (higher and too_divergent(draws.divergences, draws.values[..., 0].size)):
+            return False
+        if _SLOWING * self.cost > seconds:
+            self.halted = f"it needs a target acceptance of {higher[0]}; raise the budget"
+            return False
+        self.raised_to = higher[0]
+        return True
 
     def _kept_or_new(self, design: Design, settings: Settings) -> Draws:
         if self.store is None:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ogive.backends import DEFAULT_BACKENDS
+from ogive.backends.options import with_options
 from ogive.comparisons.pairs import Pair
 from ogive.comparisons.runs import Backends, Run
 from ogive.comparisons.validation import planned_runs, settle, workers
@@ -30,6 +32,7 @@ def benchmark(
     chains: int = 4,
     draws: int = 1000,
     seed: int | None = None,
+    options: Mapping[str, Any] | None = None,
     budget: float = 600.0,
     timeout: float | None = None,
     progress: bool = False,
@@ -42,6 +45,7 @@ def benchmark(
     start = time.perf_counter()
     settings = checked_settings(chains, draws, None, seed, progress)
     runs, design = planned_runs(backends, {}, budget, timeout), lower(model, data)
+    settings = with_options(settings, options, design)
     check_room(design, settings)
     check_ties(design)
     with workers(runs, design):

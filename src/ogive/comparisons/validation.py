@@ -15,8 +15,9 @@ import numpy as np
 
 from ogive._runtime.isolation import Worker
 from ogive._runtime.resuming import Store
-from ogive.backends import DEFAULT_BACKENDS, OWN_SAMPLERS
+from ogive.backends import DEFAULT_BACKENDS, NUTS_BACKENDS
 from ogive.backends.base import Settings
+from ogive.backends.options import with_options
 from ogive.comparisons.agreement import FALSE_ALARMS, differences, lengthening
 from ogive.comparisons.density_check import DensityCheck
 from ogive.comparisons.external import read_external
@@ -41,6 +42,7 @@ def validate(
     chains: int = 4,
     draws: int = 1000,
     seed: int | None = None,
+    options: Mapping[str, Any] | None = None,
     budget: float = 600.0,
     timeout: float | None = None,
     isolate: bool | None = None,
@@ -59,6 +61,8 @@ def validate(
         draws: The draws kept in each chain at first. Runs that need more are repeated with more.
         seed: Decides the draws. Without one, a seed is drawn and recorded in the result.
             A call that was killed resumes from its finished runs, given the same seed.
+        options: For the NUTS backends, as in `fit`. A run that diverges is repeated with a higher
+            target acceptance.
         budget: Seconds in all. Each backend runs once regardless; a longer run starts only if it
             should end in time.
         timeout: The seconds after which one run in a process of its own is stopped as hung.
@@ -72,6 +76,7 @@ def validate(
     external = {} if external is None else external
     runs = planned_runs(backends, external, budget, timeout)
     design = lower(model, data)
+    settings = with_options(settings, options, design)
     check_room(design, settings)
     check_ties(design)
     for name, source in external.items():
@@ -81,7 +86,7 @@ def validate(
         run.density = DensityCheck("none")
     named = [run for run in runs if isinstance(run.sampler, str)]
     if isolate is None:
-        apart = [run for run in named if run.sampler not in OWN_SAMPLERS]
+        apart = [run for run in named if run.sampler in NUTS_BACKENDS]
     else:
         apart = [run for run in runs if isolate and run.sampler is not None]
     if progress:
@@ -120,14 +125,21 @@ def settle(
 ) -> Validation:
     """Run the samplers one at a time, and lengthen them until `budget` seconds after `start`."""
 
+    def left() -> float:
+        return budget - (time.perf_counter() - start)
+
     def draw(run: Run, length: int, look: int) -> None:
-        if settings.progress:
-            size = f"{settings.chains} chains of {length:,} draws"
-            print(f"Running {run.name!r}: {size}", file=sys.stderr)
-        # Comparisons assume independent runs, so no two share a seed.
-        entropy = settings.seed, zlib.crc32(ascii(run.name).encode()), look
-        own = int(np.random.SeedSequence(entropy).generate_state(1)[0]) % 2**31
-        run.draw(model, design, replace(settings, draws=length, seed=own))
+        for attempt in count():
+            if settings.progress:
+                size = f"{settings.chains} chains of {length:,} draws"
+                aim = f", target acceptance {run.raised_to}" if run.raised_to else ""
+                print(f"Running {run.name!r}: {size}{aim}", file=sys.stderr)
+            # Comparisons assume independent runs, so no two share a seed.
+            entropy = settings.seed, zlib.crc32(ascii(run.name).encode()), look, attempt
+            seed = int(np.random.SeedSequence(entropy).generate_state(1)[0]) % 2**31
+            run.draw(model, design, replace(settings, draws=length, seed=seed), attempt > 0)
+            if not run.take_smaller_steps(design, settings, left()):
+                return
 
     for run in runs:
         if run.can_grow:
@@ -148,8 +160,7 @@ def settle(
             break
         for run in sorted(wanted, key=lambda run: run.cost * wanted[run]):
             held = sum(2 * one.fit.draws.values.nbytes for one in runs if one.fit)
-            left = budget - (time.perf_counter() - start)
-            if length := run.affordable_draws(wanted[run], left, held):
+            if length := run.affordable_draws(wanted[run], left(), held):
                 draw(run, length, look)
                 fresh.append(run)
     return Validation(tuple(runs), tuple(pairs), settings.seed, time.perf_counter() - start)

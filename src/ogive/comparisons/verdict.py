@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ogive.comparisons.pairs import DIFFERENCE_COLUMNS, Pair, worst_first
-from ogive.comparisons.reasons import grounds, omissions
+from ogive.comparisons.reasons import grounds, omissions, tuning_notes
 from ogive.comparisons.runs import Run
+from ogive.diagnostics.trajectories import at_max_depth, e_bfmi
 from ogive.results.fit import Fit
 from ogive.text import notebook_html
 
@@ -28,6 +29,8 @@ _BACKEND_COLUMNS = {
     "ess_bulk": ",.0f",
     "ess_tail": ",.0f",
     "divergences": ",.0f",
+    "at_max_depth": ",.0f",
+    "e_bfmi": ".2f",
     "elpd": ",.1f",
     "seconds": ".2f",
     "compile_seconds": ".1f",
@@ -71,7 +74,8 @@ class Validation:
     @cached_property
     def reasons(self) -> tuple[str, ...]:
         """The grounds for the verdict, and then what it leaves out, as sentences."""
-        return (*grounds(self.verdict, self.runs, self.pairs), *omissions(self.not_compared))
+        sentences = grounds(self.verdict, self.runs, self.pairs)
+        return (*sentences, *tuning_notes(self.runs), *omissions(self.not_compared))
 
     @property
     def _headline(self) -> str:
@@ -133,6 +137,8 @@ def _backend_row(run: Run) -> dict[str, Any]:
         "ess_bulk": found.ess_bulk.min(),
         "ess_tail": found.ess_tail.min(),
         "divergences": draws.divergences,
+        "at_max_depth": at_max_depth(draws.stats),
+        "e_bfmi": e_bfmi(draws.stats),
         "elpd": run.fit.unchecked_loo.elpd,
         "seconds": draws.seconds,
         "compile_seconds": draws.compile_seconds,

@@ -105,7 +105,7 @@ def judge(
     if too_divergent(divergences, total_draws):
         problems.append(
             f"{divergences:,} of {total_draws:,} draws diverged, more than {MOST_DIVERGENT:.1%}; "
-            "use the gibbs backend, or tighter priors."
+            "raise `target_accept` (--target-accept), or use the gibbs backend or tighter priors."
         )
     return Convergence(not problems, tuple(problems))
 

@@ -9,11 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from ogive.arrays import Bools, Floats, Ints, chunks
-from ogive.models import heuristics
 from ogive.errors import DataError, ModelError, listing
 from ogive.likelihood.search import highest_maximum
 from ogive.likelihood.surface import Surface, of_free
-from ogive.models import description, reference
+from ogive.models import description, heuristics, reference
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.matrices import inverse_diagonal, normal_draws, solver

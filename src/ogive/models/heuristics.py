@@ -9,9 +9,6 @@ from ogive.arrays import Floats, Ints
 from ogive.models.design import Design, Term
 from ogive.models.prior import Prior
 
-# Each link's SD (or what passes for it), for turning normal scores into its own units.
-_LINK_SPREAD = {"logit": 1.7, "cloglog": 1.25, "loglog": 1.25, "cauchit": 1.7, "stable": 1.5}
-
 
 def category_counts(design: Design) -> list[Floats]:
     """For each set of thresholds, the number of answers in each category."""
@@ -34,7 +31,7 @@ def information(design: Design, term: Term) -> Floats:
     total = np.bincount(index, weight, term.size + 1)[: term.size]
     if term.parameter != "location":
         return total * (2.0 if design.link == "gaussian" else 0.8)
-    spread = _LINK_SPREAD.get(design.link, 1.0) if design.thresholds.rule == "free" else 1.0
+    spread = design.family.link.spread if design.thresholds.rule == "free" else 1.0
     return total * 0.8 / (spread * design.unit) ** 2
 
 
@@ -77,7 +74,7 @@ def overall(design: Design) -> tuple[float, float, Floats]:
     if design.link == "gaussian":
         return float(np.sum(cells.y * cells.count) / max(cells.count.sum(), 1)), design.unit, known
     shares = [np.cumsum(n + 0.5)[:-1] / np.sum(n + 0.5) for n in category_counts(design)]
-    z = ndtri(np.concatenate(shares)) * _LINK_SPREAD.get(design.link, 1.0)
+    z = ndtri(np.concatenate(shares)) * design.family.link.spread
     if design.thresholds.rule == "free":
         return 0.0, design.unit, z * design.unit
     if len(z) == 1:

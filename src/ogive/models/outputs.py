@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ogive.arrays import Floats
+from ogive.errors import ModelError, listing
 from ogive.models.coding import Shift
 from ogive.models.design import Design, Term
+from ogive.models.table import label
 
 _SYMBOLS = {"location": "mu", "scale": "sigma"}  # A link's shapes go by their own names.
 
@@ -24,6 +28,24 @@ class Output:
 
     def element_names(self) -> list[str]:
         return [self.name] if self.labels is None else [f"{self.name}[{x}]" for x in self.labels]
+
+    def in_order(self, value: Any) -> Floats:
+        """One value for all elements, or one for each: in order, or by label."""
+        name, size = self.name, len(self.positions)
+        if self.labels and isinstance(value, Mapping | pd.Series):
+            by_label = {label(key): number for key, number in value.items()}
+            if set(by_label) != set(self.labels):
+                raise ModelError(
+                    f"Give {name!r} a list, or a value for each of {listing(self.labels)}."
+                )
+            value = [by_label[text] for text in self.labels]
+        try:
+            numbers = np.asarray(value, float).ravel()
+        except (TypeError, ValueError):
+            raise ModelError(f"Give {name!r} a number, or a list of them in order.") from None
+        if len(numbers) not in (1, size):
+            raise ModelError(f"Give {name!r} {size} values, not {len(numbers)}.")
+        return np.broadcast_to(numbers, size)
 
 
 def symbol(parameter: str) -> str:

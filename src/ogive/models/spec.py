@@ -17,7 +17,6 @@ from ogive.models.links import LINKS
 from ogive.models.links.base import link_named
 from ogive.models.prior import parse_prior
 
-HEAVY_LINKS = tuple(name for name in LINKS if link_named(name).heavy_tails)
 _CHOICES = {
     "link": LINKS,
     "thresholds": ("free", "pinned", "fixed"),

@@ -12,7 +12,7 @@ from ogive.programs.program import Law, Program, Sample, Shape
 
 @dataclass(frozen=True, eq=False)
 class Shift:
-    """The mean of a group term's effects, which a coefficient or the thresholds can stand in for."""
+    """The mean of a group term's effects, for which another parameter can stand in."""
 
     name: str
     value: Callable[[Floats], float]  # At a vector of canonical parameters.
@@ -72,7 +72,7 @@ def sample(program: Program, quantity: Quantity, distribution: Law, **support: o
 def declare(
     program: Program, quantity: Quantity, priors: Sequence[Prior], shifts: Sequence[Shift] = ()
 ) -> None:
-    """Give a quantity its prior. With `shifts`, NUTS moves their sum with it, as the data see it."""
+    """Give a quantity its prior. With `shifts`, NUTS moves their sum, which the data see."""
     name, shape = quantity.name, quantity.shape
     distribution = law(program, name, priors, shape)
     lower, upper = (np.array([getattr(p, end) for p in priors]) for end in ("lower", "upper"))

@@ -49,7 +49,9 @@ def add_observations(program: Program) -> Ints:
         else:
             program.inputs.append(Datum("y", (each,), cells.y[at].astype(int) + first))
         if thresholds.by:  # How many edges come before those of the observation's own set.
-            program.inputs.append(Datum("set_start", (each,), thresholds.row_set[rows] * (most + 1)))
+            program.inputs.append(
+                Datum("set_start", (each,), thresholds.row_set[rows] * (most + 1))
+            )
     if program.form == "cells":
         program.inputs.append(Datum("cell_count", (each,), cells.count.astype(float)))
     return rows

@@ -129,7 +129,7 @@ def _partner(design: Design, term: Term) -> tuple[str, float] | None:
 
 
 def _add_group_effects(program: Program, term: Term, shifts: dict[str, list[Shift]]) -> None:
-    """With a partner, the data cannot see the effects' mean, so it is sampled apart from the rest."""
+    """With a partner, the data cannot see the effects' mean, so that is sampled apart."""
     design = program.design
     effects, at = design.slices[term.name], design.sd_positions[term.name]
     name, shape = _variable(program, term), shape_of(program, term)

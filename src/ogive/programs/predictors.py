@@ -7,11 +7,11 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.models.design import Term
 from ogive.models.outputs import output_name
-from ogive.models.stable import NODES, WEIGHTS
 from ogive.programs.identifiers import safe
 from ogive.programs.parameters import shape_of
 from ogive.programs.program import Datum, Dimension, Program
 
+_NODES = 32
 _NAMES = {"location": "location", "scale": "scale", "alpha": "alpha_row", "beta": "beta_row"}
 
 
@@ -33,9 +33,11 @@ def add_predictors(program: Program, rows: Ints) -> None:
         if not is_vector:
             expression = program.syntax.repeat.format(size="n_obs", value=expression)
         program.predictors[_NAMES[parameter]] = expression
-    if "alpha" in design.parameters:  # The stable CDF is a quadrature.
-        nodes = (program.dimension("node", len(NODES)),)
-        program.inputs += [Datum("node", nodes, NODES), Datum("node_weight", nodes, WEIGHTS)]
+    if "alpha" in design.parameters:  # The stable CDF is a Gauss-Legendre sum on (0, 1).
+        points, weights = np.polynomial.legendre.leggauss(_NODES)
+        shape = (program.dimension("node", _NODES),)
+        program.inputs.append(Datum("node", shape, (points + 1) / 2))
+        program.inputs.append(Datum("node_weight", shape, weights / 2))
 
 
 def _about(term: Term) -> str:
@@ -75,7 +77,9 @@ class _Writer:
             return expression
         name = f"{safe(term.name)}_data"
         x = self.program.datum(name, term.x[self.rows], self.each, about=_about(term))
-        return f"{expression} * {x}" if term.index is None else self.syntax.times.format(expression, x)
+        return (
+            f"{expression} * {x}" if term.index is None else self.syntax.times.format(expression, x)
+        )
 
     def several(self, terms: list[Term]) -> str:
         program, syntax, first = self.program, self.syntax, terms[0]

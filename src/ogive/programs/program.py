@@ -60,6 +60,12 @@ class Sample:
     support: str = "real"  # Or "zero_sum", or "simplex".
     bounds: tuple[Any, Any] = (-np.inf, np.inf)
 
+    @property
+    def free_shape(self) -> tuple[int, ...]:
+        """Once it is unconstrained."""
+        sizes = tuple(dimension.size for dimension in self.shape)
+        return sizes if self.support == "real" else (*sizes[:-1], sizes[-1] - 1)
+
 
 @dataclass(frozen=True)
 class Definition:

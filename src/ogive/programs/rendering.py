@@ -29,7 +29,8 @@ def _wrapped(line: str) -> list[str]:
     if assignment and 0 in _breaks(line).values():
         line = f"{assignment[1]}({assignment[2]})"
     indent = " " * (len(line) - len(line.lstrip()) + 4 + 4 * line.startswith("def "))
-    lines, start, depths = [], 0, _breaks(line)
+    lines: list[str] = []
+    start, depths = 0, _breaks(line)
     while len(line) - start > (room := _WIDTH - len(indent) * bool(lines)):
         fitting = [at for at in depths if start < at <= start + room]
         if not fitting:

@@ -12,7 +12,6 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.models import heuristics
 from ogive.models.design import Design
-from ogive.models.links import LINKS
 from ogive.programs.laws import Quantity, Shift, law, sample, shifted
 from ogive.programs.program import Canonical, Law, Program, Shape
 
@@ -42,7 +41,10 @@ def add_thresholds(program: Program, shifts: list[Shift]) -> None:
     thresholds = design.thresholds
     if thresholds.rule == "none":
         return
-    positions, labels = program.outputs["thresholds"].positions, program.outputs["thresholds"].labels
+    positions, labels = (
+        program.outputs["thresholds"].positions,
+        program.outputs["thresholds"].labels,
+    )
     shape = (program.dimension("threshold", len(positions), labels),)
     name = program.fresh("thresholds_std") if is_recentred(design) else "thresholds"
     program.variables["thresholds"] = name, None
@@ -120,8 +122,8 @@ def _free(program: Program, shifts: list[Shift]) -> str:
 def _sets(program: Program, sets: Ints, places: Ints, suffix: str, shifts: list[Shift]) -> str:
     """The thresholds of sets of one size, less the shifts, as an expression for a flat vector."""
     design, prior = program.design, program.design.thresholds.prior
-    size, counts = places.shape[1], heuristics.category_counts(design)
-    counts = np.array([counts[at] for at in sets])
+    size, by_set = places.shape[1], heuristics.category_counts(design)
+    counts = np.array([by_set[at] for at in sets])
     outer: Shape = (program.dimension(f"set{suffix}", len(sets)),) if design.thresholds.by else ()
     flatten = program.syntax.flatten.format if outer else str
 
@@ -132,7 +134,8 @@ def _sets(program: Program, sets: Ints, places: Ints, suffix: str, shifts: list[
     if prior.family == "dirichlet":
 
         def shares(values: Floats) -> Floats:
-            return np.diff(np.exp(LINKS[design.link].log_cdf(values)), prepend=0, append=1)
+            lower, upper = np.insert(values, 0, -np.inf, -1), np.insert(values, size, np.inf, -1)
+            return np.exp(design.family.link.log_interval(lower, upper))
 
         shape = (*outer, program.dimension(f"share{suffix}", size + 1))
         quantity = Quantity("", shape, cuts, _gap_errors(counts if outer else counts[0]))
@@ -158,7 +161,10 @@ def _sets(program: Program, sets: Ints, places: Ints, suffix: str, shifts: list[
     def steps(values: Floats) -> Floats:
         return np.concatenate([values[..., [middle]], np.log(np.diff(values))], axis=-1)
 
-    shape = (*outer, program.dimension(f"step{suffix}", size) if outer else program.dimensions["threshold"])
+    shape = (
+        *outer,
+        program.dimension(f"step{suffix}", size) if outer else program.dimensions["threshold"],
+    )
     error = np.column_stack([error, _gap_errors(counts[:, 1:-1])])
     quantity = Quantity("", shape, cuts, error if outer else error[0])
     quantity = quantity.mapped(program.fresh(f"steps{suffix}"), steps)
@@ -166,6 +172,10 @@ def _sets(program: Program, sets: Ints, places: Ints, suffix: str, shifts: list[
     arguments: tuple[str, ...] = (program.index(f"middle{suffix}", middle, about=about),)
     if is_logistic:
         arguments += (program.number("log_gap_sd", prior.shape),)
-    sample(program, quantity, Law("logistic_steps" if is_logistic else "sorted_steps", arguments, base=base))
+    sample(
+        program,
+        quantity,
+        Law("logistic_steps" if is_logistic else "sorted_steps", arguments, base=base),
+    )
     program.helpers.add("ladder")
     return flatten(f"ladder({quantity.name}, {arguments[0]})")

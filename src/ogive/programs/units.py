@@ -25,15 +25,19 @@ def add_user_units(program: Program) -> None:
         program.reports.append(Definition(name, shape, " + ".join([variable + divisor, *moves])))
         if term.pooled:
             sd = f"sd({term.name})"
-            program.reports.append(Definition(program.names[sd], (), program.variables[sd][0] + divisor))
+            program.reports.append(
+                Definition(program.names[sd], (), program.variables[sd][0] + divisor)
+            )
     if program.variables.get("thresholds", ("thresholds",))[0] != "thresholds":
         moves = _moves(program, "thresholds", "thresholds", (), None)
         expression = " + ".join([program.variables["thresholds"][0], *moves])
-        program.reports.append(Definition("thresholds", (program.dimensions["threshold"],), expression))
+        program.reports.append(
+            Definition("thresholds", (program.dimensions["threshold"],), expression)
+        )
 
 
 def _moves(program: Program, target: str, name: str, shape: Shape, term: Term | None) -> list[str]:
-    """What undoing the centring of each variable adds to a term, or without one to the thresholds."""
+    """What undoing each variable's centring adds to a term, or else to the thresholds."""
     design, syntax = program.design, program.syntax
     size, sign = (term.size, 1) if term else (1, -1)
     shapes = {sample.name: sample.shape for sample in program.statements}
@@ -61,7 +65,9 @@ def _moves(program: Program, target: str, name: str, shape: Shape, term: Term | 
         if not shapes[variable]:
             moves.append(f"{weight} * {variable}")
         else:
-            moves.append((syntax.matrix_product if shape else syntax.dot_product).format(weight, variable))
+            moves.append(
+                (syntax.matrix_product if shape else syntax.dot_product).format(weight, variable)
+            )
     if known:
         total = np.sum(known, axis=0)
         moves.append(program.datum(f"{name}_offset", total if shape else total[0], *shape))

@@ -48,6 +48,8 @@ _EVERYWHERE = {
     "density": "whether the sampler's density matches the reference",
     "draws": "the draws of all chains",
     "divergences": "steps at which the sampler lost its way",
+    "at_max_depth": "steps that the sampler had to cut short",
+    "e_bfmi": "how freely the sampler reaches the tails; under 0.3 is slow",
     "(warm_)?seconds": "the time of sampling",
     "compile_seconds": "the time of compiling",
     "ess_(.*_)?per_second": "effective draws a second",

@@ -14,6 +14,7 @@ from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, chunks
 from ogive.backends.base import Draws, Settings
 from ogive.diagnostics import Convergence, Diagnostics, diagnose, judge
+from ogive.diagnostics.trajectories import cautions, energy_has_mixed
 from ogive.errors import ConvergenceWarning, check_whole
 from ogive.files import storage
 from ogive.models import description
@@ -103,6 +104,8 @@ class Fit(Summaries):
             reported = Convergence(
                 not centred, tuple(f"With the predictors centred: {x}" for x in centred)
             )
+        if not (reported.converged and energy_has_mixed(self.draws.stats)):
+            reported = Convergence(False, (*reported.problems, *cautions(self.draws.stats)))
         # Separate modes are the cause of whatever else is amiss, and more draws are no remedy.
         cause = self.draws.problem
         if not (cause or reported.converged):
@@ -238,10 +241,11 @@ class Fit(Summaries):
         if not self.converged:
             return f"NOT CONVERGED: do not use these numbers. {' '.join(self.convergence.problems)}"
         mixing = self.diagnostics
-        return (
+        verdict = (
             f"Converged: R-hat is at most {mixing.r_hat.max():.3f}, and ESS at least "
             f"{min(mixing.ess_bulk.min(), mixing.ess_tail.min()):,.0f}."
         )
+        return " ".join([verdict, *cautions(self.draws.stats)])
 
     def warn_if_unconverged(self, depth: int = 3) -> None:
         if not self.converged:
@@ -249,8 +253,10 @@ class Fit(Summaries):
 
     def _lines(self) -> list[str]:
         chains, draws, _ = self.draws.values.shape
+        thinned = f" (1 in {self.draws.thinning} kept)" if self.draws.thinning > 1 else ""
         return [
-            f"{self.backend}: {chains} chains of {draws:,} draws, seed {self.seed}. {self.status}",
+            f"{self.backend}: {chains} chains of {draws:,} draws{thinned}, seed {self.seed}. "
+            f"{self.status}",
             *self.notes,
             "",
             *description.equation(self.model, self.design),

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.models.heuristics import information
 from ogive.diagnostics.ranks import centre_and_spread
 from ogive.models.design import Design
+from ogive.models.heuristics import information
 from ogive.models.outputs import parameter_names, to_user
 from ogive.models.reference import log_density
 

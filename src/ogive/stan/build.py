@@ -9,25 +9,42 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from ogive._runtime.cache import cache_folder
 from ogive.errors import BackendError
-from ogive.stan.install import find_cmdstan, version
+from ogive.stan.install import conda_compiler, find_cmdstan, version
 
 _SUFFIX = ".exe" if os.name == "nt" else ""
 _WAKE_SECONDS = 0.5
 
 
-def executable(source: str, progress: bool = False) -> Path:
-    """The compiled program. It is built if it is not in the cache, or has been damaged there."""
+def compile_stan(path: str | os.PathLike[str]) -> Any:
+    """A Stan file of your own as a `cmdstanpy.CmdStanModel`, compiled by the CmdStan ogive uses."""
+    import cmdstanpy
+
+    try:
+        source = Path(path).expanduser().read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise BackendError(f"Cannot read {str(path)!r} ({error}); give a Stan file.") from None
+    compiled = executable(source, checked=True)
+    cmdstanpy.set_cmdstan_path(str(find_cmdstan()))  # For `summary` and `diagnose`.
+    return cmdstanpy.CmdStanModel(exe_file=compiled)
+
+
+def executable(source: str, progress: bool = False, checked: bool = False) -> Path:
+    """The compiled program. It is built if it is not in the cache, or has been damaged there.
+
+    Our own programs are not `checked` for indices out of range, which would slow them.
+    """
     cmdstan = find_cmdstan()
     if cmdstan is None:
         raise BackendError(
             "The stan backend needs CmdStan; run `ogive install-stan`, or set CMDSTAN to your own."
         )
-    make, environment = _toolchain(cmdstan)
+    make, environment = _toolchain(cmdstan, checked)
     try:
         local = cmdstan / "make" / "local"
         flags = local.read_text(errors="replace") if local.exists() else ""
@@ -60,21 +77,19 @@ def _intact(target: Path) -> bool:
         return False
 
 
-def _toolchain(cmdstan: Path) -> tuple[list[str], dict[str, str]]:
+def _toolchain(cmdstan: Path, checked: bool) -> tuple[list[str], dict[str, str]]:
     """The make command and its environment."""
     # A calling make would pass its own options and variables down.
     inherited = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
     environment = {name: value for name, value in os.environ.items() if name not in inherited}
     make = [environment.get("MAKE", "make")]
     tools = cmdstan.parent
-    compilers = [*tools.glob("*-conda-*-c++"), *tools.glob("*-apple-darwin*-clang++")]
-    if compilers:
+    if compiler := conda_compiler(cmdstan):
         # Conda's TBB links only with conda's compiler. Its name and a relative path for the
         # headers keep any space in the folder's name away from make.
         environment["PATH"] = os.pathsep.join([str(tools), environment.get("PATH", os.defpath)])
-        make = ["make", f"CXX={compilers[0].name}", "TBB_INC=../../include"]
-        # Every index comes from our own data, and the checks slow both compiling and sampling.
-        make += ["O=2", "CXXFLAGS_PROGRAM=-DSTAN_NO_RANGE_CHECKS -DEIGEN_NO_DEBUG"]
+        make = ["make", f"CXX={compiler.name}", "TBB_INC=../../include", "O=2"]
+        make += [] if checked else ["CXXFLAGS_PROGRAM=-DSTAN_NO_RANGE_CHECKS -DEIGEN_NO_DEBUG"]
     return make, environment
 
 
@@ -85,7 +100,7 @@ def _compile(
     spaced = " " in tempfile.gettempdir()
     with tempfile.TemporaryDirectory(prefix="ogive-", dir=cmdstan if spaced else None) as folder:
         built = Path(folder, f"program{_SUFFIX}")
-        built.with_suffix(".stan").write_text(source)
+        built.with_suffix(".stan").write_text(source, encoding="utf-8")
         goal = built.relative_to(cmdstan) if spaced else built
         _make([*make, goal.as_posix()], cmdstan, environment | {"TMPDIR": folder})
         staged = target.with_suffix(".partial")

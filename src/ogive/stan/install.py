@@ -45,6 +45,12 @@ def find_cmdstan() -> Path | None:
     return _within(_prefix()) if (_prefix() / _COMPLETE).exists() else None
 
 
+def conda_compiler(cmdstan: Path) -> Path | None:
+    """The C++ compiler that conda installed beside a CmdStan."""
+    patterns = "*-conda-*-c++", "*-apple-darwin*-clang++"
+    return next((path for pattern in patterns for path in cmdstan.parent.glob(pattern)), None)
+
+
 def install_cmdstan() -> Path:
     """Install CmdStan unless there is one already, and return its folder."""
     if found := find_cmdstan():
@@ -87,6 +93,9 @@ def _install(prefix: Path) -> Path:
     cmdstan = _within(prefix)
     if cmdstan is None:
         raise BackendError(f"The package in {prefix} has no CmdStan; set CMDSTAN to your own.")
+    if compiler := conda_compiler(cmdstan):  # So that cmdstanpy can also use it without ogive.
+        with (cmdstan / "make" / "local").open("a") as settings:
+            settings.write(f"\nCXX=../{compiler.name}\n")
     (prefix / _COMPLETE).touch()
     return cmdstan
 

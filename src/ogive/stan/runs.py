@@ -1,7 +1,6 @@
 """Run a compiled program through cmdstanpy, leaving no process, file, log line or setting."""
 
 import io
-import json
 import os
 import re
 import subprocess
@@ -14,13 +13,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import cmdstanpy
-import numpy as np
 import pandas as pd
 import psutil
 
 from ogive._runtime.process_state import SharedChange
 from ogive.arrays import Floats
 from ogive.errors import BackendError
+from ogive.text import as_json
 
 _DIGITS = 17  # Seventeen lose nothing, so close thresholds stay in order.
 _THREADS = "STAN_NUM_THREADS"
@@ -101,13 +100,18 @@ class Runner:
 
     def log_prob(self, points: Floats) -> Floats:
         """For each unconstrained point: the log density, then its gradient."""
-        given, output = _written(self.folder / "u.json", {"params_r": points}), self.folder / "u.csv"
+        given, output = (
+            _written(self.folder / "u.json", {"params_r": points}),
+            self.folder / "u.csv",
+        )
         self._call("log_prob", f"unconstrained_params={given}", output=output)
         return pd.read_csv(output, comment="#", dtype=float).to_numpy()
 
     def transformed(self, parameters: Mapping[str, Floats]) -> pd.DataFrame:
         """All variables at each point [point, ...]. A chain that never moves writes them."""
-        points = [dict(zip(parameters, x, strict=True)) for x in zip(*parameters.values(), strict=True)]
+        points = [
+            dict(zip(parameters, x, strict=True)) for x in zip(*parameters.values(), strict=True)
+        ]
         lines = []
         for first in range(0, len(points), _OPEN_FILES):
             batch = points[first : first + _OPEN_FILES]
@@ -158,7 +162,7 @@ def runner(program: Path, data: dict[str, Any]) -> Iterator[Runner]:
 
 
 def _written(path: Path, values: Mapping[str, Any]) -> Path:
-    path.write_text(json.dumps(values, default=lambda array: array.tolist()))
+    path.write_text(as_json(values))
     return path
 
 

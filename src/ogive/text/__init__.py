@@ -103,3 +103,8 @@ def csv_text(table: pd.DataFrame) -> str:
 def from_csv(label: str) -> str:
     """A label as it was before `csv_text`."""
     return label[1:] if label.startswith("'") and label[1:].startswith(_RUNNABLE) else label
+
+
+def as_json(content: Any) -> str:
+    """With arrays as nested lists."""
+    return json.dumps(content, default=lambda array: array.tolist())

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.models import heuristics
 from ogive.backends.gibbs.layout import canonical_positions, spare_slot
 from ogive.backends.gibbs.links import log_interval, log_pdf
 from ogive.backends.gibbs.native import Pointer, inline, routine
+from ogive.models import heuristics
 from ogive.models.design import Design, Term
 from ogive.models.prior import Prior
 
@@ -74,7 +74,9 @@ def tabulate(design: Design, padding: int) -> Priors:
         core = np.full((len(low), 2), -1)
         if pinned and thresholds.prior.family == "logistic_normal":
             core[0] = start + _core(heuristics.category_counts(design)[0])
-        sets = np.column_stack([low, high, [-1] if pinned else low + heuristics.anchors(design), core])
+        sets = np.column_stack(
+            [low, high, [-1] if pinned else low + heuristics.anchors(design), core]
+        )
         kind[low + pinned] = LEADER - np.arange(len(low))
     listed = np.array(table), np.array(pools), np.array(partners)
     return Priors(kind, terms, mean, *listed, sets, precision, known)

@@ -59,12 +59,7 @@ def density(design: Design) -> Density:
     program = programs.program(design, "numpyro")
     model = partial(nuts.defined(program.text, "model"), **program.data)
     with jax.enable_x64(True):
-        start = init_to_value(values=nuts.initial_values(program, Settings(1))[0])
-        first = jax.eval_shape(
-            lambda key: util.initialize_model(key, model, init_strategy=start).param_info.z,
-            jax.random.key(0),
-        )
-        unravel = ravel_pytree({name: np.zeros(value.shape) for name, value in first.items()})[1]
+        unravel = ravel_pytree({one.name: np.zeros(one.free_shape) for one in program.samples})[1]
 
     @jax.jit
     def evaluate(u: jax.Array) -> tuple[Any, ...]:
@@ -112,7 +107,9 @@ class _Run:
             start = jax.tree.map(np.asarray, self.starts[number])
             state = self.begin(key, start, self.inputs)
             if not np.isfinite(state.potential_energy):
-                raise BackendError("NumPyro has no finite density at its start; try another backend.")
+                raise BackendError(
+                    "NumPyro has no finite density at its start; try another backend."
+                )
             for done in range(0, total, _BLOCK):
                 state, draws, fields = self.advance(state, start, self.inputs)
                 counted = np.arange(done, done + _BLOCK) - warmup

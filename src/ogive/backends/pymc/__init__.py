@@ -1,5 +1,6 @@
 """The PyMC backend: a generated model, compiled by PyTensor and sampled by nutpie."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -105,24 +106,30 @@ def sample(design: Design, settings: Settings) -> Draws:
 
 
 def density(design: Design) -> Density:
+    """The model's own graph, interpreted: on a few rows that is far quicker than compiling it."""
     program = programs.program(design, "pymc")
-    with _contained():
-        compiled = _compile(program).model
+    names = [variable.name for variable in program.canonical]
+    with _contained(), _compiling, _flags():
+        model = _model(program)
+        logp, variables = model.logp(), model.replace_rvs_by_values([model[x] for x in names])
+        functions = [
+            pytensor.function(model.value_vars, outputs, "FAST_COMPILE", on_unused_input="ignore")
+            for outputs in (logp, pytensor.grad(logp, model.value_vars), variables)
+        ]
+    shapes = [sample.free_shape for sample in program.samples]
+    ends = np.cumsum([math.prod(shape) for shape in shapes])[:-1]
 
-    def over(function: Any, part: int, points: Floats) -> Floats:
+    def over(points: Floats, function: Any) -> list[Any]:
         with _contained():
-            for shared in function.get_shared():
-                if shared.name in compiled.shared_data:
-                    shared.set_value(compiled.shared_data[shared.name])
-            return np.array([np.copy(function(np.array(u, float))[part]) for u in points])
+            return [function(*map(np.reshape, np.split(u, ends), shapes)) for u in points]
 
     def to_canonical(points: Floats) -> Floats:
-        table, (names, places, _) = over(compiled.expand_func, 0, points), compiled.shape_info
-        return program.to_canonical({x: table[:, at] for x, at in zip(names, places, strict=True)})
+        by_variable = zip(*over(points, functions[2]), strict=True)
+        return program.to_canonical(dict(zip(names, map(np.array, by_variable), strict=True)))
 
     return Density(
-        lambda points: over(compiled.logp_func, 0, points),
-        lambda points: over(compiled.logp_func, 1, points),
+        lambda points: np.array(over(points, functions[0])),
+        lambda points: np.array([np.concatenate(x, axis=None) for x in over(points, functions[1])]),
         to_canonical,
     )
 
@@ -164,18 +171,24 @@ def _contained() -> Iterator[None]:
             raise BackendError(f"PyMC failed ({cause}); try another backend.") from error
 
 
+def _flags() -> Any:
+    """Numba compiles all that is sampled, so the C++ compiler would only add delay."""
+    return pytensor.config.change_flags(cxx="", floatX="float64")
+
+
 def _model(program: Program) -> pm.Model:
     return nuts.defined(program.text, "build")(program.data, program.coords)
 
 
 def _compile(program: Program) -> _Compiled:
     """Once for each text and size of the parameters. Other answers only replace the data."""
-    sizes = (size for name, size in program.data.items() if isinstance(size, int) and name != "n_obs")
+    sizes = (
+        size for name, size in program.data.items() if isinstance(size, int) and name != "n_obs"
+    )
     key = program.text, *sizes
     with _compiling:
         if key not in _compiled:
-            # Numba compiles all that is sampled, so the C++ compiler would only add delay.
-            with pytensor.config.change_flags(cxx="", floatX="float64"):
+            with _flags():
                 model = _model(program)
                 names = [variable.name for variable in program.canonical]
                 compiled = nutpie.compile_pymc_model(model, var_names=names)
