@@ -16,7 +16,6 @@ import numpy as np
 import pandas as pd
 
 import ogive
-from ogive.stan import program
 from ogive.stan.build import executable
 
 PILOT_DRAWS = 8000
@@ -56,7 +55,7 @@ def outcome(model, table, references, seconds=None, believed=None):
     if not fit.converged:
         return "says unconverged"
     if "stan" in references:  # Its first compilation must not run into the time limit.
-        executable(program(fit.design))
+        executable(ogive.source(believed or model, table, "stan"))
     if seconds is None:
         limits = {"budget": 0, "timeout": math.inf, "draws": FIXED_DRAWS}
     else:

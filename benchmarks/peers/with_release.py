@@ -31,7 +31,9 @@ def released():
         for member in (member for member in files if member.name.endswith(".py")):
             path = folder / member.name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(re.sub(rb"\bogive\b", PACKAGE.encode(), files.extractfile(member).read()))
+            path.write_bytes(
+                re.sub(rb"\bogive\b", PACKAGE.encode(), files.extractfile(member).read())
+            )
     sys.path.insert(0, str(folder.parent))
     import_module(f"{PACKAGE}.backends.numpyro")
     return import_module(PACKAGE)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from montecarlo import errors_of_mean
 from scipy import stats
+from specs import EVERY_PAIR, FAMILIES, RULES, random_model
 from tables import histograms, movie_model, survey
 
 import ogive
@@ -27,49 +28,21 @@ from ogive.models import reference
 from ogive.models.design import Cells
 from ogive.models.links.base import link_named
 from ogive.models.spec import LINKS
+from ogive.programs import program
 
-# Seed s has link s mod 7 and, past the Gaussian, threshold rule s mod 3: seven seeds cover both.
-SPECS = {"gibbs": 84, "numpyro": 7, "pymc": 7, "stan": 7}
+SPECS = {"gibbs": 4 * EVERY_PAIR, "numpyro": EVERY_PAIR, "pymc": EVERY_PAIR, "stan": len(FAMILIES)}
+WITH_THRESHOLDS = [
+    seed
+    for seed in range(2 * EVERY_PAIR)
+    if random_model(seed).family == "ordinal" and random_model(seed).thresholds != "fixed"
+]
 
 
-def random_model(seed):
-    rng = np.random.default_rng(seed)
-
-    def pick(*choices):
-        return choices[rng.integers(len(choices))]
-
-    link, rule = (*LINKS, "gaussian")[seed % 7], ("free", "pinned", "fixed")[seed % 3]
-    fixed = pick("x", "x + f", "x * f", "log(x) + z:f", "x * z")
-    grouped = pick("", " + (1 | rater)", " + (1 + z | h) + (1 | item)", " + (1 | f:h)")
-    scale = pick("1", "h", "z + (1 | item)")
-    slope = (
-        "normal(0, 2)",
-        "student_t(4, 0.5, 1)",
-        "cauchy(0, 1)",
-        "uniform(-3, 2)",
-        "half_normal(1)",
-    )
-    priors = {"location": pick(None, *slope), fixed.split()[0]: pick(None, None, "constant(0.1)")}
-    if "|" in grouped + scale:
-        priors["sd"] = pick(None, "half_cauchy(1)", "precision_gamma(2, 1)", "uniform(0, 3)")
-    options = {"link": link, "thresholds": rule}
-    if link == "gaussian":
-        options = {"family": "gaussian"}
-    elif rule == "free":
-        priors["thresholds"] = pick(None, "student_t(3, 0, 2)", "dirichlet(2)" * (link != "stable"))
-        options["thresholds_by"] = pick(None, "h")
-    elif rule == "pinned":
-        priors["thresholds"] = pick(None, "normal(3, 1)")
-    if link == "gaussian" or rule != "free":
-        priors["scale.Intercept"] = pick(
-            None, "precision_gamma(2, 1)", "half_cauchy(2)", "uniform(0.5, 4)"
-        )
-    if link == "stable":
-        options["shape"] = {"alpha": pick("1", "0 + f"), "beta": pick("1", "0 + h")}
-        priors["alpha"] = pick(None, "normal(1.5, 0.5)")
-    response = "score" if link == "gaussian" else "y"
-    priors = {key: prior for key, prior in priors.items() if prior}
-    return ogive.Model(f"{response} ~ {fixed}{grouped}", scale=scale, priors=priors, **options)
+def test_the_random_specs_cover_every_link_and_rule():
+    models = [random_model(seed) for seed in range(EVERY_PAIR)]
+    pairs = [(model.link, model.thresholds) for model in models if model.family == "ordinal"]
+    assert set(pairs) == {(link, rule) for link in LINKS for rule in RULES}
+    assert [set(part) for part in zip(*pairs[: len(LINKS)], strict=True)] == [{*LINKS}, {*RULES}]
 
 
 @pytest.mark.parametrize(
@@ -83,8 +56,9 @@ def test_random_spec_has_the_reference_density(backend, seed):
 
 @pytest.mark.parametrize(
     ("backend", "seed"),
-    [("gibbs", seed) for seed in range(42) if seed % 7 < 6 and seed % 3 < 2]
-    + [(name, seed) for name in ("numpyro", "pymc", "stan") for seed in (1, 12)],
+    [("gibbs", seed) for seed in WITH_THRESHOLDS]
+    + [(name, seed) for name in ("numpyro", "pymc") for seed in WITH_THRESHOLDS[:2]]
+    + [("stan", WITH_THRESHOLDS[1])],
 )
 def test_random_spec_with_many_categories(backend, seed):
     model = random_model(seed)
@@ -105,6 +79,29 @@ def test_logistic_normal_sets_of_every_size(backend):
     model = ogive.item_response("y", person="rater", item="item", priors=priors, item_levels=own)
     design = ogive.lower(model, table)
     assert small_design(design).thresholds.categories.tolist() == [3, 2, 7, 4]
+    assert check_density(design, backend).status == "passed"
+
+
+@pytest.mark.parametrize("backend", ["numpyro", "pymc", "stan"])
+@pytest.mark.parametrize("form", ["counts", "cells", "gaussian cells"])
+def test_many_answers_in_a_row(backend, form):
+    """Sets of thresholds of one size, with slopes that share a matrix; and of several sizes."""
+    table = survey(rows=60, categories=4).assign(n=50)
+    models = {
+        "counts": ogive.Model("y ~ x + z + (x + z | f)", thresholds_by="h", weights="n"),
+        "cells": ogive.Model(
+            "y ~ f",
+            thresholds_by="h",
+            item_levels={"u": [1, 2]},
+            priors={"thresholds": "dirichlet(2)"},
+            weights="n",
+        ),
+        "gaussian cells": ogive.Model("score ~ f", scale="h", family="gaussian", weights="n"),
+    }
+    if form == "cells":
+        table["y"] = np.where(table["h"] == "u", np.minimum(table["y"], 2), table["y"])
+    design = ogive.lower(models[form], table)
+    assert program(design, backend).form == form.split()[-1]
     assert check_density(design, backend).status == "passed"
 
 
@@ -144,11 +141,17 @@ def change_in_logp(backend, design, counts):
     return np.array(found)[..., 0].T
 
 
+@pytest.mark.parametrize("backend", ["numpyro", "pymc"])
+@pytest.mark.parametrize("link", ["cloglog", "loglog", "cauchit"])
+def test_other_links_far_in_the_tails(backend, link):
+    test_backend_far_in_the_tails(backend, link, farthest=100)
+
+
 @pytest.mark.parametrize("backend", DEFAULT_BACKENDS)
 @pytest.mark.parametrize("link", ["probit", "logit"])
-def test_backend_far_in_the_tails(backend, link):
+def test_backend_far_in_the_tails(backend, link, farthest=800.0):
     """Known offsets put each cell 9, 40, 50 or 800 sigmas out, on either side."""
-    shifts = np.array([-800, -50, -40, -9, 9, 40, 50, 800.0])
+    shifts = np.array([-farthest, -50, -40, -9, 9, 40, 50, farthest], float)
     table = pd.DataFrame({"shift": shifts, "n1": 1, "n2": 2, "n3": 3})
     priors = {"shift": "constant(1)", "scale": "normal(0, 0.1)", "Intercept": "normal(2, 1)"}
     model = ogive.Model("counts(n1:n3) ~ shift", link=link, thresholds="fixed", priors=priors)

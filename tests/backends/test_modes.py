@@ -1,6 +1,5 @@
 """Posteriors with several modes, against quadrature."""
 
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -11,10 +10,9 @@ from modes import CASES, cauchit_case, named_draws, pooled_case, worst_miss
 from montecarlo import errors_of_mean
 from quadrature import axis, marginal, middles, normal_cells
 from scipy import optimize, special, stats
-from tables import survey
 
 import ogive
-from ogive.backends import load_backend, starts
+from ogive.backends import starts
 from ogive.backends.gibbs import modes, weighing
 
 FIVE_STAR = pd.read_csv(Path(__file__).with_name("five_star.csv"))
@@ -184,25 +182,3 @@ def test_nuts_says_when_its_chains_sit_in_two_real_modes():
     model, table, _ = balanced("cauchit")
     fit = ogive.fit(model, table, "numpyro", seed=1)
     assert not fit.converged and "different modes: 'x' is" in fit.status
-
-
-@pytest.mark.parametrize("thresholds", ["free", "pinned"])
-def test_each_nuts_backend_can_start_where_it_is_told(thresholds):
-    from ogive.backends.numpyro.model import bind, to_raw
-    from ogive.stan.coordinates import to_raw as stan_raw
-
-    from ogive.backends.pymc import _compile
-
-    model = ogive.Model("y ~ x + (1 + z | item)", scale="(1 | f)", priors={"x": "uniform(-2, 2)"})
-    design = ogive.lower(replace(model, thresholds=thresholds), survey())
-    point = ogive.fit(replace(model, thresholds=thresholds), survey(), draws=10, seed=1).canonical[
-        0
-    ]
-    raw = {
-        "numpyro": to_raw(bind(design), point),
-        "pymc": _compile(design)[1](point),
-        "stan": stan_raw(design, point),
-    }
-    for backend, u in raw.items():
-        found = load_backend(backend).density(design).to_canonical(u[None])[0]
-        np.testing.assert_allclose(found, point, atol=1e-8, err_msg=backend)

@@ -8,15 +8,17 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from numpyro import handlers
-from tables import histograms, movie_model, shared
+from montecarlo import worst_error
+from numpyro.infer import MCMC, NUTS
+from tables import histograms, movie_model, shared, survey
 
 import ogive
+from ogive.backends import gibbs, nuts
 from ogive.backends import numpyro as backend
 from ogive.backends.base import Settings
-from ogive.backends.numpyro import nuts
 from ogive.errors import BackendError
-from ogive.models import reference
+from ogive.programs import program
+from ogive.programs.program import Program
 
 SHORT = Settings(chains=3, draws=50, warmup=150, seed=3)
 
@@ -49,29 +51,49 @@ def test_the_seed_alone_decides_the_draws(design, monkeypatch):
     assert (values[0] != values[1]).all()
 
 
-def test_other_counts_and_lengths_do_not_compile_again(design, caplog):
+def test_other_counts_lengths_and_targets_do_not_compile_again(design, caplog):
     backend.sample(design, SHORT)
     other = design.with_cells(replace(design.cells, count=np.arange(10.0)))
     with jax.log_compiles():
-        draws = backend.sample(other, Settings(chains=2, draws=300, warmup=40))
+        draws = backend.sample(other, replace(SHORT, chains=2, draws=300, target_accept=0.9))
     assert draws.values.shape == (2, 300, design.size)
     assert "Compiling" not in caplog.text
 
 
+def test_a_fold_has_the_whole_tables_compilation_and_only_its_own_answers(caplog):
+    model, settings = ogive.Model("y ~ x"), Settings(seed=1)
+    whole = ogive.lower(model, survey(200))
+    fold = whole.with_cells(replace(whole.cells, count=1.0 * (np.arange(200) % 2)))
+    backend.sample(whole, settings)
+    with jax.log_compiles():
+        draws = backend.sample(fold, settings).values
+    assert "Compiling" not in caplog.text
+    exact = [gibbs.sample(one, replace(settings, draws=20_000)).values for one in (fold, whole)]
+    right, wrong = (worst_error(draws, x.mean(axis=(0, 1)), x.std(axis=(0, 1))) for x in exact)
+    assert right < 4 < wrong
+
+
+def test_it_is_numpyros_own_mcmc_that_runs(design, monkeypatch):
+    run, kernels = MCMC.run, []
+    monkeypatch.setattr(MCMC, "run", lambda *a, **k: kernels.append(a[0].sampler) or run(*a, **k))
+    backend.sample(design, replace(SHORT, warmup=151))
+    assert [type(kernel) for kernel in kernels] == [NUTS]
+
+
 def test_ctrl_c_stops_a_long_run(design, monkeypatch):
-    main, advance, done = threading.get_ident(), nuts._advance, []
+    main, convert, blocks = threading.get_ident(), Program.to_canonical, []
     interrupting = threading.Lock()
 
-    def counted(chain, steps, *rest):
-        done.append(steps)
-        if sum(done) > 1000 and interrupting.acquire(blocking=False):
+    def counted(*arguments):
+        blocks.append(True)
+        if len(blocks) > 40 and interrupting.acquire(blocking=False):
             signal.pthread_kill(main, signal.SIGINT)
-        return advance(chain, steps, *rest)
+        return convert(*arguments)
 
-    monkeypatch.setattr(nuts, "_advance", counted)
+    monkeypatch.setattr(Program, "to_canonical", counted)
     with pytest.raises(KeyboardInterrupt):
         backend.sample(design, replace(SHORT, draws=2_000_000))
-    assert sum(done) < 2_000_000  # Of three times as many.
+    assert len(blocks) * backend._BLOCK < 2_000_000  # Of three times as many.
 
 
 def test_a_density_that_is_never_finite_is_an_error(design):
@@ -80,25 +102,11 @@ def test_a_density_that_is_never_finite_is_an_error(design):
         backend.sample(broken, SHORT)
 
 
-def test_the_public_model_names_its_sites_and_has_the_likelihood():
-    table = histograms((3, 4, 5, 6, 7), (5, 4, 3, 2, 1), (1, 0, 2, 0, 3))
-    design = ogive.lower(movie_model(pooled=True), table)
-    with jax.enable_x64(True):
-        model = handlers.substitute(
-            backend.build_model(design),
-            substitute_fn=lambda site: (
-                np.full(site["fn"].event_shape, 0.3) if site["name"].startswith("raw(") else None
-            ),
-        )
-        sites = handlers.trace(handlers.seed(model, 0)).get_trace()
-    names = [*design.slices, *(f"sd({name})" for name in design.sd_positions)]
-    parts = [np.asarray(sites[name]["value"]) for name in [*names, "thresholds"]]
-    expected = reference.log_likelihood(design, np.concatenate([*parts[:-1], parts[-1][1:-1]]))
-    assert float(sites["log p(data)"]["fn"].log_factor) == pytest.approx(expected, abs=1e-9)
-
-
 def test_stable_cdf_matches_the_table():
     table = pd.read_csv(shared("reference/stable_cdf.csv"))
+    stable = program(ogive.lower(ogive.Model("y ~ 1", link="stable"), survey()), "numpyro")
+    quadrature = stable.data["node"], stable.data["node_weight"]
     with jax.enable_x64(True):
-        cdf = np.asarray(backend.stable_cdf(*table[["x", "alpha", "beta"]].to_numpy().T))
+        below = nuts.defined(stable.text, "stable_below")
+        cdf = np.asarray(below(*table[["x", "alpha", "beta"]].to_numpy().T, *quadrature))
     assert np.abs(cdf - table["cdf"]).max() < 1e-7

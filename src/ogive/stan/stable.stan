@@ -19,12 +19,11 @@
            + share * stable_integral(x, 1 + 1e-4, beta, node, weight);
   }
   // A floor of 1e-8 is part of this link, since a bin in a light tail can come out below zero.
-  vector log_interval(vector low, vector high, vector alpha, vector beta, int n_category,
-                      data vector node, data vector weight) {
-    vector[rows(low)] p;
-    for (i in 1:rows(p)) {
-      p[i] = stable_below(high[i], alpha[i], beta[i], node, weight)
-             - stable_below(low[i], alpha[i], beta[i], node, weight);
+  matrix log_intervals(matrix z, vector alpha, vector beta, int n_category, data vector node,
+                       data vector weight) {
+    matrix[rows(z), cols(z)] below;
+    for (k in 1:cols(z)) for (i in 1:rows(z)) {
+      below[i, k] = stable_below(z[i, k], alpha[i], beta[i], node, weight);
     }
-    return log((1 - n_category * 1e-8) * p + 1e-8);
+    return log((1 - n_category * 1e-8) * (below[:, 2:] - below[:, :cols(z) - 1]) + 1e-8);
   }

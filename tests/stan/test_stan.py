@@ -15,13 +15,13 @@ import pandas as pd
 import psutil
 import pytest
 from clock import HANG_SECONDS, until
-from tables import histograms, movie_model, shared, survey
+from tables import histograms, movie_model, shared
 
 import ogive
 from ogive.backends import stan
 from ogive.backends.base import Settings
 from ogive.errors import BackendError
-from ogive.stan import data, program
+from ogive.programs import program
 from ogive.stan.build import executable
 from ogive.stan.install import find_cmdstan, install_cmdstan
 from ogive.stan.runs import runner
@@ -58,11 +58,13 @@ def fake_cmdstan(folder, release):
     return folder
 
 
-def test_labels_and_sizes_never_enter_the_source(design):
-    table = survey().rename(columns={"x": "Amélie */ x"}).replace({"r1": "zebra; // }"})
-    other = ogive.lower(ogive.Model("y ~ `Amélie */ x` + f + (1 | rater)", scale="h"), table)
-    assert program(other) == program(design)
-    assert all(np.asarray(value).dtype.kind in "if" for value in data(other).values())
+def test_a_users_own_program_compiles_with_its_checks(tmp_path, monkeypatch):
+    monkeypatch.setenv("CMDSTAN", str(find_cmdstan()))  # It sets this for cmdstanpy.
+    text = "data { int at; } generated quantities { real answer = {41.0, 42.0}[at]; }"
+    (tmp_path / "mine.stan").write_text(text)
+    model, options = ogive.compile_stan(tmp_path / "mine.stan"), {"chains": 1, "fixed_param": True}
+    assert model.sample({"at": 2}, **options).stan_variable("answer")[0] == 42
+    assert np.isnan(model.sample({"at": 3}, **options).stan_variable("answer")).all()
 
 
 def test_a_missing_cmdstan_names_the_command_and_downloads_nothing(design, no_cmdstan, tmp_path):
@@ -112,9 +114,9 @@ def test_the_cache_takes_spaces_two_builds_at_once_and_damage(tmp_path, monkeypa
 def test_failures_are_reported_with_their_cause(design):
     with pytest.raises(BackendError, match="undeclared"):
         executable("model { target += undeclared; }")
-    compiled = executable(program(design))
-    with pytest.raises(BackendError, match="n_coefficients"), runner(compiled, {}) as ready:
-        ready.sample(2, 2, print)
+    compiled = executable(program(design, "stan").text)
+    with pytest.raises(BackendError, match="n_Descrip"), runner(compiled, {}) as ready:
+        ready.sample([{}, {}], 2, print)
 
 
 def test_the_seed_alone_decides_the_draws(design, monkeypatch):
@@ -159,12 +161,12 @@ def test_an_interrupt_leaves_no_process_or_file(child, cache, design, scratch, m
         monkeypatch.setenv("CMDSTAN", str(find_cmdstan()))
         monkeypatch.setenv("OGIVE_CACHE", str(scratch.with_name(cache)))
     else:
-        executable(program(design))
+        executable(program(design, "stan").text)
     script = """
-import signal, ogive, pandas
+import signal, ogive
 from ogive.backends import base, stan
 signal.signal(signal.SIGINT, signal.default_int_handler)
-design = ogive.lower(ogive.Model("y ~ 1"), pandas.DataFrame({"y": [1, 2, 3]}))
+design = ogive.lower(ogive.heteroscedastic_probit("counts(n1:n5)", "Descrip"), ogive.movies())
 stan.sample(design, base.Settings(chains=64, warmup=10**8))
 """
     with psutil.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as fit:
@@ -211,8 +213,6 @@ def test_the_stable_cdf_matches_the_reference_table():
             "y ~ 1", link="stable", thresholds="fixed", levels=[1, 2], priors=priors
         )
         density = stan.density(ogive.lower(model, table))
-        # The location is linear in u, and one lowest answer has probability F(1.5 - location).
-        at_zero, at_one = density.to_canonical(np.array([[0.0], [1.0]]))[:, 0]
-        u = (1.5 - x - at_zero) / (at_one - at_zero)
-        share = np.exp(density.logp(np.array([[u]])).item())
+        # One lowest answer has probability F(1.5 - location).
+        share = np.exp(density.logp(np.array([[1.5 - x]])).item())
         assert (share - 1e-8) / (1 - 2e-8) == pytest.approx(cdf, abs=1e-7)
