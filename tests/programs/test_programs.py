@@ -169,7 +169,10 @@ def test_the_stock_tools_give_the_log_likelihood_and_new_answers(model, table, b
         new = pm.sample_posterior_predictive(tree, random_seed=1, **keywords)
         new = new.posterior_predictive[answers].values[0]
     assert log_p[0].sum() == pytest.approx(reference.log_likelihood(design, point))
-    expected = design.row_counts @ reference.probabilities(design, point, np.arange(design.rows))
+    categories = len(design.levels)
+    rows, y = np.divmod(np.arange(design.rows * categories), categories)
+    shares = np.exp(reference.log_probability(design, point, rows, y))
+    expected = design.row_counts @ shares.reshape(-1, categories)
     totals = new.sum(axis=1) if answers == "counts" else np.eye(len(expected))[new].sum(axis=1)
     assert errors_of_mean(totals[None], expected).max() < 4
     assert errors_of_mean(totals[None], np.roll(expected, 1)).max() > 4

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 _WIDTH = 100
 _COMMENT = re.compile(r"( *)(\S.*?)  ((?:#|//) .*)")
-_BREAK = re.compile(r"(?<=,) | (?=[-+] )")
+_BREAK = re.compile(r"(?<=,) | (?=[-+*/@] |\.[*/] )")
 _ASSIGNMENT = re.compile(r"( *\w+ = )(.*[^;])")  # Python's, as Stan's end in a semicolon.
 
 
@@ -20,7 +20,7 @@ def render(template: str, **context: Any) -> str:
 
 
 def _wrapped(line: str) -> list[str]:
-    """Broken after a comma or before a sign, within as few brackets as may be."""
+    """Broken after a comma or before an operator, within as few brackets as may be."""
     if len(line) <= _WIDTH:
         return [line]
     if commented := _COMMENT.fullmatch(line):
@@ -32,9 +32,9 @@ def _wrapped(line: str) -> list[str]:
     lines: list[str] = []
     start, depths = 0, _breaks(line)
     while len(line) - start > (room := _WIDTH - len(indent) * bool(lines)):
-        fitting = [at for at in depths if start < at <= start + room]
-        if not fitting:
+        if not (later := [at for at in depths if at > start]):
             break
+        fitting = [at for at in later if at <= start + room] or later[:1]
         end = min(fitting, key=lambda at: (at - start < room // 3, depths[at], -at))
         lines.append(line[start:end])
         start = end + 1
