@@ -13,8 +13,9 @@ import ogive
 from ogive.backends import DEFAULT_BACKENDS, load_backend
 from ogive.backends.albert_chib import truncated_normal
 from ogive.backends.base import Settings
-from ogive.backends.gibbs.layout import canonical_positions
-from ogive.backends.gibbs.priors import tabulate, unconstrained
+from ogive.backends.gibbs.logdensity.layout import canonical_positions
+from ogive.backends.gibbs.logdensity.priors import tabulate
+from ogive.backends.gibbs.logdensity.target import unconstrained
 from ogive.comparisons.density_check import (
     TOLERANCE,
     check_density,

@@ -15,7 +15,7 @@ from tables import survey
 
 import ogive
 from ogive.backends import load_backend, starts
-from ogive.backends.gibbs import modes, weighing
+from ogive.backends.gibbs.modes import search, weighing
 
 FIVE_STAR = pd.read_csv(Path(__file__).with_name("five_star.csv"))
 CUTS = np.array([-np.inf, 1.5, 2.5, 3.5, 4.5, np.inf])
@@ -76,7 +76,7 @@ def test_far_rows_do_not_flatten_a_cauchit_slope(seed):
 
 @pytest.mark.parametrize("case", [five_star, far_rows])
 def test_one_start_is_not_enough(case, monkeypatch):
-    monkeypatch.setattr(modes, "starts", lambda design: [starts.hints.start(design)])
+    monkeypatch.setattr(search, "starts", lambda design: [starts.hints.start(design)])
     model, table, exact = case()
     assert worst_miss(ogive.fit(model, table, seed=1), exact) > 5
 

@@ -10,7 +10,8 @@ from tables import rdataset, survey
 import ogive
 from ogive.backends import load_backend
 from ogive.backends.base import Settings
-from ogive.backends.gibbs.target import Target
+from ogive.backends.gibbs.logdensity.information import Fisher
+from ogive.backends.gibbs.logdensity.target import Target
 from ogive.models import reference
 from ogive.models.design import Cells
 from ogive.models.simulator import draw_prior
@@ -94,15 +95,12 @@ def test_log_gaps_follow_their_prior_without_data(backend, rule):
 
 def test_the_information_stays_positive_near_a_tie():
     design = ogive.lower(ogive.Model("y ~ z", levels=range(1, 13)), survey(categories=10))
-    none = np.zeros(design.rows, int)
-    target = Target(design, 0, none, none)
+    target = Target(design)
 
     def information(log_gap):
         u = np.full(target.size, -1.0)
         u[design.size - 1] = log_gap
-        state = target.state(u)
-        target.refresh(state)
-        return target.information([state]).diagonal()[: design.size]
+        return Fisher(target)(target.visit(u[None])).diagonal()[: design.size]
 
     assert information(-36) == pytest.approx(information(-15), rel=1e-3)
 

@@ -11,8 +11,9 @@ from itertools import product
 import numpy as np
 
 from ogive.arrays import Floats, chunks
-from ogive.backends.gibbs.native import entry, row
-from ogive.backends.gibbs.stable import NODES, evaluate_stable
+from ogive.backends.gibbs.logdensity.stable import NODES, evaluate_stable
+from ogive.backends.gibbs.simd.compiler import entry
+from ogive.backends.gibbs.simd.pointers import at
 from ogive.results.shapes import HIGHEST, LOWEST, s1_shift
 
 # From free parameters [film, free] to laws [film, 4].
@@ -61,10 +62,9 @@ PAPER = Baseline(4 / 3, (0.1178, -0.9049), (0.05342, -0.8388, 4.401))
 @entry
 def _evaluate(z: Floats, shapes: Floats, out: Floats, work: Floats) -> None:
     edges, films = z.shape
-    points, alpha, beta = row(z, 0, 0), row(shapes, 0, 0), row(shapes, 1, 0)
-    cdf, pdf, by_alpha, by_beta = row(out, 0, 0), row(out, 1, 0), row(out, 2, 0), row(out, 3, 0)
-    spare = row(work, 0, 0)
-    evaluate_stable(films, films, edges, points, alpha, beta, cdf, pdf, by_alpha, by_beta, spare)
+    alpha, beta = at(shapes, 0), at(shapes, 1)
+    results = at(out, 0), at(out, 1), at(out, 2), at(out, 3)
+    evaluate_stable(films, films, edges, at(z, 0), alpha, beta, results, at(work, 0))
 
 
 def bins(laws: Floats, edges: Floats) -> tuple[Floats, Floats]:

@@ -15,8 +15,7 @@ from tables import survey
 import ogive
 from ogive.backends.base import Settings
 from ogive.backends.gibbs import tuned_chains
-from ogive.backends.gibbs.posterior import U
-from ogive.backends.gibbs.priors import unconstrained
+from ogive.backends.gibbs.logdensity.target import unconstrained
 from ogive.models.simulator import draw_cells, draw_prior
 
 # Priors about as strong as the data keep the joint chain moving.
@@ -53,16 +52,15 @@ def worst_error(model, believed):
     design, swept = ogive.lower(model, table), ogive.lower(believed, table)
     with ThreadPoolExecutor(1) as pool:
         chains = tuned_chains(swept, Settings(chains=1, seed=1), pool)[0]
-        chains.thin, draws = 2, [chains.sample(1, lambda _: None)[0, 0]]
+        chains.thinning, draws = 2, [chains.sample(1, lambda _: None)[0, 0]]
         for _ in range(3000):
             new = chains.target.design = swept.with_cells(draw_cells(design, draws[-1], rng))
             chains.sort_records()
-            chains.pack()
+            chains.apply_tuning()
             # The data choose which threshold the gaps are measured from.
             cuts = chains.target.positions[new.threshold_slice]
-            chains.states[0].vectors[U, cuts] = unconstrained(new, chains.target.priors, draws[-1])[
-                cuts
-            ]
+            position = unconstrained(new, chains.target.priors, draws[-1])
+            chains.states[0].position[cuts] = position[cuts]
             draws.append(chains.sample(1, lambda _: None)[0, 0])
     # Each parameter's rank in its prior is uniform, with a known mean and variance.
     prior, draws = np.sort(draw_prior(design, 100_000, rng), axis=0), np.array(draws)

@@ -12,10 +12,10 @@ from tables import histograms, movie_model, survey
 
 import ogive
 from ogive.backends import gibbs
-from ogive.backends.gibbs import elementary
-from ogive.backends.gibbs.lanes import LANES, read, write
-from ogive.backends.gibbs.links import PROBIT, tail
-from ogive.backends.gibbs.native import at, row
+from ogive.backends.gibbs.logdensity.links import PROBIT, tail
+from ogive.backends.gibbs.simd import elementary
+from ogive.backends.gibbs.simd.pointers import at
+from ogive.backends.gibbs.simd.vector import VECTOR, load, store
 from ogive.data import STARS
 
 LOPSIDED = [[0, 0, 0, 1, 0], [0, 0, 0, 0, 30], [12, 0, 0, 0, 15], [3, 4, 6, 5, 2]]
@@ -120,14 +120,14 @@ def test_the_seed_alone_decides_the_draws(monkeypatch):
 def test_polynomial_kernels_have_full_precision():
     @njit
     def kernels(x, powers, out):
-        for i in range(0, len(x), LANES):
-            value = read(at(x, 0), i)
+        for i in range(0, len(x), VECTOR):
+            value = load(at(x, 0), i)
             sin, cos = elementary.sin_cos(value)
-            write(row(out, 0, 0), i, elementary.exp(value))
-            write(row(out, 1, 0), i, elementary.log(read(at(powers, 0), i)))
-            write(row(out, 2, 0), i, sin)
-            write(row(out, 3, 0), i, cos)
-            write(row(out, 4, 0), i, elementary.arccot(elementary.absolute(value)))
+            store(at(out, 0), i, elementary.exp(value))
+            store(at(out, 1), i, elementary.log(load(at(powers, 0), i)))
+            store(at(out, 2), i, sin)
+            store(at(out, 3), i, cos)
+            store(at(out, 4), i, elementary.arccot(elementary.absolute(value)))
         for i, single in enumerate(x):
             out[5, i] = tail(PROBIT, single)[1]
 

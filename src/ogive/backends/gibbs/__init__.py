@@ -1,11 +1,13 @@
 """The `gibbs` backend: exact Metropolis-within-Gibbs on the cells, without latent scores.
 
-native, loops, lanes, elementary                     how it is compiled
-layout, links, stable, segment, predictors,
-priors, posterior                                    the density
-blocks, scopes, metric, moves, sds, sweep            the updates
-target, plan, chains, warmup, effort                 their tuning
-search, modes, jumps, weighing                       several modes
+docs/sampler.md has the mathematics. Each of these imports only from those above it:
+
+simd          how it is compiled
+logdensity    the posterior, its gradient and its information
+moves         the transitions
+chains        running them
+adaptation    warm-up
+modes         finding and weighing several modes
 """
 
 import time
@@ -20,14 +22,13 @@ from ogive._runtime.process_state import one_blas_thread
 from ogive._runtime.progress import progress_bar
 from ogive.arrays import Floats
 from ogive.backends.base import Density, Draws, Settings
+from ogive.backends.gibbs.adaptation.mixing import thin_by_trial_runs
+from ogive.backends.gibbs.adaptation.windows import warm_up
 from ogive.backends.gibbs.chains import Chains
-from ogive.backends.gibbs.effort import rehearse
-from ogive.backends.gibbs.modes import find_modes
-from ogive.backends.gibbs.posterior import FORCE, VALUE, U
-from ogive.backends.gibbs.sweep import sweep
-from ogive.backends.gibbs.target import Target
-from ogive.backends.gibbs.warmup import warm_up
-from ogive.backends.gibbs.weighing import no_doubt, weigh
+from ogive.backends.gibbs.logdensity.target import Target
+from ogive.backends.gibbs.modes.search import find_modes
+from ogive.backends.gibbs.modes.weighing import no_doubt, weigh
+from ogive.backends.gibbs.moves.sweep import sweep
 from ogive.models.design import Design
 
 _WARMUP_BATCH = 50  # Sweeps, whose draws are held at once.
@@ -44,7 +45,7 @@ def sample(design: Design, settings: Settings) -> Draws:
     ):
         bar.set_postfix_str("warming up" if sweep.signatures else "compiling or loading the sweep")
         chains, doubt = tuned_chains(design, settings, pool)
-        rehearse(chains, settings.draws)
+        thin_by_trial_runs(chains, settings.draws)
         bar.set_postfix_str("")
         values = chains.sample(settings.draws, bar.update)
     seconds = time.perf_counter() - started - compile_seconds()
@@ -57,20 +58,20 @@ def tuned_chains(
     """Chains after warm-up, and a check of their draws' modes."""
     seeds = np.random.SeedSequence(settings.seed)
     chains = Chains(design, seeds.spawn(settings.chains), pool)
-    factors = [tuning.blocks for tuning in chains.tunings if len(tuning.steps) > 1]
+    factors = [kernel.blocks for kernel in chains.kernels if not kernel.is_single]
     # Only in the main thread can Ctrl-C interrupt the first call, which compiles.
     threaded = sweep.signatures and len(design.cells) > _THREADED_SEARCH
-    modes, jumps = find_modes(chains.target, factors, pool.map if threaded else map)
+    modes, jumps = find_modes(chains.fisher, factors, pool.map if threaded else map)
 
     def new_chains() -> Chains:
         more = Chains(design, seeds.spawn(settings.chains), pool)
-        more.add_moves(jumps)
+        more.add_jumps(jumps)
         return more
 
     if len(modes) > 1:
         chains, doubt = weigh(modes, new_chains)
     else:
-        chains.add_moves(jumps)
+        chains.add_jumps(jumps)
         warm_up(chains, modes[0])
         doubt = no_doubt
     least = settings.warmup or 0
@@ -80,17 +81,15 @@ def tuned_chains(
 
 
 def density(design: Design) -> Density:
-    none = np.zeros(design.rows, int)
-    target = Target(design, 0, none, none)
+    target = Target(design)
 
-    def at(points: Floats) -> tuple[Floats, Floats]:
-        state = target.state(np.zeros(target.size))
-        logp, vectors = (
-            np.empty(len(points)),
-            np.empty((len(points), len(state.vectors), design.size)),
-        )
-        for i, state.vectors[U, target.positions] in enumerate(points):
-            logp[i], vectors[i] = target.refresh(state), state.vectors[:, target.positions]
-        return logp, vectors
+    def evaluate(points: Floats) -> tuple[Floats, Floats, Floats]:
+        state, logdensity = target.state(), np.empty(len(points))
+        gradient, value = np.empty((2, len(points), design.size))
+        for i, point in enumerate(points):
+            state.position[target.positions] = point
+            logdensity[i] = target.logdensity(state)
+            gradient[i], value[i] = state.gradient[target.positions], state.value[target.positions]
+        return logdensity, gradient, value
 
-    return Density(lambda u: at(u)[0], lambda u: at(u)[1][:, FORCE], lambda u: at(u)[1][:, VALUE])
+    return Density(lambda u: evaluate(u)[0], lambda u: evaluate(u)[1], lambda u: evaluate(u)[2])

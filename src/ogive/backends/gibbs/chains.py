@@ -1,181 +1,172 @@
 """The chains of one fit: they share their tuning, and each runs on a thread with its own stream."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from typing import Any
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.backends.gibbs.blocks import partition
-from ogive.backends.gibbs.layout import EDGES, LENGTH
-from ogive.backends.gibbs.moves import EXACT, STEPS, Work, new_work
-from ogive.backends.gibbs.plan import Tuning, pack
-from ogive.backends.gibbs.posterior import VALUE, State, U
-from ogive.backends.gibbs.priors import FOLDED
-from ogive.backends.gibbs.sweep import sweep
-from ogive.backends.gibbs.target import Target
+from ogive.backends.gibbs.logdensity.information import Fisher
+from ogive.backends.gibbs.logdensity.state import State
+from ogive.backends.gibbs.logdensity.target import Target
+from ogive.backends.gibbs.moves.blocks import partition
+from ogive.backends.gibbs.moves.hmc import EXACT, Posterior, new_trajectory
+from ogive.backends.gibbs.moves.kernel import Kernel
+from ogive.backends.gibbs.moves.sweep import Trace, sweep
+from ogive.backends.gibbs.simd.pointers import stack
 from ogive.errors import BackendError
 from ogive.models.design import Design
 
-# Work is counted in CDFs, and never in seconds, so that a seed gives the same draws anywhere.
+# Cost is counted in CDFs, and never in seconds, so that a seed gives the same draws anywhere.
+_STABLE_CDF, _COMPILED_MOVE, _PYTHON_MOVE = 25, 50, 10_000  # Those two, whatever the data's size.
 _BATCH = 2e7  # For one call of compiled code, which Ctrl-C cannot interrupt.
 _THREADED = 3e4  # With less than this, handing it to a thread takes longer than doing it.
-_PYTHON_MOVE = 10_000  # What a move in Python costs, whatever the size of the data.
 _THREADED_PYTHON = 5e4  # Threads with less than this to a sweep would wait on each other.
-_SWEEPS_A_ROUND = 3  # At most, between the moves in Python.
+_SWEEPS_A_ROUND = 3  # At most, between the jumps.
 
-Move = Callable[[Floats, np.random.Generator], bool]  # Says whether it changed the point u.
+Jump = Callable[[Floats, np.random.Generator], bool]  # Says whether it changed the position.
 
 
 class Chains:
     def __init__(self, design: Design, seeds: list[np.random.SeedSequence], pool: Executor) -> None:
-        blocks, self._padding = partition(design)
-        self.tunings = [Tuning.untuned(own) for own in blocks]
-        self.target = Target(design, self._padding, np.zeros(design.rows, int), blocks[0].row_block)
+        blocks, padding = partition(design)
+        self.kernels = [Kernel.untuned(some) for some in blocks]
+        self.target = Target(design, padding, level=blocks[0].row_block)
+        self.fisher = Fisher(self.target)
         self.streams = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
         self.states: list[State] = []
-        self.thin, self.slowness = 1, 0.0  # As effort.py sets and measures them.
-        self.extra_moves: list[Move] = []
+        self.thinning = 1  # Sweeps for each draw.
+        self.shortfall = 0.0  # The factor by which warm-up last found the thinning too small.
+        self.jumps: list[Jump] = []
         self.region: Callable[[Floats], bool] | None = None  # Holds warm-up within one mode.
-        self.in_turn = False  # The extra moves share their working memory.
-        self.cost = self._extra_cost = 0
+        self.in_turn = False  # The jumps share their working memory.
+        self.cost = self._jump_cost = 0  # Of a sweep.
         self._pool = pool
 
     @property
     def rounds(self) -> int:
-        """How often the extra moves are made for each draw."""
-        return math.ceil(self.thin / _SWEEPS_A_ROUND)
+        """How often the jumps are made for each draw."""
+        return math.ceil(self.thinning / _SWEEPS_A_ROUND)
 
-    def add_moves(self, moves: Sequence[Move], cost: int = 0) -> None:
-        """Follow the sweep with moves between modes, which cost so much besides their calls."""
-        cost += len(moves) * _PYTHON_MOVE
-        self.extra_moves += moves
-        self._extra_cost += cost
+    def add_jumps(self, jumps: Sequence[Jump], cost: int = 0) -> None:
+        """Precede the sweep with moves between modes, which cost so much besides their calls."""
+        cost += len(jumps) * _PYTHON_MOVE
+        self.jumps += jumps
+        self._jump_cost += cost
         self.cost += cost
 
-    def as_move(self) -> Move:
+    def as_jump(self) -> Jump:
         """These chains' sweep, as a move for other chains to make."""
+        state, every = self.target.state(), np.arange(self.target.size, dtype=np.uint32)
 
-        def move(u: Floats, rng: np.random.Generator) -> bool:
-            state.vectors[U] = u
-            self.target.refresh(state)
-            self._sweep(state, self.works[0], rng, EXACT, 1, U, every, u[None], none)
+        def jump(position: Floats, rng: np.random.Generator) -> bool:
+            self.target.logdensity(state, position)
+            self._sweep(0, state, rng, EXACT, Trace(state.position, every, 1, position[None]))
             return True
 
-        state, none = self.target.state(np.zeros(self.target.size)), np.empty((0, 0))
-        every = np.arange(self.target.size, dtype=np.uint32)
-        return move
+        return jump
 
     def sort_records(self) -> None:
         """Put the records of blocks with the same number of steps together."""
-        first = self.tunings[0]
-        level = first.blocks.row_block
-        self.target = Target(self.target.design, self._padding, first.steps[level], level)
-        self.states = [self.target.state(state.vectors[U]) for state in self.states]
+        old, level = self.target, self.kernels[0].blocks.row_block
+        self.target = Target(old.design, old.padding, self.kernels[0].steps[level], level)
+        self.states = [self.target.state(state.position) for state in self.states]
 
-    def pack(self) -> None:
-        """Make the tunings take effect."""
-        self.scopes, self.moves, self.parts = pack(self.target, self.tunings)
-        self.works = [new_work(self.scopes, self.moves) for _ in self.streams]
-        segments = self.target.layout.segments
-        cdfs = segments[:, LENGTH] * np.maximum(segments[:, EDGES], 1)
-        total = np.append(0, np.cumsum(cdfs)) * (25 if self.target.design.link == "stable" else 1)
-        size, width, _, first, last, _, _ = self.scopes.sizes.T[:7]
-        each = total[last] - total[first] + size * (1 + width // 8) + 50
-        self.cost, self.least_cost = int(each @ self.moves.table[:, STEPS]), int(each.sum())
-        self.cost += self._extra_cost
+    def apply_tuning(self) -> None:
+        target = self.target
+        parts = [(kernel, *part) for kernel in self.kernels for part in kernel.moves(target)]
+        moves = stack([move for _, move, _ in parts])
+        self._parts = [(kernel, chosen) for kernel, _, chosen in parts]
+        self._posterior = Posterior(target.layout, target.priors)
+        self._paths = [new_trajectory(target.size) for _ in self.streams]
+        self._moves = [
+            moves._replace(cholesky=moves.cholesky.copy(), rejection=moves.rejection.copy())
+            for _ in self.streams
+        ]
+        segments, given = target.layout.segments, moves.given
+        cdfs = np.append(0, np.cumsum(segments["length"] * np.maximum(segments["edges"], 1)))
+        cdfs *= _STABLE_CDF if target.design.link == "stable" else 1
+        algebra = given.size * (1 + given.width // 8)
+        gradient = cdfs[given.last] - cdfs[given.first] + algebra + _COMPILED_MOVE
+        self.cost = int(gradient @ moves.steps) + self._jump_cost
+        self.one_step_cost = int(gradient.sum())
 
-    def explore(self, draws: int, rule: int = EXACT) -> tuple[Floats, Floats]:
-        """Warm-up draws of u [chain, draw, position], and the one-block moves' secants."""
+    def rejections(self) -> dict[Kernel, Floats]:
+        """Each block's mean number in a chain, since this was last called or the tuning applied."""
+        result = {kernel: np.empty(len(kernel.steps)) for kernel in self.kernels}
+        mean = np.mean([moves.rejection for moves in self._moves], axis=0)
+        for (kernel, chosen), row in zip(self._parts, mean, strict=True):
+            result[kernel][chosen] = row[: len(chosen)]
+        for moves in self._moves:
+            moves.rejection[:] = 0
+        return result
+
+    def explore(self, draws: int, rule: int = EXACT) -> Floats:
+        """Warm-up draws of the position [chain, draw, position]."""
         every = np.arange(self.target.size, dtype=np.uint32)
-        out = np.empty((len(self.states), draws, len(every)))
-        secants = np.empty((len(self.states), draws, *self.works[0].secant.shape))
-        self._run(rule, U, every, out, secants.reshape(*out.shape[:2], -1), lambda _: None)
+        out = self._run(draws, rule, "position", every, lambda _: None)
         if not np.isfinite(out).all():
             raise BackendError(
                 "The gibbs chains overflowed; rescale the data or tighten the priors."
             )
         # An SD is |u|, and the metrics are fitted where u is positive.
-        priors = self.target.priors
-        folded = priors.pools[priors.table[:, FOLDED] > 0, 0]
-        for u in out, *(state.vectors[U] for state in self.states):
+        folded = self.target.sd_priors["sd"][self.target.sd_priors["folded"] > 0]
+        for u in out, *(state.position for state in self.states):
             u[..., folded] = np.abs(u[..., folded])
-        return out, secants
+        return out
 
     def sample(self, draws: int, report: Callable[[int], object]) -> Floats:
         """Draws of the canonical parameters [chain, draw, parameter]."""
-        out = np.empty((len(self.states), draws, self.target.design.size))
-        self._run(EXACT, VALUE, self.target.positions, out, np.empty((len(out), 0, 0)), report)
-        return out
-
-    def visit(self, positions: Floats) -> Iterator[State]:
-        """A refreshed state at each u in turn."""
-        state = self.target.state(positions[0])
-        for state.vectors[U] in positions:
-            self.target.refresh(state)
-            yield state
+        return self._run(draws, EXACT, "value", self.target.positions, report)
 
     def _run(
-        self,
-        rule: int,
-        vector: int,
-        positions: Floats,
-        out: Floats,
-        secants: Floats,
-        report: Callable[[int], object],
-    ) -> None:
-        target, stopped = self.target, False
-        in_python = bool(self.extra_moves or self.region)
-        advance = self._sweep_and_jump if in_python else self._sweep
-        batch = max(1, int(_BATCH / (self.cost * self.thin)))
+        self, draws: int, rule: int, kept: str, positions: Ints, report: Callable[[int], object]
+    ) -> Floats:
+        """`kept` names a field of State."""
+        out, stopped = np.empty((len(self.states), draws, len(positions))), False
+        in_python = bool(self.jumps or self.region)
+        advance = self._jump_and_sweep if in_python else self._sweep
+        batch = max(1, int(_BATCH / (self.cost * self.thinning)))
 
         def run(chain: int) -> None:
-            state, work, stream = self.states[chain], self.works[chain], self.streams[chain]
-            target.refresh(state)
-            for start in range(0, out.shape[1], batch):
+            state = self.states[chain]
+            self.target.logdensity(state)
+            for start in range(0, draws, batch):
                 if stopped:
                     return
-                draws, pairs = (
-                    out[chain, start : start + batch],
-                    secants[chain, start : start + batch],
-                )
-                advance(state, work, stream, rule, self.thin, vector, positions, draws, pairs)
-                report(len(draws))
+                part = out[chain, start : start + batch]
+                trace = Trace(getattr(state, kept), positions, self.thinning, part)
+                advance(chain, state, self.streams[chain], rule, trace)
+                report(len(part))
 
         # Only in the main thread can Ctrl-C interrupt the first call, which compiles.
-        threaded = sweep.signatures and self.cost * self.thin * out.shape[1] > _THREADED
+        threaded = sweep.signatures and self.cost * self.thinning * draws > _THREADED
         if in_python and (self.in_turn or self.cost < _THREADED_PYTHON):
             threaded = False
         try:
             list((self._pool.map if threaded else map)(run, range(len(out))))
         finally:
             stopped = True
+        return out
 
-    def _sweep(self, state: State, work: Work, *rest: Any) -> None:
-        sweep(self.target.layout, self.target.priors, state, self.scopes, self.moves, work, *rest)
-
-    def _sweep_and_jump(
-        self,
-        state: State,
-        work: Work,
-        rng: np.random.Generator,
-        rule: int,
-        thin: int,
-        vector: int,
-        positions: Ints,
-        draws: Floats,
-        secants: Floats,
+    def _sweep(
+        self, chain: int, state: State, rng: np.random.Generator, rule: int, trace: Trace
     ) -> None:
-        """As the compiled sweep, with the extra moves before each round of sweeps."""
-        sweeps = math.ceil(thin / self.rounds)
-        for at in range(len(draws)):
-            out, before = (draws[at : at + 1], secants[at : at + 1]), state.vectors[U].copy()
+        sweep(self._posterior, state, self._moves[chain], self._paths[chain], rng, rule, trace)
+
+    def _jump_and_sweep(
+        self, chain: int, state: State, rng: np.random.Generator, rule: int, trace: Trace
+    ) -> None:
+        """As `_sweep`, with the jumps before each round of sweeps."""
+        sweeps = math.ceil(trace.thinning / self.rounds)
+        for draw in trace.draws:
+            before, one = state.position.copy(), Trace(*trace[:2], sweeps, draw[None])
             for _ in range(self.rounds):
-                if [move for move in self.extra_moves if move(state.vectors[U], rng)]:
-                    self.target.refresh(state)
-                self._sweep(state, work, rng, rule, sweeps, vector, positions, *out)
-            if self.region and not self.region(state.vectors[U]):
-                draws[at] = state.vectors[U] = before
-                self.target.refresh(state)
+                moved = [jump(state.position, rng) for jump in self.jumps]
+                if any(moved):
+                    self.target.logdensity(state)
+                self._sweep(chain, state, rng, rule, one)
+            if self.region and not self.region(state.position):
+                draw[:] = before
+                self.target.logdensity(state, before)

@@ -1,0 +1,165 @@
+"""Where tuned moves still mix slowly: longer trajectories for the slow blocks, then thinning."""
+
+import math
+
+import numpy as np
+
+from ogive._runtime.threads import in_threads
+from ogive.arrays import Floats, chunks
+from ogive.backends.gibbs.adaptation.steps import (
+    MOST_STEPS,
+    batch_length,
+    headroom,
+    longest_step,
+    set_steps,
+)
+from ogive.backends.gibbs.chains import Chains
+from ogive.backends.gibbs.moves.kernel import Kernel
+from ogive.diagnostics import diagnose, limits
+
+# Lags, and the autocorrelations there that leave an ESS of about a third of the draws.
+_AUTOCORRELATIONS = (1, 0.5), (5, 0.15)
+_BATCHES = 6  # To measure them.
+_TOLERANCE = 0.1  # A shortfall this far over 1 is not worth acting on,
+_MOST_SHORTFALL = 6  # and one over this cannot be measured in so few draws.
+_MANY_BLOCKS = 200  # Among so many, some block is always on a rare excursion.
+_SAFE_STEPS = 4  # Steps short enough to get through a block's stiff tail.
+_MOST_THINNING = 50
+# Trial runs.
+_DOUBTFUL_SHORTFALL = 0.75
+_ENOUGH_DRAWS = 2000  # Whoever asks for fewer wants a quick look.
+_CHEAP_RUN = 2e8  # A cost of about a second.
+_TRIAL_LENGTHS = 0.5, 6  # Times the run's own: a cheap trial goes on, to meet rarer excursions.
+_ESS_MARGIN = 2.0  # Over the least that counts as converged.
+_HOPELESS_ESS = 20  # Thinning cannot mend this.
+_MOST_GROWTH = 8  # Of the thinning, once a run is not cheap.
+
+
+def adapt_to_mixing(chains: Chains) -> None:
+    shortfall = _measure(chains)
+    shortfall = _shorten_all_steps(chains, shortfall)
+    shortfall = _lengthen_slow_levels(chains, shortfall)
+    for kernel in chains.kernels:
+        if kernel.is_single:
+            shortfall = _lengthen_single(chains, kernel, shortfall)
+    most = max(1, min(_MOST_THINNING, int(headroom(chains))))
+    while True:
+        wanted = math.ceil(chains.thinning * min(shortfall.max(), _MOST_SHORTFALL) - _TOLERANCE)
+        if min(wanted, most) <= chains.thinning:
+            break
+        chains.thinning = min(wanted, most)
+        shortfall = _measure(chains, shortfall)
+    chains.shortfall = float(shortfall.max())
+
+
+def thin_by_trial_runs(chains: Chains, draws: int) -> None:
+    """Where mixing is in doubt, thin until a trial run would converge with room to spare.
+
+    A short warm-up cannot foresee a rare, slow excursion. The trials are thrown away: to go on
+    with the kept run until it passed would favour runs that met none, and so thin out the tails.
+    """
+    total, first = draws * len(chains.states), chains.thinning
+
+    def cost() -> float:
+        """Of the run, where 1 is the most that is cheap."""
+        return chains.cost * chains.thinning * total / _CHEAP_RUN
+
+    doubtful = chains.thinning > 1 or (chains.shortfall > _DOUBTFUL_SHORTFALL and cost() < 1)
+    if not doubtful or total < _ENOUGH_DRAWS:
+        return
+    wanted = _ESS_MARGIN * limits(chains.target.design.size)[1]
+    while cost() < 1 or chains.thinning < _MOST_GROWTH * first:
+        length = np.clip(0.1 / cost(), *_TRIAL_LENGTHS)
+        trial = diagnose(chains.sample(math.ceil(length * draws), lambda _: None))
+        ess = np.minimum(trial.ess_bulk, trial.ess_tail).min() / length
+        if ess > wanted or not (ess > _HOPELESS_ESS or cost() < 1):
+            return
+        chains.thinning *= 2
+        if ess > wanted / 2 and cost() >= 1:  # Another trial would cost more than it tells.
+            return
+
+
+def thinning_shortfall(draws: Floats, among: int, lags: int = 2) -> Floats:
+    """For each parameter, the further thinning that would bring its autocorrelations low enough.
+
+    The largest `among` many estimates is partly noise, which is taken off.
+    """
+    variance = draws.var(axis=(0, 1)) + 1e-300
+    noise, needs = math.sqrt(math.log(among) / (draws.shape[0] * draws.shape[1])), []
+    for lag, allowed in _AUTOCORRELATIONS[:lags]:
+        rho = 1 - np.mean((draws[:, lag:] - draws[:, :-lag]) ** 2, axis=(0, 1)) / (2 * variance)
+        rho = np.clip(rho - noise * (1 - rho * rho) * min(lag, 2), 1e-9, 1 - 1e-9)
+        needs.append(math.log(allowed) / np.log(rho))
+    return np.max(needs, axis=0)
+
+
+def _measure(chains: Chains, before: Floats | None = None) -> Floats:
+    """Run, and give the shortfall of each estimated position, in its mean or in its spread."""
+    draws, size = chains.explore(_BATCHES * batch_length(chains)), chains.target.size
+
+    def of(part: slice) -> Floats:
+        x = np.ascontiguousarray(draws[..., part])
+        spread = np.abs(x - x.mean(axis=(0, 1)))
+        return np.maximum(thinning_shortfall(x, size), thinning_shortfall(spread, size))
+
+    shortfall = np.concatenate(list(in_threads(of, chunks(size, draws[..., 0].size, 100_000))))
+    levels = chains.kernels[0].blocks.parameters
+    if before is not None and levels.shape[1] >= _MANY_BLOCKS:  # One that is really slow stays so.
+        shortfall[levels] = np.minimum(shortfall[levels], before[levels])
+    return shortfall * np.isin(np.arange(size), chains.target.positions)
+
+
+def _shorten_all_steps(chains: Chains, shortfall: Floats) -> Floats:
+    """Where a few of many blocks are stuck in a stiff tail, any of them could be next.
+
+    Short steps for all get through such places, at a fraction of the cost of thinning.
+    """
+    kernel = chains.kernels[0]
+    before, slowest = kernel.steps, shortfall[kernel.blocks.parameters].max()
+    if len(before) < _MANY_BLOCKS or slowest <= 1 + _TOLERANCE:
+        return shortfall
+    # The few that already need short steps have curved posteriors. They get longer trajectories
+    # too, as far as two more steps for every block would pay for.
+    curved = before >= _SAFE_STEPS
+    more = np.clip(2 * len(before) // max(before[curved].sum(), 1), 1, MOST_STEPS // _SAFE_STEPS)
+    set_steps(chains, kernel, np.where(curved, before * more, _SAFE_STEPS))
+    of_curved = kernel.step_size / np.sqrt(np.maximum(kernel.steps / before, 1))
+    of_others = np.minimum(kernel.step_size, longest_step(kernel.steps))
+    kernel.step_size = np.where(curved, of_curved, of_others)
+    chains.sort_records()
+    chains.apply_tuning()
+    return _measure(chains, shortfall)
+
+
+def _lengthen_slow_levels(chains: Chains, shortfall: Floats) -> Floats:
+    """Double, up to twice, the steps of those levels that hold everything else back."""
+    kernel = chains.kernels[0]
+    for _ in range(2):
+        others = np.delete(shortfall, kernel.blocks.parameters.ravel()).max(initial=1)
+        slow = shortfall[kernel.blocks.parameters].max(axis=0) > others
+        is_most = len(slow) >= 50 and slow.mean() >= 0.5  # Then thinning does as well.
+        if kernel.is_single or is_most or not slow.any():
+            break
+        kernel.step_size[slow] = np.minimum(kernel.step_size[slow], longest_step(np.array(2)))
+        set_steps(chains, kernel, np.where(slow, 2 * kernel.steps, kernel.steps))
+        chains.sort_records()
+        chains.apply_tuning()
+        shortfall = _measure(chains, shortfall)
+    return shortfall
+
+
+def _lengthen_single(chains: Chains, kernel: Kernel, shortfall: Floats) -> Floats:
+    """Where a block only diffuses, twice the steps are worth four moves. Try, while it pays."""
+    while 2 < kernel.steps[0] <= 2 * MOST_STEPS and headroom(chains) > 2:
+        worst, cost = shortfall.max(), chains.cost
+        if worst <= 2 or shortfall[kernel.blocks.parameters].max() < worst:
+            break
+        kernel.steps = kernel.steps * 2
+        chains.apply_tuning()
+        after = _measure(chains, shortfall)
+        if after.max() * chains.cost > worst * cost and worst < 20:  # Past 20 it is a guess.
+            kernel.steps = kernel.steps // 2
+            chains.apply_tuning()
+            break
+        shortfall = after
+    return shortfall

@@ -1,0 +1,95 @@
+"""Each block's step size and number of leapfrog steps, and what they may cost."""
+
+import math
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.backends.gibbs.chains import Chains
+from ogive.backends.gibbs.moves.blocks import MANY_LEVELS
+from ogive.backends.gibbs.moves.kernel import FULL_STEP, Kernel
+
+# The longest integration time of 1, 2 and more steps. From 3 the steps are jittered shorter.
+_INTEGRATION_TIMES = np.array([FULL_STEP, 2.1, 2.3])
+_LEAST_LONE_STEP = 1.5  # About a quarter turn. One shorter step would leave draws correlated.
+MOST_STEPS = 64
+# The rejection rate to aim for, times the root of a block's width: those of a narrow block come
+# from its tails, where it sticks. The most is lower where a rejection wastes several steps.
+_REJECTION, _MOST_REJECTION, _MOST_COSTLY_REJECTION = 0.06, 0.3, 0.15
+_BOUNDED_REJECTION = (
+    0.1  # With sigma known, a pooled group has no stiff tail to stick in.
+)
+# A draw may cost this much, or this many times one step of every block. Past both, a hard fit ends
+# and says that it has not converged.
+_DRAW_BUDGET, _MOST_GROWTH = 5e5, 16
+_ROWS_A_MOVE = 40  # A move's overhead is about that of one step on so many rows.
+_CHEAP_SWEEP = 1e4  # Below this cost, a noisy estimate loses more than a longer batch does.
+_BATCH, _CHEAP_BATCH = 8, 30  # Sweeps of each of four chains.
+
+
+def sweeps_each(chains: Chains, each_of_four: int) -> int:
+    """Fewer chains run for longer, to learn as much."""
+    return math.ceil(each_of_four * max(1, 4 / len(chains.streams)))
+
+
+def batch_length(chains: Chains) -> int:
+    """The draws between two updates of the step sizes."""
+    is_cheap = chains.cost * chains.thinning <= _CHEAP_SWEEP
+    return sweeps_each(chains, _CHEAP_BATCH if is_cheap else _BATCH)
+
+
+def headroom(chains: Chains) -> float:
+    """How many times costlier a draw may become."""
+    return max(_DRAW_BUDGET, _MOST_GROWTH * chains.one_step_cost) / chains.cost
+
+
+def excess_rejection(chains: Chains, sweeps: int) -> dict[Kernel, Floats]:
+    """Each block's rejection rate in the last sweeps, over the rate to aim for."""
+    terms, result = chains.target.design.terms, {}
+    bounded = all(t.parameter == "location" and (t.pooled or t.size < MANY_LEVELS) for t in terms)
+    for kernel, rejections in chains.rejections().items():
+        root = math.sqrt(len(kernel.metric))
+        each = _BOUNDED_REJECTION if bounded and not kernel.is_single else _REJECTION
+        costly = (kernel.steps > 1) | bool(kernel.sds(chains.target))
+        aim = np.full(len(costly), min(each * root, _MOST_REJECTION))
+        aim[costly] = min(_REJECTION * root, _MOST_COSTLY_REJECTION)
+        result[kernel] = rejections / sweeps / aim
+    return result
+
+
+def update_step_size(kernel: Kernel, excess: Floats, batch: int) -> None:
+    """Rejections grow about as the square of the step size. Later batches count for less."""
+    factor = np.clip(excess, 0.4, 10) ** (-0.45 / (1 + batch / 4))
+    kernel.step_size = np.clip(kernel.step_size * factor, 1e-4, kernel.max_step_size)
+
+
+def longest_step(steps: Floats) -> Floats:
+    return _INTEGRATION_TIMES[np.minimum(steps, len(_INTEGRATION_TIMES)) - 1] / steps
+
+
+def choose_steps(chains: Chains) -> None:
+    """A block that needs short steps takes enough of them to fill the integration time."""
+    for kernel in chains.kernels:
+        several = np.ceil(_INTEGRATION_TIMES[1] / kernel.step_size - 0.2)  # Nearly is enough.
+        set_steps(chains, kernel, np.where(kernel.step_size > _LEAST_LONE_STEP, 1, several))
+        kernel.max_step_size = longest_step(kernel.steps)
+        kernel.step_size = np.minimum(kernel.step_size, kernel.max_step_size)
+    if np.ptp(chains.kernels[0].steps):
+        chains.sort_records()
+
+
+def set_steps(chains: Chains, kernel: Kernel, wanted: Floats) -> None:
+    """Give the blocks about the steps that they want, in few moves and within the budget."""
+    if kernel is chains.kernels[0] and not kernel.is_single:
+        wanted = 2 ** np.ceil(np.log2(wanted))
+        for steps in np.unique(wanted)[:-1]:
+            rows = np.sum(wanted[kernel.blocks.row_block] == steps)
+            more = wanted[wanted > steps].min()
+            if rows * (more - steps) < _ROWS_A_MOVE * steps:
+                wanted[wanted == steps] = more
+    else:  # These blocks are one move, which a few outliers should not slow.
+        wanted = np.full(len(wanted), np.ceil(np.quantile(wanted, 0.98)))
+    wanted, affordable = np.minimum(wanted, MOST_STEPS), headroom(chains) * kernel.steps.mean()
+    if wanted.mean() > affordable:
+        wanted = np.minimum(wanted, max(2, int(affordable)))
+    kernel.steps = wanted.astype(int)

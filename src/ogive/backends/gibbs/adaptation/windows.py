@@ -1,0 +1,148 @@
+"""Window adaptation: a window fits the metric to the last one's draws, and then the step sizes."""
+
+import math
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.backends.gibbs.adaptation.metric import fit_metric
+from ogive.backends.gibbs.adaptation.mixing import adapt_to_mixing, thinning_shortfall
+from ogive.backends.gibbs.adaptation.optimise import Mode
+from ogive.backends.gibbs.adaptation.steps import (
+    batch_length,
+    choose_steps,
+    excess_rejection,
+    longest_step,
+    sweeps_each,
+    update_step_size,
+)
+from ogive.backends.gibbs.chains import Chains
+from ogive.backends.gibbs.logdensity.conditional import Blocks
+from ogive.backends.gibbs.moves.hmc import CLIMB, EXACT, SCATTER
+from ogive.backends.gibbs.moves.kernel import SHORT_OTHERWISE, Kernel
+
+_WINDOWS = 2  # The first fits the metric to rough draws, and the second to good ones.
+_BATCHES = 4  # In a window: enough for a step size to grow or shrink several-fold.
+_MOST_CLIMBS = 12  # Half-windows, on the way to the typical set.
+_CLIMB_REJECTION = 4  # Times the usual aim: a climb needs only to keep moving.
+_METRIC_BUDGET = 2e6  # Records evaluated for one metric, with
+_OVERHEAD = 1e4  # this many charged for each call,
+_METRIC_POSITIONS = 2, 32  # and within these numbers of positions.
+# A posterior counts as near normal, and skips the windows, if
+_LEAST_INFORMATION = 4  # the data pin every parameter to half a unit; and, in
+_CHECK_SWEEPS = 20  # this many sweeps,
+_MOST_EXCESS = 1.3  # no block is rejected more than so many times the aim, and
+_MOST_SHORTFALL = 0.4  # successive draws are all but uncorrelated.
+_DOUBTFUL_EXCESS = 0.8  # Past this, a level takes a second step: it may have missed its tails.
+
+
+def warm_up(chains: Chains, mode: Mode) -> None:
+    """Tune for a posterior with one mode."""
+    scatter(chains, mode)
+    if not _is_near_normal(chains, mode):
+        window_adaptation(chains)
+        adapt_to_mixing(chains)
+
+
+def scatter(chains: Chains, mode: Mode) -> None:
+    """Fit the metric at the mode, and start the chains around it."""
+    position = mode.position[None]
+    centre = next(chains.fisher.target.visit(position))
+    for kernel in chains.kernels:
+        fit_metric(kernel, chains.fisher, mode.information, centre, position)
+    chains.states = [chains.target.state(mode.position) for _ in chains.streams]
+    chains.apply_tuning()
+    chains.explore(2, SCATTER)
+
+
+def window_adaptation(chains: Chains) -> None:
+    draws = _find_typical_set(chains)
+    _add_noncentred_sd_moves(chains)
+    for _ in range(_WINDOWS):
+        _adapt_metric(chains, draws)
+        draws = _adapt_step_sizes(chains, _BATCHES, EXACT)
+        choose_steps(chains)
+    _adapt_step_sizes(chains, _BATCHES, EXACT)
+
+
+def _is_near_normal(chains: Chains, mode: Mode) -> bool:
+    """Whether the mode's metric will do, with a second step for the blocks that need it."""
+    target, design = chains.target, chains.target.design
+    information = mode.information.diagonal().copy()
+    for term in design.terms:
+        if term.parameter == "location":
+            information[design.slices[term.name]] *= design.unit**2
+    is_grouped = any(term.coding.grouped for term in design.terms)
+    if is_grouped or chains.jumps or information[target.positions].min() <= _LEAST_INFORMATION:
+        return False
+    sweeps = sweeps_each(chains, _CHECK_SWEEPS)
+    chains.rejections()  # Forget those of the scatter.
+    draws, needs_more = chains.explore(sweeps), False
+    for kernel, excess in excess_rejection(chains, sweeps).items():
+        doubtful = excess > (_MOST_EXCESS if kernel.is_single else _DOUBTFUL_EXCESS)
+        kernel.step_size[doubtful] = longest_step(np.array(2))
+        needs_more |= bool(doubtful.any())
+    if needs_more:
+        choose_steps(chains)
+        chains.apply_tuning()
+        draws = chains.explore(sweeps)
+        if any(excess.max() > _MOST_EXCESS for excess in excess_rejection(chains, sweeps).values()):
+            return False
+    shortfall = thinning_shortfall(draws, target.size, lags=1)
+    return bool(shortfall[target.positions].max() <= _MOST_SHORTFALL)
+
+
+def _find_typical_set(chains: Chains) -> Floats:
+    """Accept any clear gain, until the log density drifts no more than it varies."""
+    target, before = chains.target, math.inf
+    for _ in range(_MOST_CLIMBS):
+        draws = _adapt_step_sizes(chains, _BATCHES // 2, CLIMB)
+        logdensity = np.array([target.logdensity(state) for state in chains.states])
+        if abs(logdensity.mean() - before) < 10 + 2 * max(math.sqrt(target.size), logdensity.std()):
+            break
+        before = logdensity.mean()
+        _adapt_metric(chains, draws[:, -4:])  # The earlier ones are still on their way.
+    return draws
+
+
+def _adapt_step_sizes(chains: Chains, batches: int, rule: int) -> Floats:
+    """Returns the draws, less those of about the first third."""
+    sweeps, draws = batch_length(chains), []
+    chains.apply_tuning()
+    for batch in range(batches):
+        draws.append(chains.explore(sweeps, rule))
+        for kernel, excess in excess_rejection(chains, sweeps).items():
+            update_step_size(kernel, excess if rule == EXACT else excess / _CLIMB_REJECTION, batch)
+        chains.apply_tuning()
+    return np.concatenate(draws[batches // 3 :], axis=1)
+
+
+def _adapt_metric(chains: Chains, draws: Floats) -> None:
+    target, draws = chains.fisher.target, draws.reshape(-1, draws.shape[-1])
+
+    def affordable(gradients: float) -> Floats:
+        """Evenly spaced draws, when each costs so many gradients."""
+        count = _METRIC_BUDGET / gradients / (len(target.layout.rows) + _OVERHEAD)
+        chosen = np.linspace(len(draws) - 1, 0, int(np.clip(count, *_METRIC_POSITIONS)))
+        return draws[chosen.astype(int)]
+
+    centre = next(target.visit(draws.mean(axis=0)[None]))
+    # A narrow gap is very informative about itself, which would swamp the average in the values.
+    typical = affordable(4 * target.design.thresholds.categories.max())
+    cuts = target.positions[target.design.threshold_slice]
+    typical[:, cuts] = centre.position[cuts]
+    expected = chains.fisher(target.visit(typical))
+    for kernel in chains.kernels:
+        positions = affordable(2 + len(kernel.blocks.parameters))
+        fit_metric(kernel, chains.fisher, expected, centre, positions)
+        kernel.short_rate = SHORT_OTHERWISE
+
+
+def _add_noncentred_sd_moves(chains: Chains) -> None:
+    """Given more than three weakly informed effects, an SD hardly moves: let them follow it."""
+    design, moved = chains.target.design, chains.kernels[-1].blocks.parameters
+    for name, sd in design.sd_positions.items():
+        effects = np.arange(design.size)[design.slices[name]]
+        if sd not in moved and len(effects) > 3:
+            blocks = Blocks.single(design.rows, np.array([sd]), effects)
+            chains.kernels.append(Kernel.untuned(blocks))

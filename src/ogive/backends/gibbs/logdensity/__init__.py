@@ -1,0 +1,1 @@
+"""The log posterior in unconstrained coordinates, with its gradient and information."""

@@ -1,0 +1,130 @@
+"""What the full conditional of some blocks depends on: its members, and a range of segments.
+
+The *members* are the blocks' parameters [width, block], and then any non-centred parameters that
+move with them. A move gathers them from the parameter vector, works on them side by side, and
+scatters them back. Its blocks share no member and no record.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.logdensity.layout import Layout, consecutive
+from ogive.backends.gibbs.logdensity.priors import NORMAL, Priors
+from ogive.backends.gibbs.simd.compiler import inline, routine
+from ogive.backends.gibbs.simd.pointers import Pointer, at
+from ogive.backends.gibbs.simd.vector import VECTOR, load, store
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Sets of parameters that are independent of each other, given the rest."""
+
+    parameters: Ints  # [width, block]: positions in the sweep's vector.
+    row_block: Ints
+    noncentred: Ints
+    noncentred_block: Ints
+
+    @classmethod
+    def single(cls, rows: int, parameters: Ints, noncentred: Ints) -> "Blocks":
+        return cls(parameters[:, None], np.zeros(rows, int), noncentred, np.zeros_like(noncentred))
+
+
+class Conditional(NamedTuple):
+    size: int  # Members.
+    width: int
+    blocks: int
+    first: int  # Segments.
+    last: int
+    members: Ints  # Positions in the parameter vector.
+    span_count: int
+    spans: Ints  # Triples: a start and a stop among the members, and 1 if they are neighbours.
+    transformed_count: int
+    transformed: Ints  # Which members have a prior that is not simply normal.
+    member_block: Ints
+    record_block: Ints
+    consecutive: Ints  # For each segment, whether its records belong to consecutive blocks.
+    terms: Ints  # Whether each term, and last the thresholds, has a member.
+    prior_mean: Floats
+
+
+def new_conditional(layout: Layout, priors: Priors, blocks: Blocks, segments: range) -> Conditional:
+    width, count = blocks.parameters.shape
+    members = np.concatenate([blocks.parameters.ravel(), blocks.noncentred])
+    starts = np.flatnonzero(np.diff(members, prepend=-2) != 1)
+    long = np.diff(starts, append=len(members)) >= VECTOR
+    kept = long | np.append(True, long[:-1])  # Short runs are merged, and copied one by one.
+    spans = np.column_stack([starts[kept], np.append(starts[kept][1:], len(members)), long[kept]])
+    transformed = np.flatnonzero(priors.kind[members] != NORMAL)
+    member_block = np.concatenate([np.tile(np.arange(count), width), blocks.noncentred_block])
+    record_block = blocks.row_block[layout.rows]
+    terms = np.bincount(priors.term[members], minlength=len(layout.terms) + 2) > 0
+    return Conditional(
+        size=len(members),
+        width=width,
+        blocks=count,
+        first=segments.start,
+        last=segments.stop,
+        members=members.astype(np.uint32),
+        span_count=len(spans),
+        spans=spans.ravel(),
+        transformed_count=len(transformed),
+        transformed=transformed.astype(np.uint32),
+        member_block=member_block.astype(np.uint32),
+        record_block=record_block.astype(np.uint32),
+        consecutive=consecutive(record_block, layout.segments).astype(np.uint32),
+        terms=terms.astype(np.uint32),
+        prior_mean=priors.mean[members],
+    )
+
+
+@routine
+def _copy(
+    count: int, spans: Pointer, members: Pointer, whole: Pointer, part: Pointer, back: bool
+) -> None:
+    for s in range(count):
+        start, stop, neighbours = spans[3 * s], spans[3 * s + 1], spans[3 * s + 2]
+        if neighbours:
+            there, here, last = at(whole, members[start]), at(part, start), stop - start - VECTOR
+            source, out = (here, there) if back else (there, here)
+            for i in range(0, last, VECTOR):
+                store(out, i, load(source, i))
+            store(out, last, load(source, last))
+        elif back:
+            for i in range(start, stop):
+                whole[members[i]] = part[i]
+        else:
+            for i in range(start, stop):
+                part[i] = whole[members[i]]
+
+
+@inline
+def gather(given: Conditional, whole: Pointer, part: Pointer) -> None:
+    """part = whole[members]"""
+    _copy(given.span_count, given.spans, given.members, whole, part, np.bool_(False))
+
+
+@inline
+def scatter(given: Conditional, part: Pointer, whole: Pointer) -> None:
+    """whole[members] = part"""
+    _copy(given.span_count, given.spans, given.members, whole, part, np.bool_(True))
+
+
+@routine
+def sum_by_block(given: Conditional, start: int, stop: int, values: Pointer, out: Pointer) -> None:
+    """Add members' values to their blocks: the blocks' parameters, the non-centred, or both."""
+    n, dimension = given.blocks, given.width * given.blocks
+    if n == 1:
+        total = 0.0
+        for i in range(start, stop):
+            total += values[i]
+        out[0] += total
+        return
+    for first in range(start, dimension, n):
+        part = at(values, first)
+        for b in range(n):
+            out[b] += part[b]
+    for i in range(dimension, stop):
+        out[given.member_block[i]] += values[i]

@@ -1,0 +1,234 @@
+"""The expected (Fisher) information of a `Target`."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.logdensity.layout import Layout
+from ogive.backends.gibbs.logdensity.likelihood import Window, evaluate_window
+from ogive.backends.gibbs.logdensity.links import GAUSSIAN
+from ogive.backends.gibbs.logdensity.priors import Priors, constrain
+from ogive.backends.gibbs.logdensity.state import State, table_at
+from ogive.backends.gibbs.logdensity.target import Target
+from ogive.backends.gibbs.logdensity.thresholds import runs
+from ogive.backends.gibbs.simd.compiler import entry
+from ogive.backends.gibbs.simd.elementary import exp
+from ogive.backends.gibbs.simd.pointers import Record, at, pointers
+from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store, vector_sum, where
+from ogive.models.matrices import solver
+
+Matrix = Any  # A NumPy array for small models, and a SciPy sparse array for large ones.
+_DENSE = 160  # Parameters.
+# An empty category's log gap has no information where it is narrow, but meets a wall as it widens.
+_GAP_CURVATURE = 0.3
+_FLAT_PRIORS = {"uniform": 0, "dirichlet": 0.5}  # Rough precisions, for those without a scale.
+_NARROWEST_GAP = 1e-9  # In latent units.
+
+
+class _Sums(NamedTuple):
+    """The information in the predictors and thresholds, summed over states."""
+
+    among: Floats  # [p * predictors + q, record]: between predictors q <= p.
+    across: Floats  # [p * edges + e, record]: between a predictor and threshold e of the set.
+    bands: Floats  # [0 or 1, position]: between a threshold and itself, or the next.
+    curvature: Floats  # Of the priors in Priors.table, in u.
+
+
+@entry
+def _accumulate(layout: Layout, priors: Priors, state: State, ones: Floats, sums: _Sums) -> None:
+    """The sum over categories of probability times score times score."""
+    layout, priors, state = pointers(layout), pointers(priors), pointers(state)
+    count = layout.predictors
+    edges_each = len(sums.across) // count
+    for j in range(len(sums.curvature)):
+        if priors.kind[j] >= 0:
+            prior = priors.table[priors.kind[j]]
+            sums.curvature[j] += constrain(prior, state.position[j]).curvature
+    for s in range(len(layout.segments)):
+        segment = layout.segments[s]
+        start, n, size = segment.start, segment.stride, segment.set_edges
+        totals, table = at(layout.totals, start), table_at(state.tables, state.trial[s], count, n)
+        for i in range(0, count * n, VECTOR):
+            store(table.predictors, i, load(state.tables, state.current[s] + i))
+        if layout.link == GAUSSIAN:
+            for i in range(segment.length):
+                sums.among[0, start + i] += totals[i] * exp(-2 * table.predictors[n + i])
+                sums.among[3, start + i] += 2 * totals[i]
+            continue
+        weight, scores = table.loglik, table.by_predictor  # The thresholds' scores follow.
+        for k in range(size + 1):
+            below, above, low = int(k == 0), int(k == size), max(k - 1, 0)
+            edges, first = 2 - below - above, segment.set_first + low
+            cuts, counts, length = at(state.value, first), at(ones, 0), segment.length
+            window = Window(
+                layout.link, count, length, n, cuts, edges, below, above, size + 1, counts
+            )
+            evaluate_window(window, table, state.scratch, np.bool_(True))
+            for i in range(0, n, VECTOR):
+                store(weight, i, load(totals, i) * exp(load(weight, i)))
+            for a in range(count + edges):
+                for b in range(a, count + edges):
+                    if b < count:
+                        out = at(sums.among, b * count + a)
+                    else:
+                        out = at(sums.across, a * edges_each + low + b - count)
+                    total = broadcast(0.0)
+                    for i in range(0, n, VECTOR):
+                        part = load(weight, i) * load(scores, a * n + i) * load(scores, b * n + i)
+                        part = where(load(weight, i) > 0, part, 0.0)  # Its scores may overflow.
+                        total += part
+                        if a < count:
+                            store(out, start + i, load(out, start + i) + part)
+                    if a >= count:
+                        sums.bands[b - a, first + a - count] += vector_sum(total)
+
+
+class Fisher:
+    """Gives the information in u, averaged over up-to-date states, without the normal priors."""
+
+    def __init__(self, target: Target) -> None:
+        design, layout, size = target.design, target.layout, target.size
+        self.target, self.size = target, size
+        few_columns = size <= min(_DENSE, 64 + 4 * len(design.terms))
+        self._dense = few_columns or size * (size + len(layout.rows)) < 1e5
+        self._edges = int(design.thresholds.categories.max()) - 1
+
+        # [term, record]: the position that a record uses, and its x. Then [edge, record] likewise.
+        self._used = np.empty((len(design.terms), len(layout.rows)), int)
+        self._x = np.ones(self._used.shape)
+        for t, term in enumerate(design.terms):
+            index = layout.terms["index"][t]
+            self._used[t] = layout.indices[index] if index >= 0 else design.slices[term.name].start
+            if term.x is not None:
+                self._x[t] = term.x[layout.rows]
+        edges = np.arange(self._edges if len(target.priors.sets) else 0)[:, None]
+        cuts = layout.segments["set_first"] + np.minimum(edges, layout.segments["set_edges"] - 1)
+        self._cuts = np.repeat(cuts, layout.segments["stride"], axis=1)
+        self._jacobians = []  # Of each predictor: [parameter, record].
+        for p in range(layout.predictors):
+            terms = layout.terms["predictor"] == p
+            jacobian = self._by_record(self._x[terms], self._used[terms]).T
+            self._jacobians.append(jacobian if self._dense else jacobian.tocsr())
+
+    def __call__(self, states: Iterable[State]) -> Matrix:
+        layout, count = self.target.layout, self.target.layout.predictors
+        among, across = (np.zeros((count * k, len(layout.rows))) for k in (count, self._edges))
+        sums = _Sums(among, across, np.zeros((2, self.size)), np.zeros(self.size))
+        ones, seen = np.ones(layout.segments["stride"].max(initial=0)), []
+        for state in map(self._without_ties, states):
+            _accumulate(layout, self.target.priors, state, ones, sums)
+            seen.append([state.value.copy(), state.derivative.copy()])
+
+        # One triangle, with half of the diagonal.
+        lower, predictor = np.arange(self.size - 1), layout.terms["predictor"]
+        bands = np.append(sums.bands[0, :-1] / 2, sums.bands[1, :-1])
+        half = self._matrix(bands, np.append(lower, lower), np.append(lower, lower + 1))
+        for p, jacobian in enumerate(self._jacobians):
+            among[p * count + p] /= 2
+            terms = predictor <= p
+            with_terms = self._x[terms] * among[p * count + predictor[terms]]
+            weights = np.vstack([with_terms, across[p * self._edges :][: len(self._cuts)]])
+            used = np.vstack([self._used[terms], self._cuts])
+            half = half + jacobian @ self._by_record(weights, used)
+        in_values, in_u, jacobian = self._threshold_priors(*np.mean(seen, axis=0))
+        in_values = (half + half.T) / len(seen) + in_values
+        return jacobian.T @ in_values @ jacobian + self.diagonal(sums.curvature / len(seen)) + in_u
+
+    def _matrix(self, values: Floats, row: Ints, column: Ints) -> Matrix:
+        if self._dense:
+            flat = np.bincount(row * self.size + column, values, self.size**2)
+            return flat.reshape(self.size, self.size).astype(float, copy=False)
+        return sparse.csr_array((values, (row, column)), (self.size, self.size))
+
+    def diagonal(self, values: Floats) -> Matrix:
+        if self._dense:
+            return np.diag(values)
+        every = np.arange(self.size + 1)
+        return sparse.csr_array((values, every[:-1], every), (self.size, self.size))
+
+    def _by_record(self, values: Floats, used: Ints) -> Matrix:
+        """A matrix [record, parameter], from the same number of entries for each record."""
+        entries, records = used.shape
+        if self._dense:
+            flat = (used * records + np.arange(records)).ravel()
+            summed = np.bincount(flat, values.ravel(), self.size * records)
+            return summed.astype(float, copy=False).reshape(self.size, records).T
+        parts = values.T.ravel(), used.T.ravel(), np.arange(records + 1) * entries
+        return sparse.csr_array(parts, (records, self.size))
+
+    def _without_ties(self, state: State) -> State:
+        """A gap's information in the values is its inverse, and near a tie would drown the rest."""
+        design = self.target.design
+        start, offsets = design.threshold_slice.start, design.thresholds.offsets
+        gaps = np.diff(state.value[start : start + offsets[-1]])
+        lacking = np.maximum(_NARROWEST_GAP * design.unit - gaps, 0)
+        lacking[offsets[1:-1] - 1] = 0  # From one set to the next.
+        value = state.value.copy()
+        value[start + 1 : start + offsets[-1]] += np.cumsum(lacking)
+        return state._replace(value=value)
+
+    def _threshold_priors(self, value: Floats, derivative: Floats) -> tuple[Matrix, Matrix, Matrix]:
+        """The thresholds' rough prior curvature in the values and in u; and d value / d u."""
+        prior, in_values = self.target.design.thresholds.prior, np.zeros(self.size)
+        shares, every = prior.family == "logistic_normal", np.arange(self.size)
+        jacobian, in_u = [(derivative, every, every)], [(np.zeros(self.size), every, every)]
+        for bounds in self.target.priors.sets:
+            start, stop = bounds["start"], bounds["stop"]
+            free, of_values, of_log_gaps = _threshold_jacobians(bounds, value)
+            derivative[start:stop] = 0
+            if shares:
+                in_values[[start, stop - 1]] = prior.scale**-2
+                of_log_gaps -= of_log_gaps.sum(axis=0) / max(len(of_log_gaps), 1)
+                each = prior.shape**-2 + _GAP_CURVATURE
+            else:
+                in_values[free] = _FLAT_PRIORS.get(prior.family, prior.scale**-2)
+                each = 1.0
+            entries = np.repeat(free, len(free)), np.tile(free, len(free))
+            jacobian.append((of_values.ravel(), *entries))
+            in_u.append((each * (of_log_gaps.T @ of_log_gaps).ravel(), *entries))
+        return self.diagonal(in_values), self._summed(in_u), self._summed(jacobian)
+
+    def _summed(self, entries: list[tuple[Floats, Ints, Ints]]) -> Matrix:
+        return self._matrix(*map(np.concatenate, zip(*entries, strict=True)))
+
+    def solver(self, matrix: Matrix) -> Callable[[Floats], Floats]:
+        """Multiplies columns by a positive definite matrix's inverse, perhaps approximately."""
+        scale = matrix.diagonal()[:, None] ** -0.5
+        scaled = matrix * scale * scale.T
+        if self._dense:
+            scaled += 1e-13 * np.eye(len(scale))
+            return lambda right: scale * np.linalg.solve(scaled, right * scale)
+        scaled = sparse.csr_array(scaled + 1e-13 * sparse.eye_array(len(scale)))
+        large = {term.coding.factors for term in self.target.design.terms if term.size > _DENSE}
+        if len(large) < 2:
+            solve = solver(scaled)
+            return lambda right: scale * solve(right * scale)
+        from scipy.sparse.linalg import cg  # Factors of crossed terms would fill in.
+
+        def iterate(right: Floats) -> Floats:
+            columns = [cg(scaled, b, rtol=1e-5, maxiter=500)[0] for b in (right * scale).T]
+            return scale * np.column_stack(columns)
+
+        return iterate
+
+
+def _threshold_jacobians(bounds: Record, value: Floats) -> tuple[Ints, Floats, Floats]:
+    """A set's estimated positions; and the derivatives in their u of its values and log gaps."""
+    start, stop, anchor, core_low, _ = bounds.tolist()
+    every, gaps = np.arange(start, stop), np.diff(value[start:stop])
+    if anchor >= 0:
+        outward = np.where(every < anchor, every[:, None] <= every, every[:, None] >= every)
+        of_values = outward * np.insert(gaps, anchor - start, 0) * np.sign(every - anchor)
+        of_values[:, anchor - start] = 1
+        return every, of_values, np.eye(len(every))[every != anchor]
+    of_log_gaps = np.eye(len(gaps))  # Their common level is left open.
+    if core_low >= 0:
+        for run in runs(bounds):
+            of_log_gaps[run, run] -= gaps[run] / gaps[run].sum()
+            of_log_gaps[run, run.stop - 1] = 1
+    share = (value[every[1:-1]] - value[start]) / gaps.sum()
+    by_log_gap = (np.tri(len(share), len(gaps)) - share[:, None]) * gaps
+    return every[1:-1], by_log_gap @ of_log_gaps[:, :-1], of_log_gaps[:, :-1]

@@ -1,0 +1,200 @@
+"""The data as the sweep reads it.
+
+A *record* is a row with a window of its categories: all of them if most have answers, and
+otherwise one. A *segment* is a run of records with the same window, short enough to stay in the
+CPU's first cache. Records without answers fill it out to whole vectors.
+
+The sweep's parameter vector is the canonical one with the known thresholds put back in, and then
+one *spare* slot that stays 0, for rows at a factor's baseline.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.logdensity.links import CODES
+from ogive.backends.gibbs.simd.pointers import Record, aligned
+from ogive.backends.gibbs.simd.vector import VECTOR, whole_vectors
+from ogive.models.design import Design
+
+_SEGMENT = np.dtype(
+    [
+        ("start", int),  # Its first record.
+        ("length", int),  # Without the filler records,
+        ("stride", int),  # and with them.
+        ("counts", int),  # Where its own begin in Layout.counts.
+        ("first", int),  # The position of the window's first threshold,
+        ("edges", int),  # and its number of thresholds.
+        ("below", int),  # 1 if the window holds the category under its first threshold,
+        ("above", int),  # and the one over its last.
+        ("set_first", int),  # As `first` and `edges`, for the whole set of thresholds.
+        ("set_edges", int),
+    ]
+)
+# A term's predictor, its row of Layout.indices and its column of Layout.x; -1 where it has none.
+_TERM = np.dtype([("predictor", int), ("index", int), ("column", int)])
+SCATTERED, CONSECUTIVE = -1, -2  # In Layout.shared, where the records use different positions.
+_SEGMENT_FLOATS = 1024  # Records times (thresholds + 2), for which the scratch fits the cache.
+_LONG_RUN = 48  # Sorting by a factor pays if it leaves runs of about this many records.
+_MOSTLY_FILLED = 0.6  # With this share of its categories answered, a row is one record.
+
+
+class Layout(NamedTuple):
+    link: int
+    predictors: int  # 1 if sigma is always 1; 2; or 4 with the stable link's shapes.
+    segments: Record
+    counts: Floats  # For each segment [category, record]; or Gaussian [n, mean, squares].
+    offsets: Floats  # [predictor, record]
+    terms: Record
+    indices: Ints  # [indexed term, record]: a position in the parameter vector.
+    x: Floats  # For each segment [numeric column, record].
+    x_columns: int
+    shared: Ints  # [segment, term]: the position that all its records use, if there is one.
+    rows: Ints  # Each record's row of the Design.
+    totals: Floats  # Each record's number of answers.
+
+
+class _Records(NamedTuple):
+    """First those with all their categories, then those with one."""
+
+    rows: Ints
+    category: Ints  # -1 for all.
+    table: Floats  # The counts [category, record] of the first kind,
+    single: Floats  # and those of the second.
+
+
+def spare_slot(design: Design) -> int:
+    return design.threshold_slice.start + len(design.thresholds.known)
+
+
+def canonical_positions(design: Design) -> Ints:
+    """Where the canonical parameters lie in the sweep's vector."""
+    start = design.threshold_slice.start
+    return np.concatenate([np.arange(start), start + np.flatnonzero(design.thresholds.estimated)])
+
+
+def lay_out(design: Design, tier: Ints, level: Ints) -> Layout:
+    """Arrange the cells. `tier` and `level` are by row: a tier's records end up together."""
+    records = _records(design)
+    run = _runs(design, records, tier[records.rows])
+    segments, order, counts, totals = _segments(design, records, run, level[records.rows])
+    rows = records.rows[order]
+
+    scaled = any(term.parameter == "scale" for term in design.terms + design.constants)
+    predictors = 4 if design.link == "stable" else 2 if scaled or design.link == "gaussian" else 1
+    terms = np.full(len(design.terms), -1, _TERM)
+    shared = np.empty((len(segments), len(design.terms)), np.int64)
+    indices: list[Ints] = []
+    columns: dict[tuple[str, bytes], int] = {}
+    for t, term in enumerate(design.terms):
+        terms["predictor"][t] = design.parameters.index(term.parameter)
+        shared[:, t] = start = design.slices[term.name].start
+        if term.x is not None:
+            # A slope and its group effects share a column, which spares the cache.
+            key = term.parameter, term.x[rows].astype(float).tobytes()
+            terms["column"][t] = columns.setdefault(key, len(columns))
+        if term.index is not None and len(rows):
+            index = np.where(term.index < term.size, start + term.index, spare_slot(design))[rows]
+            low = np.minimum.reduceat(index, segments["start"])
+            high = np.maximum.reduceat(index, segments["start"])
+            varied = np.where(consecutive(index, segments), CONSECUTIVE, SCATTERED)
+            shared[:, t] = np.where(low == high, low, varied)
+            terms["index"][t] = len(indices)
+            indices.append(index)
+    x = np.frombuffer(b"".join(column for _, column in columns)).reshape(len(columns), len(rows))
+    spans = segments[["start", "stride"]].tolist()
+    return Layout(
+        link=CODES.index(design.link),
+        predictors=predictors,
+        segments=segments,
+        counts=_joined(counts),
+        offsets=np.array([design.offset(p, rows) for p in design.parameters[:predictors]]),
+        terms=terms,
+        indices=np.array(indices, np.uint32).reshape(len(indices), len(rows)),
+        x=_joined([x[:, start : start + stride] for start, stride in spans]),
+        x_columns=len(columns),
+        shared=shared,
+        rows=rows.astype(np.int64),
+        totals=totals,
+    )
+
+
+def consecutive(values: Ints, segments: Record) -> Ints:
+    """For each segment, whether its records' values rise one at a time."""
+    breaks = np.cumsum(np.diff(values, prepend=values[:1]) != 1)
+    return breaks[segments["start"]] == breaks[segments["start"] + segments["length"] - 1]
+
+
+def _records(design: Design) -> _Records:
+    cells = design.cells
+    if design.link == "gaussian":
+        rows, n = np.flatnonzero(design.row_counts), np.maximum(design.row_counts, 1)
+        mean = np.bincount(cells.row, cells.count * cells.y, design.rows) / n
+        residuals = cells.y - mean[cells.row]
+        squares = np.bincount(cells.row, cells.count * residuals**2, design.rows)
+        table = np.array([n, mean, squares])[:, rows]
+        return _Records(rows, np.full(len(rows), -1), table, np.empty(0))
+    categories = design.thresholds.categories
+    filled = np.bincount(cells.row, minlength=design.rows)
+    whole = filled > _MOSTLY_FILLED * categories[design.thresholds.row_set]
+    joined = whole[cells.row]
+    table = np.zeros((categories.max(), whole.sum()))
+    table[cells.y[joined], (np.cumsum(whole) - 1)[cells.row[joined]]] = cells.count[joined]
+    rows = np.concatenate([np.flatnonzero(whole), cells.row[~joined]])
+    category = np.concatenate([np.full(table.shape[1], -1), cells.y[~joined]])
+    return _Records(rows, category, table, cells.count[~joined])
+
+
+def _runs(design: Design, records: _Records, tier: Ints) -> Ints:
+    """A key for each record: by tier, then window, then the levels of small factors."""
+    rows, thresholds = records.rows, design.thresholds
+    run = tier * len(thresholds.categories) + thresholds.row_set[rows]
+    run = run * (len(records.table) + 2) + records.category + 1
+    for term in sorted(design.terms, key=lambda term: term.size):
+        if term.index is not None and len(rows) > _LONG_RUN * term.size:
+            keys, finer = np.unique(run * (term.size + 1) + term.index[rows], return_inverse=True)
+            if len(keys) * _LONG_RUN <= len(rows):
+                run = finer
+    return run
+
+
+def _segments(
+    design: Design, records: _Records, run: Ints, level: Ints
+) -> tuple[Record, Ints, list[Floats], Floats]:
+    """The segments, the records in their final order, each segment's counts, and the totals."""
+    order, thresholds = np.lexsort((level, run)), design.thresholds
+    segments, placed, blocks, totals = [], [order[:0]], [], [np.empty(0)]
+    start = used = 0
+    for alike in np.split(order, np.flatnonzero(np.diff(run[order], prepend=-1)))[1:]:
+        k, row_set = int(records.category[alike[0]]), thresholds.row_set[records.rows[alike[0]]]
+        size = int(thresholds.categories[row_set]) - 1
+        first = design.threshold_slice.start + int(thresholds.offsets[row_set])
+        if k < 0:
+            window = first, size, True, True
+        else:
+            window = first + max(k - 1, 0), 2 - (k == 0) - (k == size), k == 0, k == size
+        longest = max(1, _SEGMENT_FLOATS // (window[1] + 2) // VECTOR) * VECTOR
+        for low in range(0, len(alike), longest):
+            chosen = alike[low : low + longest]
+            n, stride = len(chosen), whole_vectors(len(chosen))
+            if level[chosen[0]] < level[chosen[-1]] < level[chosen[0]] + n - 1:
+                # Neighbours that add to the same total would wait for each other: shuffle them.
+                chosen = chosen[np.argsort(np.arange(n) % (stride // VECTOR), kind="stable")]
+            chosen = chosen[np.minimum(np.arange(stride), n - 1)]
+            if k < 0:
+                block = records.table[: size + 1 if size else None, chosen]
+            else:
+                block = records.single[chosen - records.table.shape[1]][None]
+            block[:, n:] = 0
+            segments.append((start, n, stride, used, *window, first, size))
+            placed.append(chosen)
+            blocks.append(block)
+            totals.append(block.sum(axis=0) if size else block[0])
+            start, used = start + stride, used + block.size
+    return np.array(segments, _SEGMENT), np.concatenate(placed), blocks, np.concatenate(totals)
+
+
+def _joined(blocks: list[Floats]) -> Floats:
+    out = aligned(sum(block.size for block in blocks))
+    return np.concatenate([np.empty(0), *blocks], axis=None, out=out)

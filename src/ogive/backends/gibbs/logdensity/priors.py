@@ -1,0 +1,187 @@
+"""The priors as tables, and the map from a scalar's unconstrained coordinate u to its value."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.backends import hints
+from ogive.backends.gibbs.logdensity.layout import spare_slot
+from ogive.backends.gibbs.simd.compiler import inline, routine
+from ogive.backends.gibbs.simd.pointers import Pointer, Record
+from ogive.models.design import Design, Term
+from ogive.models.prior import Prior
+
+_FAMILIES = ("normal", "student_t", "precision_gamma", "dirichlet", "logistic_normal", "uniform")
+_NORMAL, _STUDENT, _GAMMA, DIRICHLET, LOGISTIC_NORMAL = range(5)
+_PRIOR = np.dtype(
+    [
+        ("family", int),
+        *((name, float) for name in ("loc", "scale", "df", "shape", "rate", "lower", "upper")),
+        ("of_sigma", int),  # The prior is on exp(value).
+        ("folded", int),  # The value is |u|.
+        ("reach", float),  # If not 0, the value is loc + reach sinh(u / reach).
+        ("sd", int),  # For an SD, its position,
+        ("start", int),  # those of its effects,
+        ("stop", int),  # (0 if this is not an SD)
+        ("partner", int),  # and that of the slope which can trade places with their mean.
+    ]
+)
+# The positions of a set of thresholds, of the one that its gaps run from (-1 if it is pinned), and
+# of the ends of its core (-1 if it has none).
+_SET = np.dtype([(name, int) for name in ("start", "stop", "anchor", "core_low", "core_high")])
+# Priors.kind is a row of Priors.table, or one of these. The first estimated threshold of set s
+# has the kind FIRST_SET - s, and stands for its whole set; the others are PASSIVE.
+NORMAL, PASSIVE, FIRST_SET = -1, -2, -3
+ALONE, THRESHOLDS = -1, -2  # Partners that are not slopes.
+_OUTSIDE_CORE = 2  # The most answers on each side.
+
+
+class Priors(NamedTuple):
+    kind: Ints
+    term: Ints  # Each parameter's term; one past the last for a threshold, and two for the rest.
+    mean: Floats  # Of each NORMAL parameter.
+    precision: Floats  # Likewise; a chain keeps the pooled ones up to date.
+    known: Floats  # The values that never change.
+    table: Record  # Row 0 is the thresholds' prior.
+    sets: Record
+
+
+class Scalar(NamedTuple):
+    """What follows from a parameter's u."""
+
+    value: float
+    derivative: float  # Of the value.
+    log_prior: float  # With the Jacobian.
+    gradient: float  # Of the log prior.
+    curvature: float  # A positive stand-in for minus its second derivative.
+
+
+def tabulate(design: Design, padding: int) -> Priors:
+    """`padding` standard normal parameters follow the spare slot, to fill out ragged blocks."""
+    start, spare, thresholds = design.threshold_slice.start, spare_slot(design), design.thresholds
+    kind = np.full(spare + 1 + padding, NORMAL)
+    mean, precision, known = np.zeros((3, len(kind)))
+    precision[spare + 1 :] = 1.0
+    table = [(*_fields(thresholds.prior, False), 0, 0, 0, ALONE)]
+    terms = np.full(len(kind), len(design.terms) + 1)
+    terms[start:spare] = len(design.terms)
+    for t, term in enumerate(design.terms):
+        span, prior = design.slices[term.name], term.prior
+        terms[span] = t
+        if term.pooled:
+            sd, folded = design.sd_positions[term.name], prior.support == (0, math.inf)
+            kind[sd] = len(table)
+            pool = sd, span.start, span.stop, _partner(design, term)
+            table.append((*_fields(prior, folded), *pool))
+        elif prior.family == "normal" and prior.lower == -math.inf:
+            mean[span], precision[span] = prior.loc, prior.scale**-2
+        else:
+            kind[span] = len(table)
+            table.append((*_fields(prior, False), 0, 0, 0, ALONE))
+    kind[start : spare + 1], known[start:spare] = PASSIVE, np.nan_to_num(thresholds.known)
+    sets, pinned = np.empty(0, _SET), thresholds.rule == "pinned"
+    if thresholds.estimated.any():
+        sets = np.full(len(thresholds.categories), -1, _SET)
+        sets["start"] = start + thresholds.offsets[:-1]
+        sets["stop"] = start + thresholds.offsets[1:]
+        kind[sets["start"] + pinned] = FIRST_SET - np.arange(len(sets))
+        if not pinned:
+            sets["anchor"] = sets["start"] + hints.anchors(design)
+        elif thresholds.prior.family == "logistic_normal":
+            sets["core_low"], sets["core_high"] = start + _core(hints.category_counts(design)[0])
+    return Priors(kind, terms, mean, precision, known, np.array(table, _PRIOR), sets)
+
+
+def _core(counts: Floats) -> Ints:
+    """The innermost two thresholds with hardly an answer beyond them."""
+    below, last = np.cumsum(counts)[:-1], len(counts) - 2
+    low = max(int(np.sum(below <= _OUTSIDE_CORE)) - 1, 0)
+    high = min(int(np.sum(counts.sum() - below > _OUTSIDE_CORE)), last)
+    return np.array([low, high] if low < high else [0, last])
+
+
+def _partner(design: Design, term: Term) -> int:
+    """Only one with a normal prior can be integrated out."""
+    everywhere = term.index is not None and np.all(term.index < term.size)
+    name = hints.partner(design, term) if everywhere else None
+    if name == "thresholds":
+        family = design.thresholds.prior.family
+        return THRESHOLDS if family in ("normal", "logistic_normal") else ALONE
+    normal = (t for t in design.terms if t.prior.family == "normal" and not t.pooled)
+    return next((design.slices[name].start for other in normal if other.name == name), ALONE)
+
+
+def _fields(p: Prior, folded: bool) -> tuple[float, ...]:
+    heavy = p.family == "student_t" and p.df <= 4 and p.lower == -math.inf
+    family, reach = _FAMILIES.index(p.family), 4 * p.scale if heavy else 0.0
+    return family, p.loc, p.scale, p.df, p.shape, p.rate, *p.support, p.of_sigma, folded, reach
+
+
+def unconstrain(prior: Record, value: Floats) -> Floats:
+    """The inverse of `constrain`."""
+    lower, upper, reach = prior["lower"], prior["upper"], prior["reach"]
+    if (lower > -math.inf or upper < math.inf) and not prior["folded"]:
+        above = np.log(value - lower) if lower > -math.inf else 0.0
+        return above - (np.log(upper - value) if upper < math.inf else np.zeros(len(value)))
+    return reach * np.arcsinh((value - prior["loc"]) / reach) if reach else value
+
+
+@routine
+def constrain(prior: Record, u: float) -> Scalar:
+    lower, upper = prior.lower, prior.upper
+    log_jacobian = gradient = curvature = 0.0
+    if prior.folded:  # An SD is |u|. Near 0 that is smooth, where its log has a long tail.
+        value, derivative = abs(u), math.copysign(1.0, u)
+    elif lower > -math.inf and upper < math.inf:
+        share, rest = 1 / (1 + math.exp(-u)), 1 / (1 + math.exp(u))
+        value, derivative = lower + (upper - lower) * share, (upper - lower) * share * rest
+        log_jacobian, gradient, curvature = math.log(share * rest), rest - share, 0.35
+    elif lower > -math.inf:
+        derivative = math.exp(u)
+        value, log_jacobian, gradient, curvature = lower + derivative, u, 1.0, 1.0
+    elif upper < math.inf:
+        derivative = math.exp(-u)
+        value, log_jacobian, gradient, curvature = upper - derivative, -u, -1.0, 1.0
+    elif prior.reach:  # Within reach the value is about u. Beyond, a heavy tail is drawn in.
+        t = u / prior.reach
+        value, derivative = prior.loc + prior.reach * math.sinh(t), math.cosh(t)
+        log_jacobian, gradient = math.log(derivative), math.tanh(t) / prior.reach
+    else:
+        value, derivative = u, 1.0
+    x, dx = value, derivative  # What the prior is stated on.
+    if prior.of_sigma:
+        x = math.exp(value)
+        dx = derivative * x
+        log_jacobian += value
+        gradient += derivative
+        curvature += 1
+    log_p, by_x, curvature_in_x = log_prior(prior, x)
+    curvature += curvature_in_x * dx * dx
+    return Scalar(value, derivative, log_jacobian + log_p, gradient + by_x * dx, curvature)
+
+
+@routine
+def log_prior(prior: Record, x: float) -> tuple[float, float, float]:
+    """The log density up to a constant, its derivative, and a stand-in for its curvature."""
+    distance = x - prior.loc
+    if prior.family == _NORMAL or prior.family == LOGISTIC_NORMAL:
+        precision = 1 / (prior.scale * prior.scale)
+        return -precision * distance * distance / 2, -precision * distance, precision
+    if prior.family == _STUDENT:
+        spread = prior.df * prior.scale * prior.scale + distance * distance
+        curvature = (prior.df + 1) / spread
+        return -(prior.df + 1) / 2 * math.log(spread), -curvature * distance, curvature
+    if prior.family == _GAMMA:
+        power, scaled = 2 * prior.shape + 1, prior.rate / (x * x)
+        return -power * math.log(x) - scaled, (2 * scaled - power) / x, 4 * scaled / (x * x)
+    return 0.0, 0.0, 0.0
+
+
+@inline
+def set_precision(prior: Record, value: Pointer, precision: Pointer) -> None:
+    """If this is an SD's prior, pass its value on to its effects."""
+    sd = value[prior.sd]
+    for j in range(prior.start, prior.stop):
+        precision[j] = 1 / (sd * sd)

@@ -1,0 +1,69 @@
+"""One chain's position, what is known there, and its working memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.logdensity.layout import Layout
+from ogive.backends.gibbs.logdensity.likelihood import Scratch, Table, new_scratch
+from ogive.backends.gibbs.logdensity.priors import Priors
+from ogive.backends.gibbs.simd.compiler import inline
+from ogive.backends.gibbs.simd.pointers import Pointer, aligned, at, workspace
+
+
+class Members(NamedTuple):
+    """The members of the `Conditional` in hand, side by side. The names are those of `State`."""
+
+    position: Floats
+    precision: Floats
+    gradient: Floats
+    change: Floats
+    old_position: Floats  # Before the move.
+    old_value: Floats  # Kept only for the transformed members.
+    log_prior: Floats
+    zeros: Floats
+
+
+class State(NamedTuple):
+    position: Floats  # The unconstrained coordinates u.
+    value: Floats  # The parameters themselves.
+    derivative: Floats  # Of the value in u.
+    precision: Floats  # Of the normal priors.
+    score: Floats  # The gradient of the log-likelihood in the values.
+    gradient: Floats  # That of the log posterior in u.
+    change: Floats  # The value, less the one that the current tables were computed at.
+    members: Members
+    tables: Floats  # Each segment has two of `Table`:
+    current: Ints  # where the one at the accepted position starts,
+    trial: Ints  # and the one at the proposal. They trade places when it is accepted.
+    scratch: Scratch
+    by_column: Floats  # Scratch too, for the intercept and each column of Layout.x.
+
+
+def new_state(layout: Layout, priors: Priors, position: Floats) -> State:
+    size, segments = len(position), layout.segments
+    table_rows = 2 * layout.predictors + 1 + max(2, segments["edges"].max(initial=0))
+    half = table_rows * len(layout.rows)
+    return State(
+        position=np.array(position, float),
+        value=priors.known.copy(),
+        derivative=np.ones(size),
+        precision=priors.precision.copy(),
+        score=np.zeros(size),
+        gradient=np.zeros(size),
+        change=np.zeros(size),
+        members=Members(*workspace(len(Members._fields), size)),
+        tables=aligned(2 * half),
+        current=table_rows * segments["start"],
+        trial=table_rows * segments["start"] + half,
+        scratch=new_scratch(layout),
+        by_column=np.zeros(1 + layout.x_columns),
+    )
+
+
+@inline
+def table_at(tables: Pointer, start: int, predictors: int, stride: int) -> Table:
+    loglik = at(tables, start + predictors * stride)
+    by_predictor = at(loglik, stride)
+    return Table(at(tables, start), loglik, by_predictor, at(by_predictor, predictors * stride))

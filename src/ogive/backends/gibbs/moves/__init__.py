@@ -1,0 +1,1 @@
+"""The transitions, each of which leaves the posterior invariant."""

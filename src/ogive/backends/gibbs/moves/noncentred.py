@@ -1,0 +1,149 @@
+"""Partial non-centring (Papaspiliopoulos, Roberts and Skold 2007) of effects in a block's move.
+
+Under a normal approximation to the likelihood, an effect b given a block's parameters x has
+
+    variance v = 1 / (information + prior precision),  mean v h,  h = intercept + regression . x
+
+A move of x keeps the residual z = (b - v h) / sqrt(v) fixed, and b follows. As z is about
+independent of x, x moves as if b were integrated out. The map from (x, z) to (x, b) is one to one
+whatever the approximation, so the move stays exact if its density includes the Jacobian, sqrt(v).
+That matters only where x holds b's SD: otherwise v is constant.
+"""
+
+import math
+from typing import NamedTuple
+
+from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.logdensity.conditional import Conditional, sum_by_block
+from ogive.backends.gibbs.logdensity.priors import Priors, constrain
+from ogive.backends.gibbs.logdensity.state import Members, State
+from ogive.backends.gibbs.simd.compiler import inline, routine
+from ogive.backends.gibbs.simd.elementary import log
+from ogive.backends.gibbs.simd.pointers import Pointer, at
+from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store
+
+
+class Noncentring(NamedTuple):
+    moves_sd: int  # Whether the block holds the SD of any of the effects.
+    sd: Ints  # For each effect, which of the block's parameters that is, or -1.
+    regression: Floats  # [width, effect]
+    information: Floats
+    intercept: Floats
+
+
+class Effects(NamedTuple):
+    """Working memory, for each effect."""
+
+    variance: Floats
+    natural: Floats  # h. If v is constant, only its latest change.
+    residual: Floats
+    summand: Floats
+
+
+@inline
+def standardise(given: Conditional, form: Noncentring, members: Members, effects: Effects) -> None:
+    first = given.width * given.blocks
+    n, position, variance = given.size - first, at(members.position, first), effects.variance
+    for i in range(0, n, VECTOR):
+        store(variance, i, 1 / (load(form.information, i) + load(members.precision, first + i)))
+    if form.moves_sd:
+        for i in range(0, n, VECTOR):
+            store(effects.natural, i, load(form.intercept, i))
+        _add_regression(given, form.regression, members.position, effects.natural)
+        for i in range(n):
+            mean = variance[i] * effects.natural[i]
+            effects.residual[i] = (position[i] - mean) / math.sqrt(variance[i])
+
+
+@routine
+def _add_regression(given: Conditional, regression: Pointer, x: Pointer, out: Pointer) -> None:
+    first = given.width * given.blocks
+    n, block = given.size - first, at(given.member_block, first)
+    for k in range(given.width):
+        coefficient, row = at(regression, k * n), at(x, k * given.blocks)
+        if given.blocks == 1:
+            single = row[0]
+            for i in range(0, n, VECTOR):
+                store(out, i, load(out, i) + load(coefficient, i) * single)
+        else:
+            for i in range(n):
+                out[i] += coefficient[i] * row[block[i]]
+
+
+@inline
+def follow(
+    priors: Priors,
+    given: Conditional,
+    form: Noncentring,
+    members: Members,
+    effects: Effects,
+    step: Pointer,
+) -> None:
+    """Move the effects with their conditional mean and SD, once the blocks have taken `step`."""
+    first, variance, natural = given.width * given.blocks, effects.variance, effects.natural
+    n, position = given.size - first, at(members.position, first)
+    if not form.moves_sd:
+        for i in range(0, n, VECTOR):
+            store(natural, i, broadcast(0.0))
+        _add_regression(given, form.regression, step, natural)
+        for i in range(0, n, VECTOR):
+            store(position, i, load(position, i) + load(variance, i) * load(natural, i))
+        return
+    _add_regression(given, form.regression, step, natural)
+    precision = at(members.precision, first)
+    for k in range(first):
+        kind = priors.kind[given.members[k]]
+        if kind >= 0 and priors.table[kind].stop:
+            sd = constrain(priors.table[kind], members.position[k]).value
+            new = 1 / (sd * sd)  # A power of 0 would raise, where this move must be rejected.
+            for i in range(n):
+                precision[i] = new if form.sd[i] == k else precision[i]
+    for i in range(n):
+        variance[i] = 1 / (form.information[i] + precision[i])
+        position[i] = variance[i] * natural[i] + math.sqrt(variance[i]) * effects.residual[i]
+
+
+@inline
+def add_through_mean(
+    given: Conditional, form: Noncentring, members: Members, effects: Effects, gradient: Pointer
+) -> None:
+    """Add the part of the blocks' gradient that comes through h."""
+    first = given.width * given.blocks
+    n, by_effect, variance = given.size - first, at(members.gradient, first), effects.variance
+    for k in range(given.width):
+        coefficient = at(form.regression, k * n)
+        if given.blocks == 1:
+            total = 0.0
+            for i in range(n):
+                total += coefficient[i] * by_effect[i] * variance[i]
+            gradient[k] += total
+        else:
+            for i in range(n):
+                effects.summand[first + i] = coefficient[i] * by_effect[i] * variance[i]
+            sum_by_block(given, first, given.size, effects.summand, at(gradient, k * given.blocks))
+
+
+@inline
+def add_through_variance(
+    priors: Priors,
+    given: Conditional,
+    form: Noncentring,
+    state: State,
+    effects: Effects,
+    gradient: Pointer,
+) -> float:
+    """Add the part of a single block's gradient that comes through v. Returns the log Jacobian."""
+    first, members, variance = given.width, state.members, effects.variance
+    n, log_jacobian = given.size - first, 0.0
+    for i in range(n):
+        log_jacobian += log(variance[i]) / 2
+        shifted = members.position[first + i] + variance[i] * effects.natural[i]
+        by_log_sd = members.gradient[first + i] * shifted + 1  # The conditional SD.
+        effects.summand[i] = by_log_sd * variance[i] * members.precision[first + i]
+    for k in range(first):
+        j, total = given.members[k], 0.0
+        if priors.kind[j] >= 0 and priors.table[priors.kind[j]].stop:
+            for i in range(n):
+                total += effects.summand[i] if form.sd[i] == k else 0.0
+            gradient[k] += total * state.derivative[j] / state.value[j]
+    return log_jacobian

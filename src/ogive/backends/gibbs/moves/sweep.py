@@ -1,0 +1,50 @@
+"""A sweep: each move in turn. Its argument types never vary, so it compiles once for all models."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.logdensity.state import State
+from ogive.backends.gibbs.moves.group_sd import sd_move
+from ogive.backends.gibbs.moves.hmc import SCATTER, Posterior, Trajectory, hmc_move
+from ogive.backends.gibbs.moves.kernel import Move
+from ogive.backends.gibbs.simd.compiler import entry
+from ogive.backends.gibbs.simd.pointers import at, pointers, unstack
+
+
+class Trace(NamedTuple):
+    """What to keep of a run."""
+
+    source: Floats  # A state's position or its value.
+    positions: Ints
+    thinning: int
+    draws: Floats  # [draw, position]
+
+
+@entry
+def sweep(
+    posterior: Posterior,
+    state: State,
+    moves: Move,
+    path: Trajectory,
+    rng: np.random.Generator,
+    rule: int,
+    trace: Trace,
+) -> None:
+    """Fill the trace, from a state that is up to date. `moves` is stacked."""
+    posterior, state, path = pointers(posterior), pointers(state), pointers(path)
+    count, table, has_score = len(moves.steps), posterior.priors.table, False  # type: ignore[arg-type]
+    source, positions = at(trace.source, 0), at(trace.positions, 0)
+    for draw in range(len(trace.draws)):
+        for _ in range(trace.thinning):
+            for m in range(count):
+                has_score = hmc_move(
+                    posterior, state, unstack(moves, m), path, rng, rule, has_score and count == 1
+                )
+            for kind in range(len(table)):
+                if table[kind].stop and rule != SCATTER:
+                    sd_move(posterior, state, table[kind], rng)
+        out = at(trace.draws, draw)
+        for i in range(len(trace.positions)):
+            out[i] = source[positions[i]]

@@ -1,0 +1,1 @@
+"""How the sampler is compiled: Numba's options, pointers, and SIMD arithmetic."""

@@ -1,0 +1,109 @@
+"""Pointers into contiguous arrays, whose checks for negative indices would stop vectorisation."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from ogive.arrays import Floats
+from ogive.backends.gibbs.simd.compiler import intrinsic
+from ogive.backends.gibbs.simd.vector import VECTOR, whole_vectors
+
+Pointer = Any
+Record = Any  # An element of a structured array. Compiled code reads its fields as attributes.
+
+_PAGE, _STAGGER = 512, 104  # In floats. Rows that lie whole pages apart collide in the cache.
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    """Of array[index], which is an element or a row."""
+    if isinstance(kind, types.CPointer):
+        return builder.gep(array, [index])
+    parts = context.make_array(kind)(context, builder, array)
+    if kind.ndim == 2:
+        index = builder.mul(index, builder.extract_value(parts.shape, 1))
+    return builder.gep(parts.data, [index])
+
+
+@intrinsic
+def at(_: Any, array: Any, index: Any) -> Any:
+    """array[index:] as a pointer. For a matrix, that is the start of a row."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return _address(context, builder, array, *args)
+
+    return types.CPointer(array.dtype)(array, types.intp), generate
+
+
+def _indexed(kind: Any, stacked: bool) -> Any:
+    """The type that `pointers` or `unstack` gives."""
+    if isinstance(kind, types.BaseNamedTuple):
+        fields = [_indexed(field, stacked) for field in kind]
+        return types.BaseTuple.from_types(fields, kind.instance_class)
+    if not isinstance(kind, types.Array) or isinstance(kind.dtype, types.Record):
+        return kind
+    if kind.ndim == 1 + stacked:
+        return types.CPointer(kind.dtype)
+    return kind.dtype if stacked else kind
+
+
+def _index(context: Any, builder: Any, value: Any, given: Any, wanted: Any, index: Any) -> Any:
+    if given == wanted:
+        return value
+    if isinstance(given, types.Array):
+        address = _address(context, builder, given, value, index)
+        return address if isinstance(wanted, types.CPointer) else builder.load(address)
+    fields = [
+        _index(context, builder, builder.extract_value(value, k), given[k], wanted[k], index)
+        for k in range(len(given))
+    ]
+    return context.make_tuple(builder, wanted, fields)
+
+
+@intrinsic
+def pointers(_: Any, fields: Any) -> Any:
+    """A named tuple, with a pointer in place of each flat array of numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zero = context.get_constant(types.intp, 0)
+        return _index(context, builder, args[0], fields, signature.return_type, zero)
+
+    return _indexed(fields, False)(fields), generate
+
+
+@intrinsic
+def unstack(_: Any, stacked: Any, index: Any) -> Any:
+    """One of the named tuples that went into `stack`, with pointers in place of its arrays."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _index(context, builder, args[0], stacked, signature.return_type, args[1])
+
+    return _indexed(stacked, True)(stacked, types.intp), generate
+
+
+def stack(items: Sequence[Any]) -> Any:
+    """Named tuples of one class as a single one, in which each field has a new first axis."""
+    if isinstance(items[0], tuple):
+        return type(items[0])(*map(stack, zip(*items, strict=True)))
+    if np.ndim(items[0]) == 0:
+        return np.array(items, float if isinstance(items[0], float) else np.int64)
+    length = whole_vectors(max(map(len, items))) + VECTOR  # Room to load a vector from anywhere.
+    rows = np.zeros((len(items), length), items[0].dtype)
+    for row, item in zip(rows, items, strict=True):
+        row[: len(item)] = item
+    return rows
+
+
+def aligned(*shape: int) -> Floats:
+    """Zeros that start on a cache line: a vector that straddles two takes twice as long to move."""
+    size = math.prod(shape)
+    memory = np.zeros(size + VECTOR)
+    start = -memory.ctypes.data // memory.itemsize % VECTOR
+    return memory[start : start + size].reshape(shape)
+
+
+def workspace(rows: int, length: int) -> Floats:
+    """Aligned rows of zeros, with room to load a vector from anywhere in its first `length`."""
+    return aligned(rows, -(-length // _PAGE) * _PAGE + _STAGGER)
