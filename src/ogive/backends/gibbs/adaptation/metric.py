@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats
+from ogive.backends.gibbs.logdensity.conditional import Blocks
 from ogive.backends.gibbs.logdensity.information import Fisher, Matrix
 from ogive.backends.gibbs.logdensity.state import State
-from ogive.backends.gibbs.logdensity.target import DIFFERENCE, Target
+from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.kernel import Kernel
 
 # How far the observed information may change the expected, relative to it, in any direction.
@@ -21,8 +22,8 @@ def fit_metric(
     the density that the move sees, in which the non-centred effects follow the block.
     """
     target, precision, diagonal = fisher.target, centre.precision, expected.diagonal()
-    parameters, effects = kernel.blocks.parameters, kernel.blocks.noncentred
-    block, sds = kernel.blocks.noncentred_block, kernel.sds(target)
+    blocks, sds = kernel.blocks, kernel.sds(target)
+    parameters, effects, block = blocks.parameters, blocks.noncentred, blocks.noncentred_block
     # Blocks share no record, so one direction can move the same parameter of them all.
     lengths = (diagonal[parameters] + precision[parameters] + 1e-300) ** -0.5
     directions = np.zeros((target.size, len(parameters)))
@@ -34,64 +35,63 @@ def fit_metric(
         if target.layout.predictors > 1:  # How a sigma moves each mu depends on its answers.
             missed = target.observed_information(positions, directions)
             directions[effects] -= solve((missed + precision[:, None] * directions)[effects])
-    slopes = directions[effects].T / lengths[:, block]
     total = diagonal[effects] + precision[effects]
-    kernel.information, kernel.regression = diagonal[effects], slopes * total
+    kernel.information = diagonal[effects]
+    kernel.regression = directions[effects].T / lengths[:, block] * total
     explained = np.sum(kernel.regression * centre.position[parameters][:, block], axis=0)
     kernel.intercept = centre.position[effects] * total - explained
 
-    product = expected @ directions
-    on_effects = product[effects].T + precision[effects] * directions[effects].T
-    metric = np.array([_by_block(slopes, row, block, lengths.shape[1]) for row in on_effects])
-    metric = (metric + product[parameters].transpose(2, 0, 1)) / lengths[:, None]
+    metric = _quadratic_form(blocks, expected @ directions, directions, lengths, precision)
     for k, pooled in sds:
         # A normal variance's information in its log SD, shrunk by how well each effect is known.
         reliability, j = kernel.information[pooled] / total[pooled], parameters[k, 0]
         of_log = np.sum(2 * reliability**2 + 0.2 * reliability * (1 - reliability)) + 1
         metric[k, k] = diagonal[j] + of_log * (centre.derivative[j] / centre.value[j]) ** 2
-        lengths[k] = metric[k, k] ** -0.5
-    observed = _observed(kernel, target, positions, DIFFERENCE * lengths)
-    change = np.nan_to_num(observed - metric, posinf=0, neginf=0)
-    kernel.metric = metric + _bounded(change, metric, precision[parameters])
+        lengths[k] = directions[j, k] = metric[k, k, 0] ** -0.5
+    if sds:
+        each = [_with_sds(kernel, target, s, directions, lengths) for s in target.visit(positions)]
+        observed = np.nan_to_num(np.mean(each, axis=0), posinf=0, neginf=0)
+    else:
+        product = target.observed_information(positions, directions)
+        observed = _quadratic_form(blocks, product, directions, lengths, precision)
+    kernel.metric = metric + _bounded(observed - metric, metric, precision[parameters])
 
 
-def _by_block(matrix: Floats, vector: Floats, block: Ints, count: int) -> Floats:
-    """matrix @ vector over each block's effects: [row, block]."""
+def _quadratic_form(
+    blocks: Blocks, product: Floats, directions: Floats, lengths: Floats, precision: Floats
+) -> Floats:
+    """D' (H + the effects' priors) D as [width, width, block], for unit steps, from H D."""
+    effects, block, count = blocks.noncentred, blocks.noncentred_block, lengths.shape[1]
+    left = directions[effects].T / lengths[:, block]
+    right = (product[effects].T + precision[effects] * directions[effects].T) / lengths[:, block]
+    form = product[blocks.parameters].transpose(0, 2, 1) / lengths
     if count == 1:
-        return (matrix @ vector)[:, None]
-    return np.array([np.bincount(block, row * vector, count) for row in matrix])
+        return form + (left @ right.T)[..., None]
+    return form + [[np.bincount(block, a * b, count) for b in right] for a in left]
 
 
-def _observed(kernel: Kernel, target: Target, positions: Floats, steps: Floats) -> Floats:
-    """Minus the mean Hessian [width, width, block], by differences of the move's gradient."""
-    parameters, effects = kernel.blocks.parameters, kernel.blocks.noncentred
-    (width, count), block = parameters.shape, kernel.blocks.noncentred_block
-    sds, total = kernel.sds(target), np.zeros((width, width, count))
-
-    def gradient(state: State) -> tuple[Floats, Floats]:
-        """Without the blocks' normal priors; and the effects' derivatives [width, effect]."""
-        x, precision = state.position[parameters], state.precision[effects]
-        result = state.gradient[parameters] + state.precision[parameters] * x
-        variance = 1 / (kernel.information + precision)
-        derivatives = kernel.regression * variance
-        for k, pooled in sds:
-            j, v = parameters[k, 0], variance[pooled]
-            mean = v * (kernel.intercept[pooled] + x[:, 0] @ kernel.regression[:, pooled])
-            of_log_sd = v * precision[pooled] * state.derivative[j] / state.value[j]
-            derivatives[k, pooled] = of_log_sd * (state.position[effects[pooled]] + mean)
-            result[k] += of_log_sd.sum()  # From the Jacobian.
-        return result + _by_block(derivatives, state.gradient[effects], block, count), derivatives
-
-    for position, state in zip(positions, target.visit(positions), strict=True):
-        before, derivatives = gradient(state)
-        for k, step in enumerate(steps):
-            state.position[:] = position
-            state.position[parameters[k]] += step
-            state.position[effects] += derivatives[k] * step[block]
-            target.logdensity(state)
-            total[k] += (before - gradient(state)[0]) / step
-    total[:, parameters > target.positions[-1]] = 0  # The padding has no likelihood.
-    return total / len(positions)
+def _with_sds(
+    kernel: Kernel, target: Target, state: State, directions: Floats, lengths: Floats
+) -> Floats:
+    """The observed information of a block that holds SDs, which its effects follow along curves."""
+    parameters, effects = kernel.blocks.parameters[:, 0], kernel.blocks.noncentred
+    variance = 1 / (kernel.information + state.precision[effects])
+    mean = variance * (kernel.intercept + state.position[parameters] @ kernel.regression)
+    shrinkage, slopes = variance * state.precision[effects], kernel.regression * variance
+    bending = np.zeros((len(parameters), len(parameters)))  # Its Hessian from the curves alone.
+    for k, pooled in kernel.sds(target):
+        of_log = state.derivative[parameters[k]] / state.value[parameters[k]]
+        gradient, m = state.gradient[effects[pooled]], mean[pooled]
+        first = shrinkage[pooled] * of_log  # The derivatives of log sqrt(v) in the SD's u.
+        second = first * (2 * first - 3 * of_log)
+        shifted = state.position[effects[pooled]] + m
+        bending[k] = bending[:, k] = bending[k] + slopes[:, pooled] @ (2 * first * gradient)
+        bending[k, k] = gradient @ (second * shifted + first**2 * (shifted + 2 * m)) + second.sum()
+        slopes[k, pooled] = first * shifted
+    directions[effects] = (slopes * lengths).T
+    product = target.observed_information(state.position[None], directions)
+    form = _quadratic_form(kernel.blocks, product, directions, lengths, state.precision)
+    return form - bending[..., None]
 
 
 def _bounded(change: Floats, metric: Floats, precision: Floats) -> Floats:

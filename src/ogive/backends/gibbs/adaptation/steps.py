@@ -23,8 +23,8 @@ _BOUNDED_REJECTION = (
 # and says that it has not converged.
 _DRAW_BUDGET, _MOST_GROWTH = 5e5, 16
 _ROWS_A_MOVE = 40  # A move's overhead is about that of one step on so many rows.
-_CHEAP_SWEEP = 1e4  # Below this cost, a noisy estimate loses more than a longer batch does.
-_BATCH, _CHEAP_BATCH = 8, 30  # Sweeps of each of four chains.
+_CHEAP_DRAW = 1e4  # Below this cost, a noisy estimate loses more than a longer batch does.
+_BATCH, _CHEAP_BATCH = 8, 30  # Draws of each of four chains.
 
 
 def sweeps_each(chains: Chains, each_of_four: int) -> int:
@@ -34,7 +34,7 @@ def sweeps_each(chains: Chains, each_of_four: int) -> int:
 
 def batch_length(chains: Chains) -> int:
     """The draws between two updates of the step sizes."""
-    is_cheap = chains.cost * chains.thinning <= _CHEAP_SWEEP
+    is_cheap = chains.cost * chains.thinning <= _CHEAP_DRAW
     return sweeps_each(chains, _CHEAP_BATCH if is_cheap else _BATCH)
 
 

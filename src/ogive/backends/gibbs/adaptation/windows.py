@@ -21,13 +21,13 @@ from ogive.backends.gibbs.logdensity.conditional import Blocks
 from ogive.backends.gibbs.moves.hmc import CLIMB, EXACT, SCATTER
 from ogive.backends.gibbs.moves.kernel import SHORT_OTHERWISE, Kernel
 
-_WINDOWS = 2  # The first fits the metric to rough draws, and the second to good ones.
+# What each window may spend on its metric, in records evaluated. Only the last one's is kept.
+_WINDOWS = 2e6, 8e6
+_CALL_OVERHEAD = 1e4  # In records, for each gradient.
+_METRIC_POSITIONS = 2, 32  # The fewest and the most, whatever the budget.
 _BATCHES = 4  # In a window: enough for a step size to grow or shrink several-fold.
 _MOST_CLIMBS = 12  # Half-windows, on the way to the typical set.
 _CLIMB_REJECTION = 4  # Times the usual aim: a climb needs only to keep moving.
-_METRIC_BUDGET = 2e6  # Records evaluated for one metric, with
-_OVERHEAD = 1e4  # this many charged for each call,
-_METRIC_POSITIONS = 2, 32  # and within these numbers of positions.
 # A posterior counts as near normal, and skips the windows, if
 _LEAST_INFORMATION = 4  # the data pin every parameter to half a unit; and, in
 _CHECK_SWEEPS = 20  # this many sweeps,
@@ -58,8 +58,8 @@ def scatter(chains: Chains, mode: Mode) -> None:
 def window_adaptation(chains: Chains) -> None:
     draws = _find_typical_set(chains)
     _add_noncentred_sd_moves(chains)
-    for _ in range(_WINDOWS):
-        _adapt_metric(chains, draws)
+    for budget in _WINDOWS:
+        _adapt_metric(chains, draws, budget)
         draws = _adapt_step_sizes(chains, _BATCHES, EXACT)
         choose_steps(chains)
     _adapt_step_sizes(chains, _BATCHES, EXACT)
@@ -101,7 +101,7 @@ def _find_typical_set(chains: Chains) -> Floats:
         if abs(logdensity.mean() - before) < 10 + 2 * max(math.sqrt(target.size), logdensity.std()):
             break
         before = logdensity.mean()
-        _adapt_metric(chains, draws[:, -4:])  # The earlier ones are still on their way.
+        _adapt_metric(chains, draws[:, -4:], _WINDOWS[0])  # Earlier draws are on their way still.
     return draws
 
 
@@ -117,23 +117,27 @@ def _adapt_step_sizes(chains: Chains, batches: int, rule: int) -> Floats:
     return np.concatenate(draws[batches // 3 :], axis=1)
 
 
-def _adapt_metric(chains: Chains, draws: Floats) -> None:
-    target, draws = chains.fisher.target, draws.reshape(-1, draws.shape[-1])
+def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:
+    target, every = chains.fisher.target, draws.reshape(-1, draws.shape[-1])
 
-    def affordable(gradients: float) -> Floats:
-        """Evenly spaced draws, when each costs so many gradients."""
-        count = _METRIC_BUDGET / gradients / (len(target.layout.rows) + _OVERHEAD)
-        chosen = np.linspace(len(draws) - 1, 0, int(np.clip(count, *_METRIC_POSITIONS)))
-        return draws[chosen.astype(int)]
+    def affordable(positions: Floats, gradients: float) -> Floats:
+        """Evenly spaced ones, when each costs so many gradients."""
+        count = budget / gradients / (len(target.layout.rows) + _CALL_OVERHEAD)
+        chosen = np.linspace(len(positions) - 1, 0, int(np.clip(count, *_METRIC_POSITIONS)))
+        return positions[chosen.astype(int)]
 
-    centre = next(target.visit(draws.mean(axis=0)[None]))
+    centre = next(target.visit(every.mean(axis=0)[None]))
     # A narrow gap is very informative about itself, which would swamp the average in the values.
-    typical = affordable(4 * target.design.thresholds.categories.max())
+    typical = affordable(every, 4 * target.design.thresholds.categories.max())
     cuts = target.positions[target.design.threshold_slice]
     typical[:, cuts] = centre.position[cuts]
     expected = chains.fisher(target.visit(typical))
     for kernel in chains.kernels:
-        positions = affordable(2 + len(kernel.blocks.parameters))
+        # A chain that is stuck in a stiff place would count many times: take accepted draws.
+        parameters = kernel.blocks.parameters.ravel()
+        moved = (np.diff(draws[..., parameters], axis=1) != 0).all(axis=2)
+        positions = draws[:, 1:][moved] if kernel.is_single and moved.any() else every
+        positions = affordable(positions, 2 + len(kernel.blocks.parameters))
         fit_metric(kernel, chains.fisher, expected, centre, positions)
         kernel.short_rate = SHORT_OTHERWISE
 
