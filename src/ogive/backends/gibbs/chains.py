@@ -19,7 +19,7 @@ from ogive.errors import BackendError
 from ogive.models.design import Design
 
 # Cost is counted in CDFs, and never in seconds, so that a seed gives the same draws anywhere.
-_STABLE_CDF, _COMPILED_MOVE, _PYTHON_MOVE = 25, 50, 10_000  # Those two, whatever the data's size.
+_STABLE_CDF, _COMPILED_MOVE, _PYTHON_MOVE = 25, 50, 10_000  # A move's is its overhead.
 _BATCH = 2e7  # For one call of compiled code, which Ctrl-C cannot interrupt.
 _THREADED = 3e4  # With less than this, handing it to a thread takes longer than doing it.
 _THREADED_PYTHON = 5e4  # Threads with less than this to a sweep would wait on each other.
@@ -159,14 +159,15 @@ class Chains:
         self, chain: int, state: State, rng: np.random.Generator, rule: int, trace: Trace
     ) -> None:
         """As `_sweep`, with the jumps before each round of sweeps."""
-        sweeps = math.ceil(trace.thinning / self.rounds)
         for draw in trace.draws:
-            before, one = state.position.copy(), Trace(*trace[:2], sweeps, draw[None])
-            for _ in range(self.rounds):
+            before = state.position.copy()
+            for done in range(self.rounds):
                 moved = [jump(state.position, rng) for jump in self.jumps]
                 if any(moved):
                     self.target.logdensity(state)
-                self._sweep(chain, state, rng, rule, one)
+                sweeps = (trace.thinning + done) // self.rounds  # These add up to the thinning.
+                part = Trace(trace.source, trace.positions, sweeps, draw[None])
+                self._sweep(chain, state, rng, rule, part)
             if self.region and not self.region(state.position):
                 draw[:] = before
                 self.target.logdensity(state, before)

@@ -16,9 +16,7 @@ MOST_STEPS = 64
 # The rejection rate to aim for, times the root of a block's width: those of a narrow block come
 # from its tails, where it sticks. The most is lower where a rejection wastes several steps.
 _REJECTION, _MOST_REJECTION, _MOST_COSTLY_REJECTION = 0.06, 0.3, 0.15
-_BOUNDED_REJECTION = (
-    0.1  # With sigma known, a pooled group has no stiff tail to stick in.
-)
+_BOUNDED_REJECTION = 0.1  # With sigma known, a pooled group has no stiff tail to stick in.
 # A draw may cost this much, or this many times one step of every block. Past both, a hard fit ends
 # and says that it has not converged.
 _DRAW_BUDGET, _MOST_GROWTH = 5e5, 16

@@ -14,7 +14,7 @@ from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.moves import noncentred
 from ogive.backends.gibbs.moves.cholesky import factorise, solve
 from ogive.backends.gibbs.moves.kernel import Move
-from ogive.backends.gibbs.simd.compiler import inline, routine
+from ogive.backends.gibbs.simd.compiler import inline, routine, spliced
 from ogive.backends.gibbs.simd.elementary import log, sin_cos
 from ogive.backends.gibbs.simd.pointers import Pointer, at, workspace
 from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store
@@ -52,7 +52,7 @@ def new_trajectory(size: int) -> Trajectory:
     return Trajectory(noncentred.Effects(*rows[:count]), *rows[count:])
 
 
-@inline
+@spliced
 def hmc_move(
     posterior: Posterior,
     state: State,

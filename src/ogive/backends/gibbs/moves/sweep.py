@@ -34,14 +34,14 @@ def sweep(
 ) -> None:
     """Fill the trace, from a state that is up to date. `moves` is stacked."""
     posterior, state, path = pointers(posterior), pointers(state), pointers(path)
-    count, table, has_score = len(moves.steps), posterior.priors.table, False  # type: ignore[arg-type]
+    count, table, has_score = len(moves.metric), posterior.priors.table, False
     source, positions = at(trace.source, 0), at(trace.positions, 0)
     for draw in range(len(trace.draws)):
         for _ in range(trace.thinning):
             for m in range(count):
-                has_score = hmc_move(
-                    posterior, state, unstack(moves, m), path, rng, rule, has_score and count == 1
-                )
+                move = unstack(moves, m)
+                has_score = hmc_move(posterior, state, move, path, rng, rule, has_score)
+                has_score &= count == 1
             for kind in range(len(table)):
                 if table[kind].stop and rule != SCATTER:
                     sd_move(posterior, state, table[kind], rng)

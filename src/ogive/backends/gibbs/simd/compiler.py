@@ -18,6 +18,8 @@ _SUMS = {"contract", "reassoc", "nsz"}
 routine = njit(forceinline=False, fastmath=_SUMS, **_INNER)
 inline = njit(forceinline=True, fastmath=_SUMS, **_INNER)
 exact = njit(forceinline=True, fastmath={"contract"}, **_INNER)  # Sums keep their order.
+# Numba optimises a function again with each caller. This spares a large one, called once, a round.
+spliced = njit(inline="always", fastmath=_SUMS, **_INNER)
 
 
 def entry(function: Any) -> Any:
