@@ -133,11 +133,13 @@ def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:
     typical[:, cuts] = centre.position[cuts]
     expected = chains.fisher(target.visit(typical))
     for kernel in chains.kernels:
-        # A chain that is stuck in a stiff place would count many times: take accepted draws.
-        parameters = kernel.blocks.parameters.ravel()
-        moved = (np.diff(draws[..., parameters], axis=1) != 0).all(axis=2)
-        positions = draws[:, 1:][moved] if kernel.is_single and moved.any() else every
-        positions = affordable(positions, 2 + len(kernel.blocks.parameters))
+        positions, parameters = every, kernel.blocks.parameters
+        if kernel.sds(target):
+            # A stuck chain would count many times, and make the metric far too heavy. In other
+            # blocks such draws are kept, since they are all that the metric learns of a funnel.
+            moved = (np.diff(draws[..., parameters[:, 0]], axis=1) != 0).all(axis=2)
+            positions = draws[:, 1:][moved] if moved.any() else every
+        positions = affordable(positions, 2 + len(parameters))
         fit_metric(kernel, chains.fisher, expected, centre, positions)
         kernel.short_rate = SHORT_OTHERWISE
 
