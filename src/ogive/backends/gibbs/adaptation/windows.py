@@ -33,7 +33,9 @@ _LEAST_INFORMATION = 4  # the data pin every parameter to half a unit; and, in
 _CHECK_SWEEPS = 20  # this many sweeps,
 _MOST_EXCESS = 1.3  # no block is rejected more than so many times the aim, and
 _MOST_SHORTFALL = 0.4  # successive draws are all but uncorrelated.
-_DOUBTFUL_EXCESS = 0.8  # Past this, a level takes a second step: it may have missed its tails.
+# So few sweeps can miss a level's tails. Once any level's excess is over the first of these, all
+# those over the second take two steps.
+_DOUBTFUL_EXCESS = 0.8, 0.6
 
 
 def warm_up(chains: Chains, mode: Mode) -> None:
@@ -79,9 +81,10 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
     chains.rejections()  # Forget those of the scatter.
     draws, needs_more = chains.explore(sweeps), False
     for kernel, excess in excess_rejection(chains, sweeps).items():
-        doubtful = excess > (_MOST_EXCESS if kernel.is_single else _DOUBTFUL_EXCESS)
-        kernel.step_size[doubtful] = longest_step(np.array(2))
-        needs_more |= bool(doubtful.any())
+        worst, doubtful = (_MOST_EXCESS, _MOST_EXCESS) if kernel.is_single else _DOUBTFUL_EXCESS
+        if excess.max() > worst:
+            kernel.step_size[excess > doubtful] = longest_step(np.array(2))
+            needs_more = True
     if needs_more:
         choose_steps(chains)
         chains.apply_tuning()
