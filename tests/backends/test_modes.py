@@ -12,8 +12,8 @@ from quadrature import axis, marginal, middles, normal_cells
 from scipy import optimize, special, stats
 
 import ogive
-from ogive.backends import starts
-from ogive.backends.gibbs import modes, weighing
+from ogive.backends.gibbs.modes import search, weighing
+from ogive.models import heuristics
 
 FIVE_STAR = pd.read_csv(Path(__file__).with_name("five_star.csv"))
 CUTS = np.array([-np.inf, 1.5, 2.5, 3.5, 4.5, np.inf])
@@ -74,7 +74,7 @@ def test_far_rows_do_not_flatten_a_cauchit_slope(seed):
 
 @pytest.mark.parametrize("case", [five_star, far_rows])
 def test_one_start_is_not_enough(case, monkeypatch):
-    monkeypatch.setattr(modes, "starts", lambda design: [starts.heuristics.start(design)])
+    monkeypatch.setattr(search, "starts", lambda design: [heuristics.start(design)])
     model, table, exact = case()
     assert worst_miss(ogive.fit(model, table, seed=1), exact) > 5
 

@@ -86,7 +86,7 @@ def test_stan_takes_every_name(tmp_path):
         (tmp_path / "model.stan").write_text(written.text)
         command = [find_cmdstan() / "bin" / "stanc", tmp_path / "model.stan"]
         done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr + written.text
+        assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("backend", ["numpyro", "pymc"])

@@ -161,8 +161,14 @@ def test_the_stock_tools_give_the_log_likelihood_and_new_answers(model, table, b
             )
     else:
         built, arrays = ogive.pymc_model(model, table), {x: v[None] for x, v in same.items()}
-        old = arviz.__version__.startswith("0.")
-        tree = arviz.from_dict(arrays if old else {"posterior": arrays})
+        # As in a trace of `pm.sample`. Without its data and levels, PyMC would draw anew.
+        data = {variable.name: variable.get_value() for variable in built.data_vars}
+        groups = {"posterior": arrays, "constant_data": data}
+        dims = {x.name: [one.name for one in x.shape] for x in written.samples}
+        if arviz.__version__.startswith("0."):
+            tree = arviz.from_dict(**groups, coords=written.coords, dims=dims)
+        else:
+            tree = arviz.from_dict(groups, coords=written.coords, dims=dims)
         keywords = {"model": built, "progressbar": False}
         keywords["compile_kwargs"] = {"mode": "FAST_COMPILE"}
         log_p = pm.compute_log_likelihood(tree, **keywords).log_likelihood[answers].values[0]

@@ -1,0 +1,157 @@
+"""Window adaptation: a window fits the metric to the last one's draws, and then the step sizes."""
+
+import math
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.backends.gibbs.adaptation.metric import fit_metric
+from ogive.backends.gibbs.adaptation.mixing import adapt_to_mixing, thinning_shortfall
+from ogive.backends.gibbs.adaptation.optimise import Mode
+from ogive.backends.gibbs.adaptation.steps import (
+    batch_length,
+    choose_steps,
+    excess_rejection,
+    longest_step,
+    sweeps_each,
+    update_step_size,
+)
+from ogive.backends.gibbs.chains import Chains
+from ogive.backends.gibbs.logdensity.conditional import Blocks
+from ogive.backends.gibbs.moves.hmc import CLIMB, EXACT, SCATTER
+from ogive.backends.gibbs.moves.kernel import SHORT_OTHERWISE, Kernel
+
+# What each window may spend on its metric, in records evaluated. Only the last one's is kept.
+_WINDOWS = 2e6, 8e6
+_CALL_OVERHEAD = 1e4  # In records, for each gradient.
+_METRIC_POSITIONS = 2, 32  # The fewest and the most, whatever the budget.
+_BATCHES = 4  # In a window: enough for a step size to grow or shrink several-fold.
+_MOST_CLIMBS = 12  # Half-windows, on the way to the typical set.
+_CLIMB_REJECTION = 4  # Times the usual aim: a climb needs only to keep moving.
+# A posterior counts as near normal, and skips the windows, if
+_LEAST_INFORMATION = 4  # the data pin every parameter to half a unit; and, in
+_CHECK_SWEEPS = 20  # this many sweeps,
+_MOST_EXCESS = 1.3  # no block is rejected more than so many times the aim, and
+_MOST_SHORTFALL = 0.4  # successive draws are all but uncorrelated.
+# So few sweeps can miss a level's tails. Once any level's excess is over the first of these, all
+# those over the second take two steps.
+_DOUBTFUL_EXCESS = 0.8, 0.6
+
+
+def warm_up(chains: Chains, mode: Mode) -> None:
+    """Tune for a posterior with one mode."""
+    scatter(chains, mode)
+    if not _is_near_normal(chains, mode):
+        window_adaptation(chains)
+        adapt_to_mixing(chains)
+
+
+def scatter(chains: Chains, mode: Mode) -> None:
+    """Fit the metric at the mode, and start the chains around it."""
+    position = mode.position[None]
+    centre = next(chains.fisher.target.visit(position))
+    for kernel in chains.kernels:
+        fit_metric(kernel, chains.fisher, mode.information, centre, position)
+    chains.states = [chains.target.state(mode.position) for _ in chains.streams]
+    chains.apply_tuning()
+    chains.explore(2, SCATTER)
+
+
+def window_adaptation(chains: Chains) -> None:
+    draws = _find_typical_set(chains)
+    _add_noncentred_sd_moves(chains)
+    for budget in _WINDOWS:
+        _adapt_metric(chains, draws, budget)
+        draws = _adapt_step_sizes(chains, _BATCHES, EXACT)
+        choose_steps(chains)
+    _adapt_step_sizes(chains, _BATCHES, EXACT)
+
+
+def _is_near_normal(chains: Chains, mode: Mode) -> bool:
+    """Whether the mode's metric will do, with a second step for the blocks that need it."""
+    target, design = chains.target, chains.target.design
+    information = mode.information.diagonal().copy()
+    for term in design.terms:
+        if term.parameter == "location":
+            information[design.slices[term.name]] *= design.unit**2
+    is_grouped = any(term.coding.grouped for term in design.terms)
+    if is_grouped or chains.jumps or information[target.positions].min() <= _LEAST_INFORMATION:
+        return False
+    sweeps = sweeps_each(chains, _CHECK_SWEEPS)
+    chains.rejections()  # Forget those of the scatter.
+    draws, needs_more = chains.explore(sweeps), False
+    for kernel, excess in excess_rejection(chains, sweeps).items():
+        worst, doubtful = (_MOST_EXCESS, _MOST_EXCESS) if kernel.is_single else _DOUBTFUL_EXCESS
+        if excess.max() > worst:
+            kernel.step_size[excess > doubtful] = longest_step(np.array(2))
+            needs_more = True
+    if needs_more:
+        choose_steps(chains)
+        chains.apply_tuning()
+        draws = chains.explore(sweeps)
+        if any(excess.max() > _MOST_EXCESS for excess in excess_rejection(chains, sweeps).values()):
+            return False
+    shortfall = thinning_shortfall(draws, target.size, lags=1)
+    return bool(shortfall[target.positions].max() <= _MOST_SHORTFALL)
+
+
+def _find_typical_set(chains: Chains) -> Floats:
+    """Accept any clear gain, until the log density drifts no more than it varies."""
+    target, before = chains.target, math.inf
+    for _ in range(_MOST_CLIMBS):
+        draws = _adapt_step_sizes(chains, _BATCHES // 2, CLIMB)
+        logdensity = np.array([target.logdensity(state) for state in chains.states])
+        if abs(logdensity.mean() - before) < 10 + 2 * max(math.sqrt(target.size), logdensity.std()):
+            break
+        before = logdensity.mean()
+        _adapt_metric(chains, draws[:, -4:], _WINDOWS[0])  # Earlier draws are on their way still.
+    return draws
+
+
+def _adapt_step_sizes(chains: Chains, batches: int, rule: int) -> Floats:
+    """Returns the draws, less those of about the first third."""
+    sweeps, draws = batch_length(chains), []
+    chains.apply_tuning()
+    for batch in range(batches):
+        draws.append(chains.explore(sweeps, rule))
+        for kernel, excess in excess_rejection(chains, sweeps).items():
+            update_step_size(kernel, excess if rule == EXACT else excess / _CLIMB_REJECTION, batch)
+        chains.apply_tuning()
+    return np.concatenate(draws[batches // 3 :], axis=1)
+
+
+def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:
+    target, every = chains.fisher.target, draws.reshape(-1, draws.shape[-1])
+
+    def affordable(positions: Floats, gradients: float) -> Floats:
+        """Evenly spaced ones, when each costs so many gradients."""
+        count = budget / gradients / (len(target.layout.rows) + _CALL_OVERHEAD)
+        chosen = np.linspace(len(positions) - 1, 0, int(np.clip(count, *_METRIC_POSITIONS)))
+        return positions[chosen.astype(int)]
+
+    centre = next(target.visit(every.mean(axis=0)[None]))
+    # A narrow gap is very informative about itself, which would swamp the average in the values.
+    typical = affordable(every, 4 * target.design.thresholds.categories.max())
+    cuts = target.positions[target.design.threshold_slice]
+    typical[:, cuts] = centre.position[cuts]
+    expected = chains.fisher(target.visit(typical))
+    for kernel in chains.kernels:
+        positions, parameters = every, kernel.blocks.parameters
+        if kernel.sds(target):
+            # A stuck chain would count many times, and make the metric far too heavy. In other
+            # blocks such draws are kept, since they are all that the metric learns of a funnel.
+            moved = (np.diff(draws[..., parameters[:, 0]], axis=1) != 0).all(axis=2)
+            positions = draws[:, 1:][moved] if moved.any() else every
+        positions = affordable(positions, 2 + len(parameters))
+        fit_metric(kernel, chains.fisher, expected, centre, positions)
+        kernel.short_rate = SHORT_OTHERWISE
+
+
+def _add_noncentred_sd_moves(chains: Chains) -> None:
+    """Given more than three weakly informed effects, an SD hardly moves: let them follow it."""
+    design, moved = chains.target.design, chains.kernels[-1].blocks.parameters
+    for name, sd in design.sd_positions.items():
+        effects = np.arange(design.size)[design.slices[name]]
+        if sd not in moved and len(effects) > 3:
+            blocks = Blocks.single(design.rows, np.array([sd]), effects)
+            chains.kernels.append(Kernel.untuned(blocks))
