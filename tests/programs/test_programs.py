@@ -1,5 +1,6 @@
 """The generated programs as models of their own: their text, their priors and their predictions."""
 
+import ast
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ import arviz
 import jax
 import numpy as np
 import pytest
+import xarray
 from montecarlo import errors_of_mean
 from numpyro.infer import Predictive, log_likelihood
 from scipy import stats
@@ -55,6 +57,13 @@ def test_folds_calibration_and_the_density_check_run_the_fits_own_program(backen
         simulated = draw_cells(design, heuristics.start(design), rng)
         others = design.with_cells(fold), design.with_cells(simulated), small_design(design)
         assert {program(one, backend).text for one in others} == {program(design, backend).text}
+
+
+@pytest.mark.parametrize("backend", ["numpyro", "pymc"])
+def test_long_lines_are_broken_where_python_allows(backend):
+    for seed in range(6 * EVERY_PAIR):
+        text = ogive.source(random_model(seed), survey(categories=5 + seed % 2 * 3), backend)
+        assert ast.parse(text).body and max(map(len, text.splitlines())) <= 100
 
 
 def test_the_data_grow_with_the_cells_and_not_with_the_counts():
@@ -145,6 +154,27 @@ def test_the_stock_tools_draw_from_the_models_prior(case, backend):
     assert right > 1e-3 > wrong
 
 
+def trace(model, draws):
+    """One chain, as `pm.sample` gives it. Without the model's data and levels, PyMC draws anew."""
+
+    def labelled(name, value, *leading):
+        own = [f"{name}_{axis}" for axis in range(value.ndim - len(leading))]
+        return [*leading, *model.named_vars_to_dims.get(name, own)], value
+
+    posterior = {name: labelled(name, x[None], "chain", "draw") for name, x in draws.items()}
+    coords = {"chain": [0], "draw": range(len(next(iter(draws.values()))))}
+    coords |= {name: list(labels) for name, labels in model.coords.items()}
+    groups = {
+        "posterior": xarray.Dataset(posterior, coords),
+        "constant_data": xarray.Dataset(
+            {x.name: labelled(x.name, x.get_value()) for x in model.data_vars}
+        ),
+    }
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**groups)
+    return xarray.DataTree.from_dict(groups)
+
+
 @pytest.mark.parametrize(("model", "table"), [(MIXED, survey(60)), (movie_model(), TWO_FILMS)])
 @pytest.mark.parametrize("backend", ["numpyro", "pymc"])
 def test_the_stock_tools_give_the_log_likelihood_and_new_answers(model, table, backend):
@@ -160,15 +190,8 @@ def test_the_stock_tools_give_the_log_likelihood_and_new_answers(model, table, b
                 Predictive(function, same)(jax.random.key(1), **{answers: None})[answers]
             )
     else:
-        built, arrays = ogive.pymc_model(model, table), {x: v[None] for x, v in same.items()}
-        # As in a trace of `pm.sample`. Without its data and levels, PyMC would draw anew.
-        data = {variable.name: variable.get_value() for variable in built.data_vars}
-        groups = {"posterior": arrays, "constant_data": data}
-        dims = {x.name: [one.name for one in x.shape] for x in written.samples}
-        if arviz.__version__.startswith("0."):
-            tree = arviz.from_dict(**groups, coords=written.coords, dims=dims)
-        else:
-            tree = arviz.from_dict(groups, coords=written.coords, dims=dims)
+        built = ogive.pymc_model(model, table)
+        tree = trace(built, same)
         keywords = {"model": built, "progressbar": False}
         keywords["compile_kwargs"] = {"mode": "FAST_COMPILE"}
         log_p = pm.compute_log_likelihood(tree, **keywords).log_likelihood[answers].values[0]

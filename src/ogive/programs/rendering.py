@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 _WIDTH = 100
 _COMMENT = re.compile(r"( *)(\S.*?)  ((?:#|//) .*)")
 _BREAK = re.compile(r"(?<=,) | (?=[-+*/@] |\.[*/] )")
-_ASSIGNMENT = re.compile(r"( *\w+ = )(.*[^;])")  # Python's, as Stan's end in a semicolon.
+_STATEMENT = re.compile(r"( *(?:[\w, ]+ =|return) )(.*[^;])")  # Stan's end in a semicolon.
 
 
 def render(template: str, **context: Any) -> str:
@@ -25,9 +25,9 @@ def _wrapped(line: str) -> list[str]:
         return [line]
     if commented := _COMMENT.fullmatch(line):
         return [commented[1] + commented[3], *_wrapped(commented[1] + commented[2])]
-    assignment = _ASSIGNMENT.fullmatch(line)
-    if assignment and 0 in _breaks(line).values():
-        line = f"{assignment[1]}({assignment[2]})"
+    python = _STATEMENT.fullmatch(line)
+    if python and 0 in _breaks(python[2]).values():
+        line = f"{python[1]}({python[2]})"
     indent = " " * (len(line) - len(line.lstrip()) + 4 + 4 * line.startswith("def "))
     lines: list[str] = []
     start, depths = 0, _breaks(line)
