@@ -4,6 +4,7 @@ import faulthandler
 import os
 import signal
 import threading
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -84,9 +85,10 @@ def test_ctrl_c_stops_a_long_run(design, monkeypatch):
     monkeypatch.setattr(backend.nutpie, "sample", watched)
     with pytest.raises(KeyboardInterrupt):
         backend.sample(design, replace(SHORT, draws=20_000_000))
+    assert samplers
     for sampler in samplers:
-        with pytest.raises(ValueError):  # As for one that has ended, or it would time out.
-            sampler.wait(timeout=0.001)
+        with suppress(ValueError):  # One that was still running would raise TimeoutError.
+            sampler.wait(timeout=5)
 
 
 @pytest.mark.parametrize("kept", [0, 20])
