@@ -20,7 +20,7 @@ from ogive import limits
 from ogive._runtime.interrupts import heeding_interrupts
 from ogive._runtime.parallel import run_tasks
 from ogive.cli import main
-from ogive.comparisons import runs
+from ogive.comparisons.samplers import runs
 from ogive.results.fit import Fit
 
 OGIVE = [sys.executable, "-m", "ogive"]
@@ -221,7 +221,7 @@ def test_a_hung_backend_does_not_stop_a_grid(tmp_path, monkeypatch):
         timeout = timeout if label == "hung" else HANG_SECONDS
         return run_tasks(*arguments, label=label, timeout=timeout, **options)
 
-    monkeypatch.setattr("ogive.comparisons.grid.run_tasks", limited_if_hung)
+    monkeypatch.setattr("ogive.comparisons.models.grid.run_tasks", limited_if_hung)
     backends = {"hung": lambda *_: time.sleep(HANG_SECONDS), "gibbs": "gibbs"}
     grid = ogive.compare_grid(models, survey(), backends, timeout=2)
     assert set(grid.scores) == {("slope", "gibbs"), ("none", "gibbs")}

@@ -17,7 +17,7 @@ from ogive.backends.base import Settings
 from ogive.backends.gibbs.logdensity.layout import canonical_positions
 from ogive.backends.gibbs.logdensity.priors import tabulate
 from ogive.backends.gibbs.logdensity.target import unconstrained
-from ogive.comparisons.density_check import (
+from ogive.comparisons.samplers.density_check import (
     TOLERANCE,
     check_density,
     density_error,

@@ -16,7 +16,7 @@ from scipy import stats
 import ogive
 from ogive.backends import load_backend
 from ogive.cli import main
-from ogive.comparisons.bands import Bands, counts_below
+from ogive.comparisons.samplers.bands import Bands, counts_below
 from ogive.models.simulator import draw_prior
 
 

@@ -18,7 +18,7 @@ import ogive
 from ogive.backends import NUTS_BACKENDS, nuts
 from ogive.backends.base import Settings
 from ogive.backends.pymc import pm
-from ogive.comparisons.small_design import small_design
+from ogive.comparisons.samplers.small_design import small_design
 from ogive.models import heuristics, reference
 from ogive.models.outputs import named, to_user
 from ogive.models.simulator import draw_cells, draw_prior

@@ -13,8 +13,8 @@ from tables import histograms, movie_model, survey
 
 import ogive
 from ogive.cli import main
-from ogive.comparisons.external import read_draws
-from ogive.comparisons.timing import Benchmark
+from ogive.comparisons.samplers.external import read_draws
+from ogive.comparisons.samplers.timing import Benchmark
 from ogive.report import files, page
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from ogive.cli.inputs import backends, read_inputs, validating
 from ogive.cli.output import VERDICT_CODES, check_out, noted
-from ogive.comparisons.timing import benchmark
+from ogive.comparisons.samplers.timing import benchmark
 
 
 def run(options: Namespace) -> int:

@@ -8,7 +8,7 @@ from ogive._runtime.parallel import cluster
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.inputs import backends, read_inputs, sampling
 from ogive.cli.output import Output, check_out
-from ogive.comparisons.grid import compare_grid
+from ogive.comparisons.models.grid import compare_grid
 from ogive.errors import ModelError
 from ogive.models import table as tables
 from ogive.quoting import printable

@@ -8,9 +8,9 @@ import pandas as pd
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.inputs import backends, validating
 from ogive.cli.output import VERDICT_CODES, Output, check_out
-from ogive.comparisons.ranking import compare
-from ogive.comparisons.validation import validate
-from ogive.comparisons.verdict import Validation
+from ogive.comparisons.models.ranking import compare
+from ogive.comparisons.samplers.validation import validate
+from ogive.comparisons.samplers.verdict import Validation
 from ogive.data import STARS, movies
 from ogive.errors import BackendError
 from ogive.models.named import heteroscedastic_probit, proportional_odds

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ogive.cli.inputs import backends, read_inputs, validating
 from ogive.cli.output import VERDICT_CODES, check_out, noted
-from ogive.comparisons.validation import validate
+from ogive.comparisons.samplers.validation import validate
 
 
 def run(options: Namespace) -> int:

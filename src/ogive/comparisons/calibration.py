@@ -20,8 +20,8 @@ from ogive._runtime.parallel import run_tasks
 from ogive._runtime.resuming import Store
 from ogive.arrays import Floats
 from ogive.backends.base import Settings
-from ogive.comparisons.ranks import BINS, Calibration
-from ogive.comparisons.runs import Sampler, named_samplers, run_backend
+from ogive.comparisons.samplers.ranks import BINS, Calibration
+from ogive.comparisons.samplers.runs import Sampler, named_samplers, run_backend
 from ogive.diagnostics import diagnose, too_divergent
 from ogive.fitting import check_room, check_whole, checked_settings
 from ogive.models import reference

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ogive.comparisons.centred import CENTRED
-from ogive.comparisons.grid import Grid
-from ogive.comparisons.timing import Benchmark
-from ogive.comparisons.verdict import Validation
+from ogive.comparisons.models.grid import Grid
+from ogive.comparisons.samplers.centred import CENTRED
+from ogive.comparisons.samplers.timing import Benchmark
+from ogive.comparisons.samplers.verdict import Validation
 from ogive.drawing import style
 from ogive.drawing.style import BLUE, FONT, GREY, MOST_ROWS, PALE, finish, new_rows, short
 from ogive.errors import ModelError

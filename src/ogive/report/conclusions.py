@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from ogive.comparisons.verdict import Validation
+from ogive.comparisons.samplers.verdict import Validation
 from ogive.errors import listing
 from ogive.models.design import Design
 from ogive.models.spec import Model

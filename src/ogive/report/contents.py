@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from ogive.comparisons.grid import Grid
-from ogive.comparisons.ranking import compare
-from ogive.comparisons.reasons import omissions
-from ogive.comparisons.timing import Benchmark
-from ogive.comparisons.verdict import Validation
+from ogive.comparisons.models.grid import Grid
+from ogive.comparisons.models.ranking import compare
+from ogive.comparisons.samplers.reasons import omissions
+from ogive.comparisons.samplers.timing import Benchmark
+from ogive.comparisons.samplers.verdict import Validation
 from ogive.errors import ModelError
 from ogive.likelihood import Mle
 from ogive.report import conclusions

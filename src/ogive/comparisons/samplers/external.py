@@ -10,7 +10,7 @@ import pandas as pd
 
 from ogive.arrays import Floats
 from ogive.backends.base import Draws
-from ogive.comparisons.divergences import count_divergences, is_sampler_statistic
+from ogive.comparisons.samplers.divergences import count_divergences, is_sampler_statistic
 from ogive.errors import DataError, listing
 from ogive.files.reading import read
 from ogive.models.design import Design

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ogive.arrays import Floats, Ints
-from ogive.comparisons.refits import loo_score
-from ogive.comparisons.scores import Score
+from ogive.comparisons.models.refits import loo_score
+from ogive.comparisons.models.scores import Score
 from ogive.errors import ConvergenceWarning, DataError, ModelError, check_whole, listing
 from ogive.models.design import Design
 from ogive.results.fit import Fit

@@ -15,7 +15,7 @@ from tables import histograms, movie_model, survey
 import ogive
 from ogive.backends import load_backend
 from ogive.cli import main
-from ogive.comparisons.folds import fold_split
+from ogive.comparisons.models.folds import fold_split
 from ogive.results import refits
 from ogive.results.loo import monte_carlo_error
 

@@ -7,8 +7,8 @@ from tables import movie_model, survey
 
 import ogive
 from ogive.backends.base import Density
-from ogive.comparisons.density_check import check_density
-from ogive.comparisons.small_design import small_design
+from ogive.comparisons.samplers.density_check import check_density
+from ogive.comparisons.samplers.small_design import small_design
 from ogive.models.outputs import from_user, parameter_names, to_user
 from ogive.models.reference import log_density, log_prior
 

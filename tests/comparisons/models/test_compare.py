@@ -6,8 +6,8 @@ from tables import survey
 
 import ogive
 from ogive.backends.base import Draws
-from ogive.comparisons.ranking import stacking_weights
-from ogive.comparisons.runs import storable, stored_draws
+from ogive.comparisons.models.ranking import stacking_weights
+from ogive.comparisons.samplers.runs import storable, stored_draws
 
 TABLE = survey(600)
 

@@ -15,7 +15,7 @@ from tables import histograms, movie_model
 
 import ogive
 from ogive._runtime.isolation import Worker
-from ogive.comparisons.timing import Benchmark
+from ogive.comparisons.samplers.timing import Benchmark
 
 MODEL = movie_model()
 TABLE = histograms((4, 6, 9, 7, 4), (2, 3, 5, 9, 11))

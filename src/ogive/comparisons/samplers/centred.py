@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.comparisons.quantities import Layout
+from ogive.comparisons.samplers.quantities import Layout
 from ogive.models.design import Design
 from ogive.models.outputs import outputs, parameter_names, sigma_slice
 from ogive.results.mixing import recentred

@@ -16,9 +16,9 @@ from ogive.arrays import Floats
 from ogive.backends import NUTS_BACKENDS, check_backend, load_backend
 from ogive.backends.base import Backend, Draws, Settings
 from ogive.backends.nuts import target_acceptance
-from ogive.comparisons.centred import layout
-from ogive.comparisons.density_check import DensityCheck, check_density
-from ogive.comparisons.quantities import Sample
+from ogive.comparisons.samplers.centred import layout
+from ogive.comparisons.samplers.density_check import DensityCheck, check_density
+from ogive.comparisons.samplers.quantities import Sample
 from ogive.diagnostics import LEAST_DRAWS, Diagnostics, too_divergent
 from ogive.errors import BackendError, ModelError
 from ogive.fitting import sample

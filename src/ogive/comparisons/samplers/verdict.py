@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ogive.comparisons.pairs import DIFFERENCE_COLUMNS, Pair, worst_first
-from ogive.comparisons.reasons import grounds, omissions, tuning_notes
-from ogive.comparisons.runs import Run
+from ogive.comparisons.samplers.pairs import DIFFERENCE_COLUMNS, Pair, worst_first
+from ogive.comparisons.samplers.reasons import grounds, omissions, tuning_notes
+from ogive.comparisons.samplers.runs import Run
 from ogive.diagnostics.trajectories import at_max_depth, e_bfmi
 from ogive.results.fit import Fit
 from ogive.text import notebook_html

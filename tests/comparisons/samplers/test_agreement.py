@@ -5,8 +5,8 @@ import pytest
 from scipy import special
 from synthetic import chains
 
-from ogive.comparisons.agreement import JOINT, MARGINS, differences, lengthening
-from ogive.comparisons.quantities import LOG_DENSITY, THE_REST, Layout, Sample
+from ogive.comparisons.samplers.agreement import JOINT, MARGINS, differences, lengthening
+from ogive.comparisons.samplers.quantities import LOG_DENSITY, THE_REST, Layout, Sample
 
 # What one pair of four backends may spend on its first look.
 LEVEL = 0.01 / 2 / 6

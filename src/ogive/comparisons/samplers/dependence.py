@@ -16,7 +16,7 @@ from scipy import linalg
 
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, Ints, chunks
-from ogive.comparisons.quantities import Sample
+from ogive.comparisons.samplers.quantities import Sample
 from ogive.diagnostics.ranks import centre_and_spread
 
 _LEAST_DRAWS = 20  # Fewer cannot choose a contrast.

@@ -15,10 +15,11 @@ from ogive._runtime.isolation import cause
 from ogive._runtime.parallel import run_tasks
 from ogive._runtime.resuming import Result, Store
 from ogive.backends.base import Settings
-from ogive.comparisons.folds import fold_score, fold_split, fold_tasks
-from ogive.comparisons.ranking import check_comparable, check_finite, rank
-from ogive.comparisons.refits import held_out, refit_tasks, refitted_score, succeeded
-from ogive.comparisons.runs import (
+from ogive.comparisons.models.folds import fold_score, fold_split, fold_tasks
+from ogive.comparisons.models.ranking import check_comparable, check_finite, rank
+from ogive.comparisons.models.refits import held_out, refit_tasks, refitted_score, succeeded
+from ogive.comparisons.models.scores import Score, Split, entry_levels
+from ogive.comparisons.samplers.runs import (
     Backends,
     Sampler,
     named_samplers,
@@ -26,7 +27,6 @@ from ogive.comparisons.runs import (
     storable,
     stored_draws,
 )
-from ogive.comparisons.scores import Score, Split, entry_levels
 from ogive.errors import BackendError, ModelError, check_whole
 from ogive.fitting import check_room, checked_settings
 from ogive.models.design import Design

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ogive.arrays import Floats, Ints
-from ogive.comparisons.agreement import FALSE_ALARMS
+from ogive.comparisons.samplers.agreement import FALSE_ALARMS
 from ogive.errors import BackendError, listing
 from ogive.fitting import check_whole
 from ogive.quoting import printable
@@ -19,7 +19,7 @@ from ogive.text import records, table_text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from ogive.comparisons.bands import Bands
+    from ogive.comparisons.samplers.bands import Bands
 
 BINS = 50  # A true value is ranked among BINS - 1 draws.
 LEAST_RUNS = 50  # Fewer would pass a sampler that is off by most of a posterior SD.
@@ -65,13 +65,13 @@ class Calibration:
 
     @cached_property
     def _bands(self) -> "Bands":
-        from ogive.comparisons.bands import Bands
+        from ogive.comparisons.samplers.bands import Bands
 
         return Bands(len(self.ranks), BINS)
 
     @cached_property
     def _below(self) -> Ints:
-        from ogive.comparisons.bands import counts_below
+        from ogive.comparisons.samplers.bands import counts_below
 
         return counts_below(self.ranks.to_numpy(), BINS)
 

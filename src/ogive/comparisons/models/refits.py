@@ -9,8 +9,8 @@ from ogive._runtime.isolation import cause
 from ogive._runtime.resuming import Result
 from ogive.arrays import Floats, Ints
 from ogive.backends.base import Settings
-from ogive.comparisons.runs import Sampler, run_backend
-from ogive.comparisons.scores import Score, Split
+from ogive.comparisons.models.scores import Score, Split
+from ogive.comparisons.samplers.runs import Sampler, run_backend
 from ogive.models.design import Design
 from ogive.results.fit import Fit
 from ogive.results.loo import Loo

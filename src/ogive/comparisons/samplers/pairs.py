@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ogive.arrays import Bools
-from ogive.comparisons.agreement import CENTRE, JOINT, MARGINS, Differences
-from ogive.comparisons.centred import in_user_units, quantity_names
-from ogive.comparisons.quantities import LOG_DENSITY
-from ogive.comparisons.runs import Run
+from ogive.comparisons.samplers.agreement import CENTRE, JOINT, MARGINS, Differences
+from ogive.comparisons.samplers.centred import in_user_units, quantity_names
+from ogive.comparisons.samplers.quantities import LOG_DENSITY
+from ogive.comparisons.samplers.runs import Run
 from ogive.results.modes import Modes, separate_modes
 
 DIFFERENCE_COLUMNS = [

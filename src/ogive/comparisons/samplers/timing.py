@@ -12,10 +12,10 @@ import pandas as pd
 
 from ogive.backends import DEFAULT_BACKENDS
 from ogive.backends.options import with_options
-from ogive.comparisons.pairs import Pair
-from ogive.comparisons.runs import Backends, Run
-from ogive.comparisons.validation import planned_runs, settle, workers
-from ogive.comparisons.verdict import Validation
+from ogive.comparisons.samplers.pairs import Pair
+from ogive.comparisons.samplers.runs import Backends, Run
+from ogive.comparisons.samplers.validation import planned_runs, settle, workers
+from ogive.comparisons.samplers.verdict import Validation
 from ogive.errors import listing
 from ogive.fitting import check_room, checked_settings
 from ogive.models.lowering import lower

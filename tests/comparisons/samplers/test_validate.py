@@ -14,8 +14,8 @@ from tables import histograms, movie_model, survey
 import ogive
 from ogive.backends import load_backend
 from ogive.cli import main
-from ogive.comparisons import runs
-from ogive.comparisons.external import read_draws
+from ogive.comparisons.samplers import runs
+from ogive.comparisons.samplers.external import read_draws
 from ogive.models.outputs import named, outputs
 from ogive.report.contents import describe
 

@@ -18,12 +18,12 @@ from ogive._runtime.resuming import Store
 from ogive.backends import DEFAULT_BACKENDS, NUTS_BACKENDS
 from ogive.backends.base import Settings
 from ogive.backends.options import with_options
-from ogive.comparisons.agreement import FALSE_ALARMS, differences, lengthening
-from ogive.comparisons.density_check import DensityCheck
-from ogive.comparisons.external import read_external
-from ogive.comparisons.pairs import Pair
-from ogive.comparisons.runs import Backends, Job, Run, check_names, named_samplers
-from ogive.comparisons.verdict import Validation, decide
+from ogive.comparisons.samplers.agreement import FALSE_ALARMS, differences, lengthening
+from ogive.comparisons.samplers.density_check import DensityCheck
+from ogive.comparisons.samplers.external import read_external
+from ogive.comparisons.samplers.pairs import Pair
+from ogive.comparisons.samplers.runs import Backends, Job, Run, check_names, named_samplers
+from ogive.comparisons.samplers.verdict import Validation, decide
 from ogive.errors import ModelError, check_seconds, listing
 from ogive.fitting import check_room, checked_settings
 from ogive.models.design import Design

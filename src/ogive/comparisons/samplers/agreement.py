@@ -13,8 +13,8 @@ from scipy.special import ndtr, ndtri, stdtr
 
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, Ints, chunks
-from ogive.comparisons.dependence import contrasts_with_the_rest, correlated_pairs
-from ogive.comparisons.quantities import LOG_DENSITY, THE_REST, Sample
+from ogive.comparisons.samplers.dependence import contrasts_with_the_rest, correlated_pairs
+from ogive.comparisons.samplers.quantities import LOG_DENSITY, THE_REST, Sample
 from ogive.diagnostics.chains import effective_size, split
 from ogive.diagnostics.ranks import normal_scores
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from ogive.comparisons.agreement import CENTRE, MARGINS
-from ogive.comparisons.pairs import Pair, worst_first
-from ogive.comparisons.runs import Run
+from ogive.comparisons.samplers.agreement import CENTRE, MARGINS
+from ogive.comparisons.samplers.pairs import Pair, worst_first
+from ogive.comparisons.samplers.runs import Run
 from ogive.diagnostics.trajectories import cautions
 from ogive.errors import listing
 

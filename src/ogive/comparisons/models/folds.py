@@ -14,9 +14,9 @@ from ogive._runtime.parallel import run_tasks
 from ogive._runtime.resuming import Result, Store
 from ogive.arrays import Floats, Ints
 from ogive.backends.base import Settings
-from ogive.comparisons.refits import held_out, succeeded
-from ogive.comparisons.runs import Sampler, check_sampler
-from ogive.comparisons.scores import Score, Split, entry_levels
+from ogive.comparisons.models.refits import held_out, succeeded
+from ogive.comparisons.models.scores import Score, Split, entry_levels
+from ogive.comparisons.samplers.runs import Sampler, check_sampler
 from ogive.errors import BackendError, DataError, ModelError, check_whole
 from ogive.fitting import check_room, checked_settings
 from ogive.models.design import Design

@@ -12,7 +12,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.backends import load_backend
 from ogive.backends.base import Backend, Density
-from ogive.comparisons.small_design import small_design
+from ogive.comparisons.samplers.small_design import small_design
 from ogive.errors import BackendError
 from ogive.models.design import Design
 from ogive.models.reference import log_density, log_probability

@@ -1,0 +1,1 @@
+"""Comparisons of models: how well each predicts answers that were held out."""
