@@ -22,7 +22,7 @@ def small_design(design: Design) -> Design:
     """The same terms, priors, link and threshold rule on a few rows, with made-up answers."""
     rows = _few_rows(design)
     thresholds = _thresholds_at(design.thresholds, rows)
-    cells = _made_up_cells(design, thresholds, _answers_per_row(design, rows))
+    cells = _made_up_cells(design, thresholds)
     levels = {name: np.unique(design.columns[name][rows]) for name in design.factors}
     columns = _columns_at(design, rows, levels, np.bincount(cells.row, cells.count))
     every = design.terms + design.constants
@@ -73,27 +73,19 @@ def _few_rows(design: Design) -> Ints:
     return np.flatnonzero(chosen)
 
 
-def _answers_per_row(design: Design, rows: Ints) -> Ints:
-    """About as many for each level as it really has: backends choose coordinates by that."""
-    totals = np.full(len(rows), min(design.row_counts.sum() / len(rows), _MOST_ANSWERS))
-    for term in design.terms:
-        if term.index is not None:
-            level = term.index[rows]
-            share = np.bincount(term.index, design.row_counts)[level] / np.bincount(level)[level]
-            totals = np.minimum(totals, share)
-    return np.maximum(totals, _LEAST_ANSWERS).astype(int)
-
-
-def _made_up_cells(design: Design, thresholds: Thresholds, totals: Ints) -> Cells:
-    rng = np.random.default_rng(0)
+def _made_up_cells(design: Design, thresholds: Thresholds) -> Cells:
+    """About as many answers in a row as the table has, since sparse rows may take another path."""
+    rng, rows = np.random.default_rng(0), len(thresholds.row_set)
+    total = int(np.clip(design.answers_per_row, _LEAST_ANSWERS, _MOST_ANSWERS))
     if not design.family.discrete:
-        row = np.repeat(np.arange(len(totals)), _LEAST_ANSWERS)
-        scores = rng.normal(design.cells.y.mean(), design.unit, (len(totals), _LEAST_ANSWERS))
-        return Cells(row, np.sort(scores).ravel(), np.ceil(totals[row] / _LEAST_ANSWERS))
+        row = np.repeat(np.arange(rows), _LEAST_ANSWERS)
+        scores = rng.normal(design.cells.y.mean(), design.unit, (rows, _LEAST_ANSWERS))
+        counts = np.full(len(row), np.ceil(total / _LEAST_ANSWERS))
+        return Cells(row, np.sort(scores).ravel(), counts)
     sizes = thresholds.categories[thresholds.row_set]
     row, y = np.nonzero(np.arange(sizes.max()) < sizes[:, None])
-    counts = [rng.multinomial(n, np.full(k, 1 / k)) for n, k in zip(totals, sizes, strict=True)]
-    return Cells(row, y, np.concatenate(counts).astype(float))
+    drawn = [rng.multinomial(total, np.full(size, 1 / size)) for size in sizes]
+    return Cells(row, y, np.concatenate(drawn).astype(float))
 
 
 def _columns_at(
