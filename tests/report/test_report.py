@@ -105,7 +105,7 @@ def test_labels_stay_text(written, run):
 
 def test_the_draws_and_the_fit_read_back(fit, written):
     assert np.array_equal(ogive.load(written.parent / "fit.nc").values, fit.values)
-    draws = read_draws(fit.design, written.parent / "draws.csv", "saved")
+    draws, _ = read_draws(fit.design, written.parent / "draws.csv", "saved")
     np.testing.assert_allclose(draws.values, fit.draws.values, atol=1e-8)
 
 

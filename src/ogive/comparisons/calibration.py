@@ -13,6 +13,7 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ogive import limits
 from ogive._runtime.isolation import cause
@@ -21,7 +22,7 @@ from ogive._runtime.resuming import Store
 from ogive.arrays import Floats
 from ogive.backends.base import Settings
 from ogive.comparisons.samplers.ranks import BINS, Calibration
-from ogive.comparisons.samplers.runs import Sampler, named_samplers, run_backend
+from ogive.comparisons.sampling import Sampler, named_samplers, run_backend
 from ogive.diagnostics import diagnose, too_divergent
 from ogive.fitting import check_room, check_whole, checked_settings
 from ogive.models import reference
@@ -34,6 +35,7 @@ from ogive.models.spec import Model
 # Two effective draws for each one that is ranked leave those all but independent.
 _LEAST_ESS = 2 * BINS
 _LONGEST = 64  # Times the first attempt's draws.
+_BLANK_RUN = {"status": "", "draws": 0, "ess": np.nan, "divergent": False, "problem": ""}
 
 
 def calibrate(
@@ -90,9 +92,12 @@ def calibrate(
             label="calibrate",
             keep=lambda result: result["status"] != "failed",
         )
-    names = (*parameter_names(design), "log likelihood", "log prior")
-    seconds = time.perf_counter() - start
-    return Calibration.of(results, names, name, settings.seed, seconds)
+    rows = [_BLANK_RUN | {key: x[key].item() for key in _BLANK_RUN if key in x} for x in results]
+    table = pd.DataFrame(rows).rename_axis("run")
+    ranked = table.index[table["status"] == "ranked"]
+    names = [*parameter_names(design), "log likelihood", "log prior"]
+    ranks = pd.DataFrame([results[run]["ranks"] for run in ranked], ranked, names, dtype=int)
+    return Calibration(name, ranks, table, settings.seed, time.perf_counter() - start)
 
 
 def simulated(design: Design, seed: int, run: int) -> tuple[Floats, Design]:

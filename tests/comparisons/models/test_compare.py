@@ -7,7 +7,7 @@ from tables import survey
 import ogive
 from ogive.backends.base import Draws
 from ogive.comparisons.models.ranking import stacking_weights
-from ogive.comparisons.samplers.runs import storable, stored_draws
+from ogive.comparisons.sampling import storable, stored_draws
 
 TABLE = survey(600)
 

@@ -205,7 +205,7 @@ def test_every_form_of_external_draws_reads_the_same(tmp_path):
         str(tmp_path / "draws.csv"),
     ]
     for source in sources:
-        found = read_draws(finished().design, source, "mine").values
+        found = read_draws(finished().design, source, "mine")[0].values
         np.testing.assert_allclose(found, finished().draws.values, atol=1e-12)
 
 
@@ -244,7 +244,7 @@ def test_divergences_are_counted_in_every_form(tmp_path):
 def test_a_slope_named_divergent_is_no_divergence():
     table = survey().rename(columns={"z": "divergent"})
     fit = ogive.fit(ogive.Model("y ~ divergent"), table, seed=1)
-    assert read_draws(fit.design, fit.idata, "mine").divergences == 0
+    assert read_draws(fit.design, fit.idata, "mine")[0].divergences == 0
 
 
 def test_what_the_model_lacks_is_listed_as_not_compared(tmp_path, capsys):

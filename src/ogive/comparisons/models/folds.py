@@ -14,16 +14,14 @@ from ogive._runtime.parallel import run_tasks
 from ogive._runtime.resuming import Result, Store
 from ogive.arrays import Floats, Ints
 from ogive.backends.base import Settings
-from ogive.comparisons.models.refits import held_out, succeeded
+from ogive.comparisons.models.refits import Plan, held_out, succeeded
 from ogive.comparisons.models.scores import Score, Split, entry_levels
-from ogive.comparisons.samplers.runs import Sampler, check_sampler
+from ogive.comparisons.sampling import Sampler, check_sampler, checked_design
 from ogive.errors import BackendError, DataError, ModelError, check_whole
-from ogive.fitting import check_room, checked_settings
+from ogive.fitting import checked_settings
 from ogive.models.design import Design
-from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.models.table import as_table
-from ogive.models.ties import check_ties
 from ogive.results.refits import own_settings
 
 _EXACT_DEALING = 10**9  # NumPy's limit for drawing without replacement.
@@ -65,15 +63,13 @@ def kfold(
     """
     check_sampler(backend)
     settings = checked_settings(chains, draws, None, 0 if seed is None else seed, progress)
-    design = lower(model, data)
-    check_room(design, settings)
-    check_ties(design)
-    check_ties(design)
+    design = checked_design(model, data, settings)
     split = fold_split(model, [design], as_table(data), folds, by, settings.seed)
+    tasks, score = fold_plan(backend, design, settings, split)
     with Store(store) as kept:
         results = run_tasks(
             held_out,
-            fold_tasks(backend, design, settings, split),
+            tasks,
             executor=executor,
             store=kept,
             timeout=timeout,
@@ -81,7 +77,7 @@ def kfold(
             label="folds",
             keep=succeeded,
         )
-        return fold_score(design, split, results)
+        return score(results)
 
 
 def fold_split(
@@ -105,29 +101,25 @@ def fold_split(
     return Split(method, np.arange(len(count)), count, fold, group)
 
 
-def fold_tasks(sampler: Sampler, design: Design, settings: Settings, split: Split) -> list[tuple]:
-    """The arguments of `held_out` for each fold."""
-    tasks = []
-    for fold in np.unique(split.fold):  # type: ignore[arg-type]
-        cells, at = _fold_cells(design, split, fold)
-        count = np.bincount(at, split.count[split.fold == fold])
-        tasks.append((sampler, design, own_settings(settings, int(fold)), cells, count))
-    return tasks
+def fold_plan(sampler: Sampler, design: Design, settings: Settings, split: Split) -> Plan:
+    """Refit without each fold in turn."""
+    tasks, places = [], {}
+    for fold in np.unique(split.fold).tolist():  # type: ignore[arg-type]
+        held = split.fold == fold
+        cells, places[fold] = np.unique(design.source.cell[split.entry[held]], return_inverse=True)
+        count = np.bincount(places[fold], split.count[held])
+        tasks.append((sampler, design, own_settings(settings, fold), cells, count))
 
+    def score(results: Sequence[Result]) -> Score:
+        pointwise = np.empty(len(split.entry))
+        for fold, result in zip(places, results, strict=True):
+            if not succeeded(result):
+                raise BackendError(f"Fold {fold + 1} could not run: {result['failure']}.")
+            pointwise[split.fold == fold] = result["log_p"][places[fold]]
+        mcse = math.hypot(*(result["mcse"] for result in results))
+        return Score(design, split, pointwise, mcse, all(result["converged"] for result in results))
 
-def fold_score(design: Design, split: Split, results: Sequence[Result]) -> Score:
-    pointwise = np.empty(len(split.entry))
-    for fold, result in zip(np.unique(split.fold), results, strict=True):  # type: ignore[arg-type]
-        if not succeeded(result):
-            raise BackendError(f"Fold {fold + 1} could not run: {result['failure']}.")
-        pointwise[split.fold == fold] = result["log_p"][_fold_cells(design, split, fold)[1]]
-    mcse = math.hypot(*(result["mcse"] for result in results))
-    return Score(design, split, pointwise, mcse, all(result["converged"] for result in results))
-
-
-def _fold_cells(design: Design, split: Split, fold: int) -> tuple[Ints, Ints]:
-    """The cells that a fold takes from, and which of them each of its bundles is in."""
-    return np.unique(design.source.cell[split.entry[split.fold == fold]], return_inverse=True)
+    return tasks, score
 
 
 def _dealt(count: Floats, folds: int, rng: np.random.Generator) -> tuple[Ints, Floats, Ints]:

@@ -15,25 +15,17 @@ from ogive._runtime.isolation import cause
 from ogive._runtime.parallel import run_tasks
 from ogive._runtime.resuming import Result, Store
 from ogive.backends.base import Settings
-from ogive.comparisons.models.folds import fold_score, fold_split, fold_tasks
+from ogive.comparisons import sampling
+from ogive.comparisons.models.folds import fold_plan, fold_split
 from ogive.comparisons.models.ranking import check_comparable, check_finite, rank
-from ogive.comparisons.models.refits import held_out, refit_tasks, refitted_score, succeeded
+from ogive.comparisons.models.refits import held_out, loo_plan, succeeded
 from ogive.comparisons.models.scores import Score, Split, entry_levels
-from ogive.comparisons.samplers.runs import (
-    Backends,
-    Sampler,
-    named_samplers,
-    run_backend,
-    storable,
-    stored_draws,
-)
+from ogive.comparisons.sampling import Backends, Sampler
 from ogive.errors import BackendError, ModelError, check_whole
-from ogive.fitting import check_room, checked_settings
+from ogive.fitting import checked_settings
 from ogive.models.design import Design
-from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.models.table import as_table
-from ogive.models.ties import check_ties
 from ogive.quoting import printable
 from ogive.results.fit import Fit
 from ogive.results.refits import REFITS
@@ -77,19 +69,17 @@ def compare_grid(
     """
     if not (isinstance(models, Mapping) and models):
         raise ModelError("Give the models by name, as in {'equal': model_a, 'unequal': model_b}.")
-    if not (samplers := named_samplers(backends)):
+    if not (samplers := sampling.named_samplers(backends)):
         raise ModelError("Name at least one backend, such as 'gibbs'.")
     if fold_by is not None and folds is None:
         raise ModelError("Holding out groups needs a number of folds; give that too.")
     check_whole("refits", refits, 0)
     settings = checked_settings(chains, draws, None, 0 if seed is None else seed, False)
     table, split = as_table(data), None
-    designs = {name: lower(model, table) for name, model in models.items()}
+    designs = {
+        name: sampling.checked_design(model, table, settings) for name, model in models.items()
+    }
     check_comparable(designs)
-    for design in designs.values():
-        check_room(design, settings)
-        check_ties(design)
-        check_ties(design)
     if folds is not None:
         first = next(iter(models.values()))
         split = fold_split(first, list(designs.values()), table, folds, fold_by, settings.seed)
@@ -170,16 +160,13 @@ class Grid:
 
         count, parts = best.split.count, []
         for name, score in scores.items():
-            gaps, whole = (
-                by_level(count * (score.pointwise - best.pointwise)),
-                score.elpd - best.elpd,
-            )
+            gaps = by_level(count * (score.pointwise - best.pointwise))
             part = pd.DataFrame(
                 {"model": name, "n": by_level(count).astype(np.int64), "elpd_diff": gaps},
                 levels.index(factor),
             )
-            converged = score.converged and best.converged
-            parts.append(part.assign(share=part["elpd_diff"] / whole, converged=converged))
+            share = part["elpd_diff"] / (score.elpd - best.elpd)
+            parts.append(part.assign(share=share, converged=score.converged and best.converged))
         return pd.concat(parts).sort_values("elpd_diff", key=lambda x: -x.abs(), kind="stable")
 
     def _scores_on(self, backend: str) -> dict[str, Score]:
@@ -209,29 +196,24 @@ def _fill(
 ) -> None:
     """Add one backend's fits, scores and failures to the grid."""
     whole = [(sampler, design, settings) for design in designs.values()]
-    tasks = {}
+    plans = {}
     results = run(_sampled, whole, label=printable(backend))
     for (name, design), result in zip(designs.items(), results, strict=True):
         if not succeeded(result):
             grid.failures[name, backend] = str(result["failure"])
             continue
-        fit = Fit(grid.models[name], design, stored_draws(result), backend, settings.seed)
+        fit = Fit(grid.models[name], design, sampling.stored_draws(result), backend, settings.seed)
         grid.fits[name, backend] = fit
-        tasks[name] = (
-            fold_tasks(sampler, design, settings, split)
-            if split
-            else refit_tasks(fit, sampler, refits)
-        )
-    every = [task for own in tasks.values() for task in own]
+        if split:
+            plans[name] = fold_plan(sampler, design, settings, split)
+        else:
+            plans[name] = loo_plan(fit, sampler, refits)
+    every = [task for tasks, _ in plans.values() for task in tasks]
     finished = iter(run(held_out, every, label=f"{printable(backend)}, held out"))
-    for name, own in tasks.items():
-        fit, results = grid.fits[name, backend], [next(finished) for _ in own]
+    for name, (tasks, scored) in plans.items():
+        fit = grid.fits[name, backend]
         try:
-            score = (
-                fold_score(fit.design, split, results)
-                if split
-                else refitted_score(fit, own, results)
-            )
+            score = scored([next(finished) for _ in tasks])
             check_finite(name, score)
         except (BackendError, ModelError) as error:
             grid.failures[name, backend] = cause(error)
@@ -241,6 +223,6 @@ def _fill(
 
 def _sampled(sampler: Sampler, design: Design, settings: Settings) -> Result:
     try:
-        return storable(run_backend(sampler, design, settings))
+        return sampling.storable(sampling.run_backend(sampler, design, settings))
     except Exception as error:  # Whatever it was, the other models must still finish.
         return {"failure": cause(error)}

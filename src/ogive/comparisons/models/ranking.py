@@ -37,7 +37,10 @@ def compare(fits: Mapping[str, Fit | Score], *, refits: int | None = None) -> pd
     if refits is not None:
         check_whole("refits", refits, 0)
     check_comparable({name: fit.design for name, fit in fits.items()})
-    scores = {name: _score(fit, refits) for name, fit in fits.items()}
+    scores = {
+        name: fit if isinstance(fit, Score) else loo_score(fit, fit.refitted_loo(refits))
+        for name, fit in fits.items()
+    }
     table = rank(scores)
     for name, score in scores.items():
         if score.doubt:
@@ -85,10 +88,6 @@ def check_comparable(designs: Mapping[str, Design]) -> None:
     (first, one), *others = designs.items()
     for name, other in others:
         _check_pair(listing([first]), one, listing([name]), other)
-
-
-def _score(fit: Fit | Score, refits: int | None) -> Score:
-    return fit if isinstance(fit, Score) else loo_score(fit, fit.refitted_loo(refits))
 
 
 def stacking_weights(pointwise: Floats, count: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Refits as tasks for any sampler and executor, and leave-one-out as a `Score`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,11 +10,14 @@ from ogive._runtime.resuming import Result
 from ogive.arrays import Floats, Ints
 from ogive.backends.base import Settings
 from ogive.comparisons.models.scores import Score, Split
-from ogive.comparisons.samplers.runs import Sampler, run_backend
+from ogive.comparisons.sampling import Sampler, run_backend
 from ogive.models.design import Design
 from ogive.results.fit import Fit
 from ogive.results.loo import Loo
 from ogive.results.refits import refit, with_refits
+
+# The arguments of `held_out` for each refit, and what makes a score of their results.
+Plan = tuple[list[tuple], Callable[[Sequence[Result]], Score]]
 
 
 def held_out(
@@ -31,18 +34,15 @@ def succeeded(result: Result) -> bool:
     return "failure" not in result
 
 
-def refit_tasks(fit: Fit, sampler: Sampler, refits: int) -> list[tuple]:
-    """The arguments of `held_out` for the cells with the highest Pareto k over the limit."""
-    return [
-        (sampler, fit.design, settings, np.array([cell]), np.ones(1))
-        for cell, settings in fit.loo_plan(refits).items()
-    ]
+def loo_plan(fit: Fit, sampler: Sampler, refits: int) -> Plan:
+    """Refit the cells with the highest Pareto k over the limit."""
+    design, cells = fit.design, fit.loo_plan(refits)
 
+    def score(results: Sequence[Result]) -> Score:
+        by_cell = dict(zip(cells, results, strict=True))
+        return loo_score(fit, with_refits(fit.unchecked_loo, design, fit.draws.values, by_cell))
 
-def refitted_score(fit: Fit, tasks: Sequence[tuple], results: Sequence[Result]) -> Score:
-    """The score from the results of `refit_tasks`."""
-    by_cell = {int(task[3][0]): result for task, result in zip(tasks, results, strict=True)}
-    return loo_score(fit, with_refits(fit.unchecked_loo, fit.design, fit.draws.values, by_cell))
+    return [(sampler, design, own, np.array([at]), np.ones(1)) for at, own in cells.items()], score
 
 
 def loo_score(fit: Fit, found: Loo) -> Score:

@@ -4,10 +4,11 @@ Of `runs` ranks that are uniform on `bins` values, the number below k is binomia
 at every k, the counts whose two-sided binomial tail is above one pointwise level.
 """
 
+from bisect import bisect_right
 from functools import cached_property
 
 import numpy as np
-from scipy import stats
+import scipy  # It loads scipy.stats, which is slow, only on first use.
 
 from ogive.arrays import Floats, Ints
 
@@ -25,14 +26,15 @@ class Bands:
     @cached_property
     def _tails(self) -> Floats:
         """The two-sided tail probability of each count: [k, count]."""
-        law, count = stats.binom(self.runs, self.shares[:, None]), np.arange(self.runs + 1)
+        law, count = scipy.stats.binom(self.runs, self.shares[:, None]), np.arange(self.runs + 1)
         tails = 2 * np.minimum(law.cdf(count), law.sf(count - 1))
         # Mirror images are equally extreme, and rounding must not tell them apart.
         return np.minimum(tails, tails[::-1, ::-1])
 
     @cached_property
     def _step(self) -> Floats:
-        return np.trim_zeros(stats.poisson.pmf(range(self.runs + 1), self.runs / self.bins), "b")
+        mass = scipy.stats.poisson.pmf(range(self.runs + 1), self.runs / self.bins)
+        return np.trim_zeros(mass, "b")
 
     def _escape(self, pointwise: float) -> float:
         """The exact chance that uniform ranks leave the band at this pointwise level."""
@@ -47,7 +49,7 @@ class Bands:
             if not len(kept):
                 return 1.0
             mass, first = mass[kept[0] : kept[-1] + 1], first + kept[0]
-        return float(np.clip(1 - mass[0] / stats.poisson.pmf(self.runs, self.runs), 0, 1))
+        return float(np.clip(1 - mass[0] / scipy.stats.poisson.pmf(self.runs, self.runs), 0, 1))
 
     def p_values(self, counts: Ints) -> Floats:
         """For each row of `counts_below`, the chance that uniform ranks stray at least as far."""
@@ -58,10 +60,6 @@ class Bands:
     def limits(self, false_alarms: float) -> tuple[Ints, Ints]:
         """The lowest and highest counts of the narrowest band left with at most this chance."""
         levels = np.unique(np.append(self._tails, 0.0))
-        low, high = 0, len(levels)
-        while high - low > 1:
-            middle = (low + high) // 2
-            fits = self._escape(levels[middle]) <= false_alarms
-            low, high = (middle, high) if fits else (low, middle)
-        inside = self._tails > levels[low]
+        too_narrow = bisect_right(levels, false_alarms, lo=1, key=self._escape)
+        inside = self._tails > levels[too_narrow - 1]
         return inside.argmax(axis=1), self.runs - inside[:, ::-1].argmax(axis=1)

@@ -27,11 +27,14 @@ _MOST_STRETCH = 2.0  # Of a user's coordinates against the canonical ones, eithe
 
 @dataclass(frozen=True)
 class DensityCheck:
-    """`status` is "passed", "failed", "wrong gradient", or "none" if there is no density."""
+    """`status` is "passed", "failed", "wrong gradient", "not checked", or "none" (no density)."""
 
     status: str
     error: float = np.nan  # The largest departure from a constant that rounding cannot explain.
     gradient_error: float = np.nan  # The largest relative error of a directional derivative.
+
+
+NOT_CHECKED = DensityCheck("not checked")
 
 
 def check_density(design: Design, backend: str | Backend) -> DensityCheck:

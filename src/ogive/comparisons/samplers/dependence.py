@@ -7,7 +7,6 @@ Contrasts are chosen from held-out draws, so a poor choice costs power and raise
 """
 
 import math
-from dataclasses import dataclass
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -69,38 +68,30 @@ def contrasts_with_the_rest(a: Sample, b: Sample) -> tuple[Ints, Floats, Floats]
     A parameter is set against its ridge regression on all the others. A block is represented by
     its first canonical variate: the sum of its members that the others predict best.
     """
-    inputs = _inputs(a)
+    columns, penalty, targets = _inputs(a)
     held_out = sum(len(run.values) * run.held_out for run in (a, b))
     if held_out < _LEAST_DRAWS or a.size < 2:
         return np.empty(0, int), a.values[..., :0], b.values[..., :0]
-    z, centre, spread = _held_out([a, b], inputs.columns, _REGRESSION_DRAWS)
-    weights = _regressions(z, inputs).astype(np.float32)
+    z, centre, spread = _held_out([a, b], columns, _REGRESSION_DRAWS)
+    weights = _regressions(z, penalty, targets).astype(np.float32)
 
     def projected(run: Sample, part: slice) -> Floats:
-        x = run.take(inputs.columns[part], run.testing)
+        x = run.take(columns[part], run.testing)
         z = _clipped(_flat(x), centre[part], spread[part])
         return (z @ weights[part]).reshape(*x.shape[:2], -1).astype(float)
 
     sides = []
     for run in a, b:
-        parts = chunks(len(inputs.columns), run.values[..., 0].size, 2_000_000)
+        parts = chunks(len(columns), run.values[..., 0].size, 2_000_000)
         sides.append(sum(in_threads(partial(projected, run), parts), np.zeros(1)))
     # A ridge shrinks its predictions, so they are scaled afresh, alike in both runs.
     sd = np.maximum(np.vstack([_flat(side) for side in sides]).std(axis=0), 1e-12)
     first, second = (np.subtract(*np.split(side / sd, 2, axis=2)) for side in sides)
-    return np.array(list(inputs.targets)), first, second
+    return np.array(list(targets)), first, second
 
 
-@dataclass(frozen=True, eq=False)
-class _Inputs:
-    """Of the regressions."""
-
-    columns: Ints  # The quantities: every parameter, then the summaries of the large blocks.
-    penalty: Floats  # For each column.
-    targets: dict[int, Ints]  # The parameters to predict, by the quantity that they make up.
-
-
-def _inputs(run: Sample) -> _Inputs:
+def _inputs(run: Sample) -> tuple[Ints, Floats, dict[int, Ints]]:
+    """The regressions' columns and their penalties, and each target quantity's parameters."""
     blocks, every = run.layout.blocks, np.arange(run.size)
     block_size = np.ones(run.size)
     for block in blocks.values():
@@ -117,23 +108,23 @@ def _inputs(run: Sample) -> _Inputs:
     # Each block is expected to explain as much as any other, however many members share in that.
     share = np.concatenate([1 / block_size, np.ones(len(summaries))])
     penalty = share.sum() / share / _SIGNAL_TO_NOISE
-    return _Inputs(np.concatenate([every, summaries]), penalty, targets)
+    return np.concatenate([every, summaries]), penalty, targets
 
 
-def _regressions(z: Floats, inputs: _Inputs) -> Floats:
+def _regressions(z: Floats, penalty: Floats, targets: dict[int, Ints]) -> Floats:
     """Weights [column, 2 * target] that give each target, and then each one's prediction.
 
     With P the inverse of z'z + diag(penalty), a block B's residuals are z P[:, B] inv(P[B, B]).
     """
     z -= z.mean(axis=0)
-    regressed = np.unique(np.concatenate(list(inputs.targets.values())))
-    precision = _precision_columns(z, inputs.penalty, regressed)
-    weights = np.zeros((z.shape[1], 2, len(inputs.targets)))
-    for at, members in enumerate(inputs.targets.values()):
+    regressed = np.unique(np.concatenate(list(targets.values())))
+    precision = _precision_columns(z, penalty, regressed)
+    weights = np.zeros((z.shape[1], 2, len(targets)))
+    for at, members in enumerate(targets.values()):
         columns = precision[:, np.searchsorted(regressed, members)]
         unexplained = np.linalg.inv(columns[members])
         block = z[:, members].astype(float)
-        total = block.T @ block + np.diag(inputs.penalty[members])
+        total = block.T @ block + np.diag(penalty[members])
         variate = linalg.eigh(unexplained, total)[1][:, 0]
         variate /= variate[np.abs(variate).argmax()]  # An eigenvector's sign is arbitrary.
         weights[members, 0, at] = variate

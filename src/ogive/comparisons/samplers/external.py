@@ -21,13 +21,8 @@ from ogive.results.fit import Fit, posterior_tree
 from ogive.text import from_csv
 
 
-def read_draws(design: Design, source: Any, name: str) -> Draws:
-    """Read a Fit, an ArviZ tree, a dict of arrays, a DataFrame, or a netCDF or CSV file."""
-    return read_external(design, source, name)[0]
-
-
-def read_external(design: Design, source: Any, name: str) -> tuple[Draws, tuple[str, ...]]:
-    """As `read_draws`, with the names of the variables that the model has no use for."""
+def read_draws(design: Design, source: Any, name: str) -> tuple[Draws, tuple[str, ...]]:
+    """The draws in any form that `validate` takes, and the variables that the model lacks."""
     try:
         if isinstance(source, str | PathLike):
             source = _read_file(Path(source).expanduser())
@@ -159,9 +154,8 @@ def _equals(values: Any, name: str, known: float) -> bool:
 def _check_known_thresholds(design: Design, columns: dict[str, Any]) -> None:
     if design.thresholds.rule == "none":
         return
-    for name, known in zip(
-        outputs(design)[0].element_names(), design.thresholds.known, strict=True
-    ):
+    names = outputs(design)[0].element_names()
+    for name, known in zip(names, design.thresholds.known, strict=True):
         given = name in columns and not np.isnan(known)
         if given and not _equals(columns[name], name, known):
             raise DataError(f"this model fixes {name!r} at {known:g}; put the draws on that scale.")

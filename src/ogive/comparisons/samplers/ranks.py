@@ -1,6 +1,6 @@
 """`Calibration`: the verdict on the ranks of the true values, with its reasons and its tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,15 +11,13 @@ from scipy.special import ndtri
 
 from ogive.arrays import Floats, Ints
 from ogive.comparisons.samplers.agreement import FALSE_ALARMS
-from ogive.errors import BackendError, listing
-from ogive.fitting import check_whole
+from ogive.comparisons.samplers.bands import Bands, counts_below
+from ogive.errors import BackendError, check_whole, listing
 from ogive.quoting import printable
 from ogive.text import records, table_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from ogive.comparisons.samplers.bands import Bands
 
 BINS = 50  # A true value is ranked among BINS - 1 draws.
 LEAST_RUNS = 50  # Fewer would pass a sampler that is off by most of a posterior SD.
@@ -42,37 +40,17 @@ class Calibration:
     seed: int
     seconds: float
 
-    @classmethod
-    def of(
-        cls,
-        results: Sequence[Mapping[str, np.ndarray]],
-        names: Sequence[str],
-        backend: str,
-        seed: int,
-        seconds: float,
-    ) -> "Calibration":
-        blank = {"status": "", "draws": 0, "ess": np.nan, "divergent": False, "problem": ""}
-        rows = [blank | {k: x[k].item() for k in blank if k in x} for x in results]
-        runs = pd.DataFrame(rows).rename_axis("run")
-        ranked = runs.index[runs["status"] == "ranked"]
-        ranks = np.array([results[at]["ranks"] for at in ranked], int).reshape(-1, len(names))
-        return cls(backend, pd.DataFrame(ranks, ranked, list(names)), runs, seed, seconds)
-
     @cached_property
     def counts(self) -> dict[str, int]:
         """How many runs were ranked, did not converge, and failed."""
         return {status: int((self.runs["status"] == status).sum()) for status in _STATUSES}
 
     @cached_property
-    def _bands(self) -> "Bands":
-        from ogive.comparisons.samplers.bands import Bands
-
+    def _bands(self) -> Bands:
         return Bands(len(self.ranks), BINS)
 
     @cached_property
     def _below(self) -> Ints:
-        from ogive.comparisons.samplers.bands import counts_below
-
         return counts_below(self.ranks.to_numpy(), BINS)
 
     @property

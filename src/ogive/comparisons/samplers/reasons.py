@@ -27,7 +27,8 @@ def grounds(verdict: str, runs: Sequence[Run], pairs: Sequence[Pair]) -> Iterato
         return
     for pair in pairs:
         if pair.modes:
-            yield _in_modes(pair)
+            a, b = repr(pair.a.name), repr(pair.b.name)
+            yield f"{a} and {b} sit in different modes: {pair.modes.describe(a, b)}"
         elif pair.differs.any():
             yield _differing(pair)
     for run in runs:
@@ -81,12 +82,6 @@ def _differing(pair: Pair) -> str:
     )
 
 
-def _in_modes(pair: Pair) -> str:
-    assert pair.modes is not None
-    a, b = repr(pair.a.name), repr(pair.b.name)
-    return f"{a} and {b} sit in different modes: {pair.modes.describe(a, b)}"
-
-
 def _undecided(pair: Pair) -> str:
     found = pair.found
     worst = pair.table.iloc[[np.argmax(found.error / found.margin * ~found.within_margin)]]
@@ -102,12 +97,12 @@ def _undecided(pair: Pair) -> str:
 def _run_reasons(run: Run, pairs: Sequence[Pair]) -> Iterator[str]:
     if run.failure:
         yield f"{run.name!r} {run.failure}."
-    if run.density and run.density.status == "failed":
+    if run.density.status == "failed":
         yield (
             f"The log density of {run.name!r} departs from the reference by "
             f"{run.density.error:.3g}; check its priors and Jacobians, and do not use its draws."
         )
-    if run.density and run.density.status == "wrong gradient":
+    if run.density.status == "wrong gradient":
         yield (
             f"The gradient of {run.name!r} is off by {run.density.gradient_error:.0%} of its "
             "size, though its density is right; correct it, or use another backend."

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -10,93 +9,28 @@ import numpy as np
 
 from ogive._runtime.isolation import Worker, cause
 from ogive._runtime.machine import memory
-from ogive._runtime.resuming import Result, Store
+from ogive._runtime.resuming import Store
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats
-from ogive.backends import NUTS_BACKENDS, check_backend, load_backend
-from ogive.backends.base import Backend, Draws, Settings
+from ogive.backends import NUTS_BACKENDS, load_backend
+from ogive.backends.base import Draws, Settings
 from ogive.backends.nuts import target_acceptance
 from ogive.comparisons.samplers.centred import layout
-from ogive.comparisons.samplers.density_check import DensityCheck, check_density
+from ogive.comparisons.samplers.density_check import NOT_CHECKED, DensityCheck, check_density
 from ogive.comparisons.samplers.quantities import Sample
+from ogive.comparisons.sampling import Sampler, run_backend, storable, stored_draws
 from ogive.diagnostics import LEAST_DRAWS, Diagnostics, too_divergent
-from ogive.errors import BackendError, ModelError
-from ogive.fitting import sample
 from ogive.models.design import Design
 from ogive.models.reference import log_density
 from ogive.models.spec import Model
 from ogive.results.fit import Fit
 from ogive.results.modes import modes_problem
 
-Sampler = str | Backend | Callable[[Design, Settings], Draws | Floats]
-Backends = Iterable[Sampler] | Mapping[str, Sampler]
-
 _AGREEMENT_ESS = 2500  # About what each of two correct runs needs.
 _WORTH_KEEPING = 1.0  # Seconds of sampling. A quicker run is as soon repeated as read.
 _HIGHER_ACCEPTANCE = (0.95, 0.99, 0.999)
 _SLOWING = 2  # Roughly what each of those costs over the one before.
 _LONGEST_STEP = 16  # A low ESS is a rough guide, so look again before going further.
-
-
-def named_samplers(backends: Any) -> dict[str, Sampler]:
-    """One or more samplers, by the user's names or else their own."""
-    if isinstance(backends, str) or not isinstance(backends, Iterable):
-        backends = [backends]
-    if isinstance(backends, Mapping):
-        pairs = [(str(name), sampler) for name, sampler in backends.items()]
-    else:
-        pairs = [(_name(sampler), sampler) for sampler in backends]
-    for _, sampler in pairs:
-        check_sampler(sampler)
-    check_names([name for name, _ in pairs])
-    return dict(pairs)
-
-
-def check_sampler(sampler: Any) -> None:
-    if not (callable(sampler) or hasattr(sampler, "sample")):
-        check_backend(sampler)
-
-
-def check_names(names: list[str]) -> None:
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise ModelError(
-            f"Two runs are called {twice[0]!r}; name each, as in "
-            "backends={'first': 'gibbs', 'second': 'gibbs'}."
-        )
-
-
-def _name(sampler: Sampler) -> str:
-    if isinstance(sampler, str):
-        return sampler
-    return getattr(sampler, "__name__", type(sampler).__name__)
-
-
-def run_backend(sampler: Sampler, design: Design, settings: Settings) -> Draws:
-    """Draws from a named backend, an object like one, or a user's function."""
-    if isinstance(sampler, str):
-        return sample(sampler, design, settings)
-    start, backend = time.perf_counter(), cast(Any, sampler)
-    result = getattr(backend, "sample", backend)(design, settings)
-    draws = result if isinstance(result, Draws) else Draws(result, time.perf_counter() - start)
-    values = np.asarray(draws.values, float)
-    if values.shape[2:] != (design.size,) or len(values) < 1 or values.shape[1] < 4:
-        raise BackendError(
-            f"It returned an array of shape {values.shape}; return the canonical parameters as "
-            f"[chain, draw, {design.size}], with 4 or more draws."
-        )
-    return replace(draws, values=values)
-
-
-def storable(draws: Draws) -> dict[str, Any]:
-    """The fields, with each of the sampler's statistics as an entry of its own."""
-    return {name: x for name, x in vars(draws).items() if name != "stats"} | draws.stats
-
-
-def stored_draws(result: Result) -> Draws:
-    """The inverse of storing `storable(draws)`."""
-    numbers = {name: x.item() for name, x in result.items() if not x.ndim}
-    stats = {name: x for name, x in result.items() if x.ndim == 2}
-    return Draws(result["values"], **numbers, stats=stats)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,13 +68,15 @@ class Job:
 class Run:
     name: str
     sampler: Sampler | None  # None: the draws were given.
+    model: Model
+    design: Design
     fit: Fit | None = None
     sample: Sample | None = None
     diagnostics: Diagnostics = field(init=False, repr=False)  # Set with `fit`.
     problems: tuple[str, ...] = ()  # Why `fit` has not converged.
     split_chains: bool = False  # Its chains sit in different modes.
     unused: tuple[str, ...] = ()  # Given with the draws, and not among the model's parameters.
-    density: DensityCheck | None = None  # None: the check has not finished.
+    density: DensityCheck = NOT_CHECKED
     failure: str | None = None
     halted: str | None = None  # Why it will not be lengthened, and the remedy.
     raised_to: float | None = None  # Its target acceptance, if divergences have raised it.
@@ -163,50 +99,49 @@ class Run:
     def can_grow(self) -> bool:
         return not (self.sampler is None or self.failure or self.halted)
 
-    def compile(self, design: Design, settings: Settings) -> None:
+    def compile(self, settings: Settings) -> None:
         """Import and compile ahead of the draws. A failure is recorded."""
         try:
-            self.compile_seconds = self._ask("compile", design, settings)
+            self.compile_seconds = self._ask("compile", settings)
         except Exception as error:
             self.failure = f"could not run: {cause(error)}"
 
-    def check(self, design: Design) -> None:
+    def check(self) -> None:
         """Hold its density against the reference. A failure is recorded."""
         try:
-            self.density = self._ask("check", design)
+            self.density = self._ask("check")
         except Exception as error:
             self.failure = f"could not have its density checked: {cause(error)}"
 
-    def _ask(self, method: str, design: Design, *arguments: Any) -> Any:
+    def _ask(self, method: str, *arguments: Any) -> Any:
         if self.worker:
             return self.worker.call(method, *arguments, limit=self.limit)
         assert self.sampler is not None
-        return getattr(Job(self.sampler, design), method)(*arguments)
+        return getattr(Job(self.sampler, self.design), method)(*arguments)
 
-    def draw(self, model: Model, design: Design, settings: Settings, retuned: bool = False) -> None:
+    def draw(self, settings: Settings, retuned: bool = False) -> None:
         """Sample afresh. A failure is recorded, and leaves the earlier draws in place."""
         before = self.diagnostics if self.fit and not retuned else None
         settings = replace(settings, target_accept=self.raised_to or settings.target_accept)
         start = time.perf_counter()
         try:
-            draws = self._kept_or_new(design, settings)
+            draws = self._kept_or_new(settings)
             compiling = draws.compile_seconds
-            draws = replace(draws, compile_seconds=self.compile_seconds + compiling)
-            self.accept(Fit(model, design, draws, self.name, settings.seed))
+            self.compile_seconds += compiling
+            self.accept(replace(draws, compile_seconds=self.compile_seconds), settings.seed)
             self.cost = max(time.perf_counter() - start - compiling, draws.seconds)
-            self.compile_seconds = draws.compile_seconds
             self.peak_bytes = self.worker.peak_bytes if self.worker else math.nan
         except Exception as error:  # Whatever it was, the other backends must still finish.
             self.failure = self.failure or f"could not run: {cause(error)}"
         else:
             self.halted = _hopeless(self, before)
 
-    def take_smaller_steps(self, design: Design, settings: Settings, seconds: float) -> bool:
+    def take_smaller_steps(self, settings: Settings, seconds: float) -> bool:
         """Raise the target acceptance, if NUTS diverged and there is time to run again."""
         if self.fit is None or self.failure or self.sampler not in NUTS_BACKENDS:
             return False
         draws = self.fit.draws
-        current = self.raised_to or settings.target_accept or target_acceptance(design)
+        current = self.raised_to or settings.target_accept or target_acceptance(self.design)
         higher = [accept for accept in _HIGHER_ACCEPTANCE if accept > current]
         if not (higher and too_divergent(draws.divergences, draws.values[..., 0].size)):
             return False
@@ -216,19 +151,20 @@ class Run:
         self.raised_to = higher[0]
         return True
 
-    def _kept_or_new(self, design: Design, settings: Settings) -> Draws:
+    def _kept_or_new(self, settings: Settings) -> Draws:
         if self.store is None:
-            return self._ask("draw", design, settings)
-        path = self.store.path(self.sampler, design, replace(settings, progress=False))
+            return self._ask("draw", settings)
+        path = self.store.path(self.sampler, self.design, replace(settings, progress=False))
         if kept := self.store.read(path):
             return replace(stored_draws(kept), compile_seconds=0.0)
-        draws = self._ask("draw", design, settings)
+        draws = self._ask("draw", settings)
         if draws.seconds > _WORTH_KEEPING:
             self.store.write(path, storable(draws))
         return draws
 
-    def accept(self, fit: Fit) -> None:
-        design, values = fit.design, fit.draws.values
+    def accept(self, draws: Draws, seed: int) -> None:
+        design, values = self.design, draws.values
+        fit = Fit(self.model, design, draws, self.name, seed)
         with np.errstate(all="ignore"):
             sample = Sample(values, _thinned_log_density(design, values), layout(design))
         self.fit, self.sample, self.diagnostics = fit, sample, fit.strict_diagnostics
@@ -286,11 +222,10 @@ def _thinned_log_density(design: Design, values: Floats) -> Floats:
     # 4,000 draws settle a comparison, so take more only while they are cheap.
     enough = max(4000, 4 * chains, 20_000_000 // (len(design.cells) + design.size))
     kept = values[:, :: max(1, chains * draws // enough)]
-    parts = (slice(chain, chain + 1) for chain in range(chains))
 
-    def work(part: slice) -> Floats:
+    def work(chain: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return log_density(design, np.ascontiguousarray(kept[part]))
+            return log_density(design, np.ascontiguousarray(chain))
 
-    found = np.vstack(list(in_threads(work, parts)))
+    found = np.vstack(list(in_threads(work, np.split(kept, chains))))
     return np.where(np.isnan(found), -np.inf, found)

@@ -13,14 +13,13 @@ import pandas as pd
 from ogive.backends import DEFAULT_BACKENDS
 from ogive.backends.options import with_options
 from ogive.comparisons.samplers.pairs import Pair
-from ogive.comparisons.samplers.runs import Backends, Run
+from ogive.comparisons.samplers.runs import Run
 from ogive.comparisons.samplers.validation import planned_runs, settle, workers
 from ogive.comparisons.samplers.verdict import Validation
+from ogive.comparisons.sampling import Backends
 from ogive.errors import listing
-from ogive.fitting import check_room, checked_settings
-from ogive.models.lowering import lower
+from ogive.fitting import checked_settings
 from ogive.models.spec import Model
-from ogive.models.ties import check_ties
 from ogive.text import notebook_html, records, table_text
 
 
@@ -44,16 +43,14 @@ def benchmark(
     """
     start = time.perf_counter()
     settings = checked_settings(chains, draws, None, seed, progress)
-    runs, design = planned_runs(backends, {}, budget, timeout), lower(model, data)
-    settings = with_options(settings, options, design)
-    check_room(design, settings)
-    check_ties(design)
-    with workers(runs, design):
+    runs = planned_runs(model, data, settings, backends, {}, budget, timeout)
+    settings = with_options(settings, options, runs[0].design)
+    with workers(runs):
         for run in runs:
             if progress:
                 print(f"Compiling {run.name!r}", file=sys.stderr)
-            run.compile(design, settings)
-        return Benchmark(settle(runs, model, design, settings, budget, start))
+            run.compile(settings)
+        return Benchmark(settle(runs, settings, budget, start))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,8 +132,7 @@ class Benchmark:
 
 
 def _sound(run: Run) -> bool:
-    checked = run.density is not None and run.density.status in ("passed", "none")
-    return run.converged and checked and not run.failure
+    return run.converged and run.density.status in ("passed", "none") and not run.failure
 
 
 def _validated(run: Run, pairs: tuple[Pair, ...]) -> bool:
@@ -146,9 +142,5 @@ def _validated(run: Run, pairs: tuple[Pair, ...]) -> bool:
     rivals = [other for pair, other in others if pair.differs.any()]
     allies = sum(pair.found.within_margin.all() and not pair.differs.any() for pair, _ in others)
     # Two copies of one bug must not outvote a backend whose density is known to be right.
-    outranked = not _density_passed(run) and any(map(_density_passed, rivals))
+    outranked = run.density.status != "passed" and "passed" in [r.density.status for r in rivals]
     return bool(_sound(run) and allies >= max(len(rivals), 1) and not outranked)
-
-
-def _density_passed(run: Run) -> bool:
-    return run.density is not None and run.density.status == "passed"

@@ -19,18 +19,15 @@ from ogive.backends import DEFAULT_BACKENDS, NUTS_BACKENDS
 from ogive.backends.base import Settings
 from ogive.backends.options import with_options
 from ogive.comparisons.samplers.agreement import FALSE_ALARMS, differences, lengthening
-from ogive.comparisons.samplers.density_check import DensityCheck
-from ogive.comparisons.samplers.external import read_external
+from ogive.comparisons.samplers.density_check import NOT_CHECKED, DensityCheck
+from ogive.comparisons.samplers.external import read_draws
 from ogive.comparisons.samplers.pairs import Pair
-from ogive.comparisons.samplers.runs import Backends, Job, Run, check_names, named_samplers
+from ogive.comparisons.samplers.runs import Job, Run
 from ogive.comparisons.samplers.verdict import Validation, decide
+from ogive.comparisons.sampling import Backends, check_names, checked_design, named_samplers
 from ogive.errors import ModelError, check_seconds, listing
-from ogive.fitting import check_room, checked_settings
-from ogive.models.design import Design
-from ogive.models.lowering import lower
+from ogive.fitting import checked_settings
 from ogive.models.spec import Model
-from ogive.models.ties import check_ties
-from ogive.results.fit import Fit
 
 
 def validate(
@@ -74,15 +71,12 @@ def validate(
     start = time.perf_counter()
     settings = checked_settings(chains, draws, None, seed, progress)
     external = {} if external is None else external
-    runs = planned_runs(backends, external, budget, timeout)
-    design = lower(model, data)
-    settings = with_options(settings, options, design)
-    check_room(design, settings)
-    check_ties(design)
-    for name, source in external.items():
-        run = next(run for run in runs if run.name == str(name))
-        given, run.unused = read_external(design, source, name)
-        run.accept(Fit(model, design, given, run.name, settings.seed))
+    runs = planned_runs(model, data, settings, backends, external, budget, timeout)
+    settings = with_options(settings, options, runs[0].design)
+    given = [run for run in runs if run.sampler is None]
+    for run, (name, source) in zip(given, external.items(), strict=True):
+        read, run.unused = read_draws(run.design, source, name)
+        run.accept(read, settings.seed)
         run.density = DensityCheck("none")
     named = [run for run in runs if isinstance(run.sampler, str)]
     if isolate is None:
@@ -92,37 +86,35 @@ def validate(
     if progress:
         print(f"Validating with seed {settings.seed}, which also resumes it.", file=sys.stderr)
     # The workers close first, which is what ends the threads after Ctrl-C.
-    with Store() as store, ThreadPoolExecutor(len(apart) or 1) as threads, workers(apart, design):
+    with Store() as store, ThreadPoolExecutor(len(apart) or 1) as threads, workers(apart):
         for run in named:
             run.store = store
         # Compilers use one core each, so they run side by side. The timed draws then run alone.
         ahead = [run for run in apart if run in named]
         if progress and ahead:
             print(f"Compiling {listing(run.name for run in ahead)}", file=sys.stderr)
-        list(threads.map(lambda run: _compile_and_check(run, design, settings), ahead))
-        return settle(runs, model, design, settings, budget, start)
+        list(threads.map(lambda run: _compile_and_check(run, settings), ahead))
+        return settle(runs, settings, budget, start)
 
 
-def _compile_and_check(run: Run, design: Design, settings: Settings) -> None:
-    run.compile(design, settings)
+def _compile_and_check(run: Run, settings: Settings) -> None:
+    run.compile(settings)
     if not run.failure:
-        run.check(design)
+        run.check()
 
 
 @contextmanager
-def workers(runs: list[Run], design: Design) -> Iterator[None]:
+def workers(runs: list[Run]) -> Iterator[None]:
     """Give each run a process of its own, for as long as the context lasts."""
     with ExitStack() as stack:
         for run in runs:
-            run.worker = Worker(Job, run.sampler, design)
+            run.worker = Worker(Job, run.sampler, run.design)
             stack.callback(setattr, run, "worker", None)
             stack.callback(run.worker.close)
         yield
 
 
-def settle(
-    runs: list[Run], model: Model, design: Design, settings: Settings, budget: float, start: float
-) -> Validation:
+def settle(runs: list[Run], settings: Settings, budget: float, start: float) -> Validation:
     """Run the samplers one at a time, and lengthen them until `budget` seconds after `start`."""
 
     def left() -> float:
@@ -137,15 +129,15 @@ def settle(
             # Comparisons assume independent runs, so no two share a seed.
             entropy = settings.seed, zlib.crc32(ascii(run.name).encode()), look, attempt
             seed = int(np.random.SeedSequence(entropy).generate_state(1)[0]) % 2**31
-            run.draw(model, design, replace(settings, draws=length, seed=seed), attempt > 0)
-            if not run.take_smaller_steps(design, settings, left()):
+            run.draw(replace(settings, draws=length, seed=seed), attempt > 0)
+            if not run.take_smaller_steps(settings, left()):
                 return
 
     for run in runs:
         if run.can_grow:
             draw(run, settings.draws, 0)
-        if run.density is None and not run.failure:
-            run.check(design)
+        if run.density is NOT_CHECKED and not run.failure:
+            run.check()
 
     pairs: list[Pair] = []
     fresh = list(runs)
@@ -167,22 +159,27 @@ def settle(
 
 
 def planned_runs(
-    backends: Any, external: Mapping[str, Any], budget: float, timeout: float | None
+    model: Model,
+    data: Any,
+    settings: Settings,
+    backends: Any,
+    external: Mapping[str, Any],
+    budget: float,
+    timeout: float | None,
 ) -> list[Run]:
     """A run for each backend and each set of draws, once the request has been checked."""
     check_seconds("budget", budget)
     limit = max(3 * budget, 1800) if timeout is None else timeout
     check_seconds("timeout", limit)
-    runs = [Run(name, sampler, limit=limit) for name, sampler in named_samplers(backends).items()]
-    if type(external).__module__.startswith(("xarray", "arviz")) or not isinstance(
-        external, Mapping
-    ):
+    samplers = named_samplers(backends)
+    is_tree = type(external).__module__.startswith(("xarray", "arviz"))
+    if is_tree or not isinstance(external, Mapping):
         raise ModelError("Give `external` draws a name, as in external={'mine': draws}.")
-    runs += [Run(str(name), None) for name in external]
-    if not runs:
+    if not (names := [*samplers, *map(str, external)]):
         raise ModelError("There is nothing to validate; name at least two backends.")
-    check_names([run.name for run in runs])
-    return runs
+    check_names(names)
+    design = checked_design(model, data, settings)
+    return [Run(name, samplers.get(name), model, design, limit=limit) for name in names]
 
 
 def _updated_pairs(runs: list[Run], old: list[Pair], fresh: list[Run], level: float) -> list[Pair]:

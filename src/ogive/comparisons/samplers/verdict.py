@@ -1,6 +1,5 @@
 """`Validation`: the verdict on some runs, with its reasons and its tables."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from ogive.comparisons.samplers.reasons import grounds, omissions, tuning_notes
 from ogive.comparisons.samplers.runs import Run
 from ogive.diagnostics.trajectories import at_max_depth, e_bfmi
 from ogive.results.fit import Fit
-from ogive.text import notebook_html
+from ogive.text import notebook_html, records
 
 _HEADLINES = {
     "agree": "The samplers agree",
@@ -39,7 +38,7 @@ _BACKEND_COLUMNS = {
 
 
 def decide(runs: Sequence[Run], pairs: Sequence[Pair]) -> str:
-    densities = [run.density.status if run.density else None for run in runs]
+    densities = [run.density.status for run in runs]
     if "failed" in densities or any(pair.differs.any() for pair in pairs):
         return "disagree"
     sound = all(run.converged and not run.failure for run in runs)
@@ -98,18 +97,14 @@ class Validation:
 
     def to_dict(self, differences: int = 50) -> dict[str, Any]:
         """Plain data for JSON, with the worst `differences`. What is not finite becomes None."""
-        tables = self.backends.reset_index(), self.differences.head(differences)
-        backends, worst = (
-            json.loads(table.to_json(orient="records", double_precision=15)) for table in tables
-        )
         return {
             "verdict": self.verdict,
             "reasons": list(self.reasons),
             "not_compared": self.not_compared,
             "seed": self.seed,
             "seconds": self.seconds,
-            "backends": backends,
-            "differences": worst,
+            "backends": records(self.backends),
+            "differences": records(self.differences.head(differences).set_index(["a", "b"])),
         }
 
     def __str__(self) -> str:
@@ -127,7 +122,7 @@ class Validation:
 
 def _backend_row(run: Run) -> dict[str, Any]:
     status = "failed" if run.failure else "converged" if run.converged else "not converged"
-    row = {"status": status, "density": run.density.status if run.density else "not checked"}
+    row = {"status": status, "density": run.density.status}
     if run.fit is None:
         return row
     draws, found = run.fit.draws, run.diagnostics
