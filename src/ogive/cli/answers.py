@@ -1,9 +1,7 @@
 """The options of `ogive fit` that ask for summaries: groups, contrasts, effects and the like."""
 
 from argparse import Namespace
-from collections.abc import Callable
-
-import pandas as pd
+from typing import Any
 
 from ogive.cli.output import Output
 from ogive.errors import ModelError, check_whole
@@ -16,7 +14,7 @@ from ogive.results.latent import Posterior
 from ogive.results.summaries import Summaries
 from ogive.text import in_order
 
-Asked = dict[str, Callable[[Summaries], pd.DataFrame]]
+Asked = dict[str, dict[str, Any]]  # The keywords for each of a fit's methods.
 
 _HEADINGS = {
     "groups": "Ranked by the expected rating, with 95% intervals:",
@@ -32,38 +30,35 @@ def asked_for(options: Namespace, design: Design, factor: str | None) -> Asked:
     """Each summary that is wanted. What cannot be given is refused now, before the sampling."""
     asked: Asked = {}
     by, groups = options.by or [], options.group_effects
+    averaged = {"by": by, "groups": groups}
     question = Question(Posterior(design, heuristics.start(design)[None]), by, groups)
     if options.top is not None:
         check_whole("--top", options.top, 1)
         factor = chosen_factor(design, factor)
     if factor:
-        asked["groups"] = lambda fit: fit.groups(factor, groups=groups, top=options.top)
+        asked["groups"] = {"factor": factor, "groups": groups, "top": options.top}
     if options.contrasts is not None or options.against is not None:
         compared = question.compared_factor(options.contrasts or (None if factor in by else factor))
         if options.against is not None:
             position_of(design.factors[compared], options.against, compared)
-        asked["contrasts"] = lambda fit: fit.contrasts(
-            compared, options.against, by=by, groups=groups
-        )
+        asked["contrasts"] = {"factor": compared, "against": options.against, **averaged}
     if options.effects:
         reported_predictors(design, by)
-        asked["effects"] = lambda fit: fit.effects(by=by, groups=groups)
+        asked["effects"] = averaged
     if options.slopes:
         numeric_predictors(design, by)
-        asked["slopes"] = lambda fit: fit.slopes(by=by)
+        asked["slopes"] = {"by": by}
     if options.conditional:
         check_predictor(question, options.conditional)
-        asked["conditional"] = lambda fit: fit.conditional(
-            options.conditional, by=by, groups=groups
-        )
+        asked["conditional"] = {"predictor": options.conditional, **averaged}
     if by and not asked.keys() - {"groups"}:
         raise ModelError("--by needs --contrasts, --effects, --slopes or --conditional; add one.")
     return asked
 
 
 def add_answers(output: Output, fit: Summaries, asked: Asked) -> None:
-    for name, answer in asked.items():
-        table = shown = answer(fit)
+    for name, keywords in asked.items():
+        table = shown = getattr(fit, name)(**keywords)
         if name == "groups":
             shown = in_order(table).filter(regex=_SHOWN_OF_GROUPS)
         elif name == "conditional":

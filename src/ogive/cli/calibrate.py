@@ -3,12 +3,9 @@
 from argparse import Namespace
 
 from ogive._runtime.parallel import cluster
-from ogive.cli import DISAGREE, FINE, UNDECIDED
 from ogive.cli.inputs import read_inputs
-from ogive.cli.output import Output, check_out
+from ogive.cli.output import VERDICT_CODES, Output, check_out
 from ogive.comparisons.calibration import calibrate
-
-_CODES = {"calibrated": FINE, "miscalibrated": DISAGREE, "inconclusive": UNDECIDED}
 
 
 def run(options: Namespace) -> int:
@@ -34,4 +31,4 @@ def run(options: Namespace) -> int:
     if not result.ranks.empty:
         output.figures["calibration"] = result.plot
     output.deliver(options, inputs.paths)
-    return _CODES[result.verdict]
+    return VERDICT_CODES[result.verdict]

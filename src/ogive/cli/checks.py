@@ -38,7 +38,6 @@ def add_checks(output: Output, fit: Fit, asked: dict[str, str | None]) -> None:
         output.headings[name] = check.heading
         if not check.prior:
             output.data |= {"check_outcome": check.outcome, "check_misses": check.misses}
-            for title, table in zip(CHECK_TABLES, (check.tests, check.bands), strict=True):
-                output.add(title, table)
+            output.tables |= {"check_tests": check.tests, "check_bands": check.bands}
             output.headings["check_tests"] = check.outcome
             output.headings["check_bands"] = "Each band's average answer, and the model's:"

@@ -44,25 +44,18 @@ def run(options: Namespace) -> int:
         [f"284,671 Amazon ratings of {len(table)} titles, from Liddell & Kruschke (2018)."],
         {"validation": {name: result.to_dict() for name, result in results.items()}},
     )
-    output.text += [f"Verdict on the {name}: {r.verdict}\n{r}" for name, r in results.items()]
-    rows = {
-        name: result.backends.assign(verdict=result.verdict) for name, result in results.items()
-    }
+    rows, sound = {}, {}
+    for name, result in results.items():
+        output.text.append(f"Verdict on the {name}: {result.verdict}\n{result}")
+        rows[name] = result.backends.assign(verdict=result.verdict)
+        output.fits |= {f"{name} {backend}": fit for backend, fit in result.fits.items()}
+        if converged := [fit for fit in result.fits.values() if fit.converged]:
+            sound[name] = converged[0]
     output.add("verdict", pd.concat(rows, names=["model"]))
-    fits = {
-        name: next((fit for fit in result.fits.values() if fit.converged), None)
-        for name, result in results.items()
-    }
-    sound = {name: fit for name, fit in fits.items() if fit}
     if len(sound) == len(models):
         output.add("loo", compare(sound), "Models by leave-one-rating-out cross-validation:")
         output.add("rankings", _rankings(*sound.values()), "The films, ranked three ways:")
         output.text.append(_READING)
-    output.fits = {
-        f"{model} {backend}": fit
-        for model, result in results.items()
-        for backend, fit in result.fits.items()
-    }
     output.report = lambda: _report(output, results, sound)
     output.deliver(options)
     codes = {VERDICT_CODES[result.verdict] for result in results.values()}

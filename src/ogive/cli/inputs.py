@@ -13,13 +13,8 @@ import pandas as pd
 from ogive.backends import DEFAULT_BACKENDS, check_backend
 from ogive.errors import ModelError, listing
 from ogive.files.reading import read
+from ogive.models import named
 from ogive.models.formula import quote
-from ogive.models.named import (
-    heteroscedastic_probit,
-    item_response,
-    proportional_odds,
-    stable_opinions,
-)
 from ogive.models.spec import Model
 from ogive.models.table import folded
 
@@ -72,11 +67,12 @@ def read_inputs(options: Namespace, both_named: bool = False) -> Inputs:
     elif options.response:
         if options.response.lstrip().startswith("items("):
             options.group = options.group or "item"
-        chosen = [proportional_odds if options.proportional_odds else heteroscedastic_probit]
+        probit, odds = named.heteroscedastic_probit, named.proportional_odds
+        chosen = [odds if options.proportional_odds else probit]
         if both_named and not models:
-            chosen = [heteroscedastic_probit, proportional_odds]
-        for named in chosen:
-            models[named.__name__] = named(options.response, options.group, pooled=options.pooled)
+            chosen = [probit, odds]
+        for build in chosen:
+            models[build.__name__] = build(options.response, options.group, pooled=options.pooled)
     elif options.group or options.pooled or options.proportional_odds:
         raise ModelError("--group, --pooled and --proportional-odds need --response; add it.")
     if not models:
@@ -129,9 +125,9 @@ def _research_model(options: Namespace) -> dict[str, Model]:
             "--person and --item."
         )
     if options.stable:
-        return {"stable_opinions": stable_opinions(options.response, options.group)}
+        return {"stable_opinions": named.stable_opinions(options.response, options.group)}
     columns = {name: getattr(options, name) for name in ("person", "item", "weights")}
-    return {"item_response": item_response(options.response, **columns)}
+    return {"item_response": named.item_response(options.response, **columns)}
 
 
 def _span(word: str, table: pd.DataFrame) -> str:

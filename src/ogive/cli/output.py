@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from ogive.report.page import Report
 
 VERDICT_CODES = {"agree": FINE, "disagree": DISAGREE, "inconclusive": UNDECIDED}
+VERDICT_CODES |= {"calibrated": FINE, "miscalibrated": DISAGREE}
 
 
 def check_out(
@@ -62,7 +64,7 @@ class Output:
     data: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     headings: dict[str, str] = field(default_factory=dict)
-    fits: Mapping[str, Fit] = field(default_factory=dict)
+    fits: dict[str, Fit] = field(default_factory=dict)
     figures: dict[str, Callable[[], Any]] = field(default_factory=dict)
     report: Callable[[], "Report"] | None = None
     result: Any = None  # If given, its fits are written in place of `fits`.
@@ -125,7 +127,7 @@ class Output:
             assert self.report
             report, scheduler = self.report(), getattr(options, "scheduler", None)
             if inputs:
-                report.origin["From"] = ", ".join(map(origin.file_name, inputs))
+                report.origin["From"] = ", ".join(Path(path).name for path in inputs)
             report.origin["Command"] = origin.command(options.words, scheduler)
             return report
 

@@ -2,6 +2,7 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from functools import partial
 from typing import Any, NoReturn
 
 from ogive import limits
@@ -42,113 +43,24 @@ def build_parser() -> ArgumentParser:
         return own
 
     stars = "movies.csv --response 'counts(n1:n5)' --group Descrip"
-    demo = command(
-        "demo",
-        "fit two models to 284,671 movie ratings on four backends",
-        "",
-        _sampling,
-        _backends,
-        _output,
-    )
-    demo.set_defaults(out="results", seed=1)
-
-    fit = command("fit", "fit one model", stars, _model, _sampling, _backend, _nuts, _output)
-    fit.add_argument("--mle", action="store_true", help="maximum likelihood, and no sampling")
-    fit.add_argument("--groups", metavar="FACTOR", help="also rank this factor's levels")
-    fit.add_argument("--predict", metavar="FILE", help="also predict the rows of this table")
-    fit.add_argument("--loo", action="store_true", help="also cross-validate")
-    fit.add_argument("--effects", action="store_true", help="also give average effects")
-    for name, summary in (
-        ("--contrasts", "also compare this factor's levels"),
-        ("--check", "also check the fit: by each predictor, or by any one column"),
-        ("--prior-check", "the same, with those that the priors predict"),
-    ):
-        fit.add_argument(name, nargs="?", const="", metavar="COLUMN", help=summary)
-    fit.add_argument("--against", metavar="LEVEL", help="contrast every level with this one")
-    fit.add_argument("--slopes", action="store_true", help="also give the slopes in mu")
-    fit.add_argument("--conditional", metavar="PREDICTOR", help="also predict along its range")
-    fit.add_argument("--top", type=int, metavar="K", help="with --groups: the chance of the top K")
-    _averaging(fit, "give contrasts, effects, slopes and --conditional within their levels")
-
-    predict = command(
-        "predict", "predict new rows from a saved fit", "results/fit.nc new.csv", _reading, _output
-    )
-    predict.add_argument("fit", metavar="FIT", help="a .nc file, from `ogive fit --out`")
-    predict.add_argument("table", metavar="TABLE", help="the rows, with the model's predictors")
-    predict.add_argument("--weights", metavar="COLUMN", help="average the rows, with these weights")
-    _averaging(predict, "average the rows within their levels")
-
-    validate = command(
-        "validate",
-        "say whether samplers agree on a model",
-        stars,
-        _model,
-        _chains,
-        _backends,
-        _output,
-    )
-    validate.add_argument(
-        "--draws",
-        action="append",
-        metavar="N|FILE",
-        help="in each chain (default: 1000); or a netCDF or CSV file of your own sampler's draws",
-    )
-
-    compare = command(
-        "compare",
-        "rank models by cross-validation",
-        "data.csv first.toml second.toml",
-        _model,
-        _sampling,
-        _cluster,
-        _output,
-    )
-    compare.add_argument(
-        "--backends",
-        "--backend",
-        nargs="+",
-        default=["gibbs"],
-        metavar="NAME",
-        help=f"any of {_BACKENDS}; default: gibbs",
-    )
-    compare.add_argument(
-        "--refits",
-        type=int,
-        default=20,
-        metavar="N",
-        help="the most refits of cells with a high Pareto k, for each fit; default: %(default)s",
-    )
-    compare.add_argument("--folds", type=int, metavar="K", help="K-fold, in place of leave-one-out")
-    compare.add_argument("--fold-by", metavar="FACTOR", help="with --folds: leave out whole groups")
-    compare.add_argument(
-        "--drivers", metavar="FACTOR", help="show which groups drive the difference"
-    )
-
-    command(
-        "benchmark",
-        "time the backends on a model, and recommend one",
-        stars,
-        _model,
-        _sampling,
-        _backends,
-        _output,
-    )
-
-    calibrate = command(
-        "calibrate",
-        "test a backend by simulation-based calibration",
-        stars,
-        _model,
-        _backend,
-        _cluster,
-        _output,
-    )
-    calibrate.add_argument("--runs", type=int, default=200, help="default: %(default)s")
-    calibrate.add_argument("--seed", type=int, help="decides the result")
-
+    fitting = _model, _sampling, _backend, _nuts, _output
+    validating = _sampling, _backends, _output
+    summary = "fit two models to 284,671 movie ratings on four backends"
+    command("demo", summary, "", *validating).set_defaults(out="results", seed=1)
+    command("fit", "fit one model", stars, *fitting, _fit)
+    summary = "predict new rows from a saved fit"
+    command("predict", summary, "results/fit.nc new.csv", _reading, _output, _predict)
+    summary = "say whether samplers agree on a model"
+    command("validate", summary, stars, _model, _chains, _backends, _output, _validate)
+    summary, models = "rank models by cross-validation", "data.csv first.toml second.toml"
+    command("compare", summary, models, _model, _sampling, _cluster, _output, _compare)
+    summary = "time the backends on a model, and recommend one"
+    command("benchmark", summary, stars, _model, *validating)
+    summary = "test a backend by simulation-based calibration"
+    command("calibrate", summary, stars, _model, _backend, _cluster, _output, _calibrate)
     questions = "bfi.csv --response 'items(A1:A5)' --reverse A1"
     summary = "rank persons and items by item response"
-    command("items", summary, questions, _model, _sampling, _backend, _nuts, _output)
+    command("items", summary, questions, *fitting)
     votes = "imdb.csv --response stars --group tconst --weights n"
     command("histograms", "fit stable laws by least squares", votes, _histograms, _output)
 
@@ -157,6 +69,52 @@ def build_parser() -> ArgumentParser:
     export.add_argument("--out", required=True, metavar="DIR", help="the folder to write")
     command("install-stan", "install CmdStan, unless there is one already", "")
     return parser
+
+
+def _fit(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--mle", action="store_true", help="maximum likelihood, and no sampling")
+    add("--groups", metavar="FACTOR", help="also rank this factor's levels")
+    add("--predict", metavar="FILE", help="also predict the rows of this table")
+    add("--loo", action="store_true", help="also cross-validate")
+    add("--effects", action="store_true", help="also give average effects")
+    by_column = partial(add, nargs="?", const="", metavar="COLUMN")
+    by_column("--contrasts", help="also compare this factor's levels")
+    by_column("--check", help="also check the fit: by each predictor, or by any one column")
+    by_column("--prior-check", help="the same, with those that the priors predict")
+    add("--against", metavar="LEVEL", help="contrast every level with this one")
+    add("--slopes", action="store_true", help="also give the slopes in mu")
+    add("--conditional", metavar="PREDICTOR", help="also predict along its range")
+    add("--top", type=int, metavar="K", help="with --groups: the chance of the top K")
+    _averaging(parser, "give contrasts, effects, slopes and --conditional within their levels")
+
+
+def _predict(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("fit", metavar="FIT", help="a .nc file, from `ogive fit --out`")
+    add("table", metavar="TABLE", help="the rows, with the model's predictors")
+    add("--weights", metavar="COLUMN", help="average the rows, with these weights")
+    _averaging(parser, "average the rows within their levels")
+
+
+def _validate(parser: ArgumentParser) -> None:
+    meaning = "in each chain (default: 1000); or a netCDF or CSV file of your own sampler's draws"
+    parser.add_argument("--draws", action="append", metavar="N|FILE", help=meaning)
+
+
+def _compare(parser: ArgumentParser) -> None:
+    add, choices = parser.add_argument, f"any of {_BACKENDS}; default: gibbs"
+    add("--backends", "--backend", nargs="+", default=["gibbs"], metavar="NAME", help=choices)
+    refits = "the most refits of cells with a high Pareto k, for each fit; default: %(default)s"
+    add("--refits", type=int, default=20, metavar="N", help=refits)
+    add("--folds", type=int, metavar="K", help="K-fold, in place of leave-one-out")
+    add("--fold-by", metavar="FACTOR", help="with --folds: leave out whole groups")
+    add("--drivers", metavar="FACTOR", help="show which groups drive the difference")
+
+
+def _calibrate(parser: ArgumentParser) -> None:
+    parser.add_argument("--runs", type=int, default=200, help="default: %(default)s")
+    parser.add_argument("--seed", type=int, help="decides the result")
 
 
 def _averaging(parser: ArgumentParser, by: str) -> None:
@@ -170,24 +128,15 @@ def _averaging(parser: ArgumentParser, by: str) -> None:
 
 
 def _model(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "inputs",
-        nargs="+",
-        metavar="INPUT",
-        help="the table, and the model as a .toml file or a formula such as 'rating ~ price'",
-    )
-    add = parser.add_argument_group(
-        "model", "These options also override a model file."
-    ).add_argument
-    add("--model", action="append", default=[], metavar="FILE", help="a TOML model file")
-    add("--formula", action="append", default=[], help="such as 'rating ~ price + (1 | rater)'")
+    inputs = "the table, and the model as a .toml file or a formula such as 'rating ~ price'"
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help=inputs)
+    group = parser.add_argument_group("model", "These options also override a model file.")
+    add, repeatable = group.add_argument, partial(group.add_argument, action="append", default=[])
+    repeatable("--model", metavar="FILE", help="a TOML model file")
+    repeatable("--formula", help="such as 'rating ~ price + (1 | rater)'")
     add("--response", help="a column or 'counts(n1:n5)': fit the heteroscedastic probit to it")
-    add(
-        "--items",
-        nargs="+",
-        metavar="COLUMN",
-        help="as --response, for a block of questions: columns or FIRST:LAST, grouped by question",
-    )
+    items = "as --response, for a block of questions: columns or FIRST:LAST, grouped by question"
+    add("--items", nargs="+", metavar="COLUMN", help=items)
     add("--group", metavar="COLUMN", help="with --response: each level gets its own mu and sigma")
     add("--proportional-odds", action="store_true", help="with --response: one sigma, logit link")
     add("--pooled", action="store_true", help="with --response: shrink groups toward each other")
@@ -201,34 +150,16 @@ def _model(parser: ArgumentParser) -> None:
     add("--thresholds-by", metavar="COLUMN", help="each level has its own thresholds")
     add("--family", help="ordinal or gaussian")
     add("--levels", nargs="+", metavar="LEVEL", help="the categories, lowest first")
-    add(
-        "--missing",
-        nargs="+",
-        action="extend",
-        metavar="VALUE",
-        help="codes or labels that mean no answer",
-    )
+    missing = "codes or labels that mean no answer"
+    add("--missing", nargs="+", action="extend", metavar="VALUE", help=missing)
     add("--reverse", nargs="+", metavar="ITEM", help="items whose categories run the other way")
     add("--weights", metavar="COLUMN", help="frequencies")
-    for name, metavar, summary in (
-        ("--baseline", "FACTOR=LEVEL", "the level that the others are measured against"),
-        ("--item-levels", "ITEM=LEVEL,...", "the categories of an item with a scale of its own"),
-    ):
-        add(name, action="append", default=[], metavar=metavar, help=summary)
-    add(
-        "--prior",
-        action="append",
-        default=[],
-        metavar="NAME=PRIOR",
-        help="such as 'location=normal(0, 2)'",
-    )
-    add(
-        "--shape",
-        action="append",
-        default=[],
-        metavar="NAME=FORMULA",
-        help="such as 'alpha=0 + film'",
-    )
+    baseline = "the level that the others are measured against"
+    repeatable("--baseline", metavar="FACTOR=LEVEL", help=baseline)
+    item_levels = "the categories of an item with a scale of its own"
+    repeatable("--item-levels", metavar="ITEM=LEVEL,...", help=item_levels)
+    repeatable("--prior", metavar="NAME=PRIOR", help="such as 'location=normal(0, 2)'")
+    repeatable("--shape", metavar="NAME=FORMULA", help="such as 'alpha=0 + film'")
     _reading(parser)
 
 
@@ -276,13 +207,8 @@ def _sampling(parser: ArgumentParser) -> None:
 def _cluster(parser: ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run the fits on a Dask cluster")
     parser.add_argument("--store", metavar="DIR", help="keep finished fits here, to resume from")
-    parser.add_argument(
-        "--timeout",
-        type=float,
-        default=limits.SILENT_SECONDS,
-        metavar="SECONDS",
-        help="with no fit finishing, after which a backend counts as hung; default: %(default)s",
-    )
+    hung = "with no fit finishing, after which a backend counts as hung; default: %(default)s"
+    _seconds(parser, "--timeout", limits.SILENT_SECONDS, hung)
 
 
 def _backend(parser: ArgumentParser) -> None:
@@ -290,35 +216,23 @@ def _backend(parser: ArgumentParser) -> None:
 
 
 def _nuts(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("for pymc, numpyro and stan")
-    group.add_argument(
-        "--target-accept", type=float, metavar="P", help="higher takes smaller steps"
-    )
-    group.add_argument("--max-depth", type=int, metavar="N", help="of a tree; default: 10")
-    group.add_argument("--starts", metavar="FILE", help="JSON: a value for some parameters")
+    add = parser.add_argument_group("for pymc, numpyro and stan").add_argument
+    add("--target-accept", type=float, metavar="P", help="higher takes smaller steps")
+    add("--max-depth", type=int, metavar="N", help="of a tree; default: 10")
+    add("--starts", metavar="FILE", help="JSON: a value for some parameters")
 
 
 def _backends(parser: ArgumentParser) -> None:
     _nuts(parser)
-    parser.add_argument(
-        "--backends",
-        nargs="+",
-        metavar="NAME",
-        help=f"any of {_BACKENDS}; default: {' '.join(DEFAULT_BACKENDS)}",
-    )
-    parser.add_argument(
-        "--budget",
-        type=float,
-        default=600,
-        metavar="SECONDS",
-        help="for lengthening runs; default: %(default)s",
-    )
-    parser.add_argument(
-        "--timeout",
-        type=float,
-        metavar="SECONDS",
-        help="after which one run is stopped as hung; default: 3 budgets, and at least 1800",
-    )
+    choices = f"any of {_BACKENDS}; default: {' '.join(DEFAULT_BACKENDS)}"
+    parser.add_argument("--backends", nargs="+", metavar="NAME", help=choices)
+    _seconds(parser, "--budget", 600, "for lengthening runs; default: %(default)s")
+    hung = "after which one run is stopped as hung; default: 3 budgets, and at least 1800"
+    _seconds(parser, "--timeout", None, hung)
+
+
+def _seconds(parser: ArgumentParser, name: str, default: float | None, meaning: str) -> None:
+    parser.add_argument(name, type=float, default=default, metavar="SECONDS", help=meaning)
 
 
 def _output(parser: ArgumentParser) -> None:

@@ -8,7 +8,6 @@ from ogive._runtime.atomic import write_text
 from ogive.files.folder import PAGE, Folder
 from ogive.report.contents import describe, fits_of
 from ogive.report.files import write_results
-from ogive.report.origin import file_name
 from ogive.report.page import Report, render
 
 
@@ -33,7 +32,7 @@ def write_report(
     def described() -> Report:
         report = describe(result, factor)
         if source:
-            report.origin["From"] = file_name(source)
+            report.origin["From"] = Path(source).name
         return report
 
     fits, path = fits_of(result), Path(path).expanduser()

@@ -16,13 +16,7 @@ from ogive.report import conclusions
 from ogive.report.findings import add_effects, add_findings
 from ogive.report.page import Block, Report
 from ogive.report.roles import roles
-from ogive.report.sections import (
-    add_estimates,
-    add_loo,
-    add_method,
-    add_runs,
-    picture,
-)
+from ogive.report.sections import add_estimates, add_loo, add_method, add_runs, picture
 from ogive.results.fit import Fit
 from ogive.results.loo import Loo
 

@@ -62,16 +62,10 @@ def add_effects(report: Report, result: Fit | Mle, found: Roles) -> list[str]:
     for name in effects.clearest(sizes):
         if name not in curves.values():
             curves.setdefault(name, "")
-    blocks: list[Block] = [
-        picture(
-            "conditional",
-            f"The answers that the model expects, by {name}.",
-            result,
-            name,
-            by=by or None,
-        )
-        for name, by in list(curves.items())[:_MOST_CURVES]
-    ]
+    blocks: list[Block] = []
+    for name, by in list(curves.items())[:_MOST_CURVES]:
+        alt = f"The answers that the model expects, by {name}."
+        blocks.append(picture("conditional", alt, result, name, by=by or None))
     caption = "Each change in a predictor, averaged over the answers, with the others as they were."
     shown = sizes.drop(columns=["superiority_lower", "superiority_upper"], errors="ignore")
     # One column of names leaves a phone room for the numbers.

@@ -9,10 +9,6 @@ from pathlib import PurePath
 _ADDRESS = re.compile(r"\w+://\S*")  # It may hold a password, and names a private machine.
 
 
-def file_name(path: str | os.PathLike[str]) -> str:
-    return PurePath(path).name
-
-
 def command(words: Iterable[str], address: str | None = None) -> str:
     """The command as a shell takes it, less a cluster's `address` and the folders above files."""
     shown = []
@@ -21,6 +17,6 @@ def command(words: Iterable[str], address: str | None = None) -> str:
         if value == address or _ADDRESS.fullmatch(value):
             value = "ADDRESS"
         elif os.path.isabs(value) or value.startswith(("~/", "../")):
-            value = file_name(value) or value
+            value = PurePath(value).name or value
         shown.append(option + equals + value)
     return " ".join(["ogive", *map(shlex.quote, shown)])

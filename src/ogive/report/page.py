@@ -99,20 +99,13 @@ def render(report: Report, files: Mapping[str, str]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "plain": _plain,
-        "words": words_of,
-        "pieces": pieces,
-        "picture": _picture,
-    }
+    environment.filters.update(plain=_plain, words=words_of, pieces=pieces, picture=_picture)
     environment.tests["long"] = is_long
     environment.globals["explained"] = explained
     names = ["ogive", "numpy", "scipy", "pandas", "numba", "matplotlib"]
     names += [name for backend in sorted(report.backends) for name in _LIBRARIES.get(backend, ())]
-    versions = [
-        *(f"{name} {version(name)}" for name in names),
-        f"Python {platform.python_version()}",
-    ]
+    versions = [f"{name} {version(name)}" for name in names]
+    versions.append(f"Python {platform.python_version()}")
     return environment.get_template("page.html.jinja").render(
         report=report, files=files, run=report.run | {"Versions": ", ".join(versions)}
     )

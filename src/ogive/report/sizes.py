@@ -48,9 +48,8 @@ def interactions(result: Fit | Mle) -> list[Interaction]:
             mean, clear = _joint_test(result, crossed)
             if not all(frozenset(rest) in terms for rest in combinations(key, len(key) - 1)):
                 clear = None
-            tested.append(
-                Interaction(term_columns(crossed[0]), clear, mean[0] if len(mean) == 1 else None)
-            )
+            only = mean[0] if len(mean) == 1 else None
+            tested.append(Interaction(term_columns(crossed[0]), clear, only))
     return sorted(tested, key=lambda interaction: not interaction.clear)
 
 
@@ -136,6 +135,5 @@ def _odds_ratio(result: Fit | Mle, name: str, step: float) -> dict[str, float]:
     (term,) = terms
     slope = design.coefficients(result.canonical, term)[:, 0] / term.coding.spread
     log_odds = slope * step / np.exp(design.offset("scale", slice(1)))
-    return dict(
-        zip(ODDS, np.exp(result.posterior.describe(log_odds, 0.95)[[0, 2, 3]]), strict=True)
-    )
+    ratio, _, lower, upper = np.exp(result.posterior.describe(log_odds, 0.95))
+    return dict(zip(ODDS, (ratio, lower, upper), strict=True))

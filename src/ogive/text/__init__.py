@@ -29,20 +29,15 @@ def table_text(table: pd.DataFrame, most: int = 100) -> str:
     return f"{text}\n... and {rest:,} more rows" if rest > 0 else text
 
 
-def table_html(table: pd.DataFrame) -> str:
-    """A table for a page, with every label escaped."""
-    shown = as_text(table)
-    if shown.index.nlevels == 1:  # The index's name then shares the row of the columns' names.
-        shown = shown.rename_axis(index=None, columns=shown.index.name)
-    return shown.to_html(border=0, escape=True, sparsify=False)
-
-
 def notebook_html(lines: Iterable[str], table: pd.DataFrame | None = None, most: int = 40) -> str:
     """Sentences and then a table, the first sentence in bold."""
     first, *others = (html.escape(printable(line)) for line in lines)
     parts = [f"<p><b>{first}</b></p>", f"<p>{'<br>'.join(others)}</p>"]
     if table is not None:
-        parts.append(table_html(table.head(most)))
+        shown = as_text(table.head(most))
+        if shown.index.nlevels == 1:  # The index's name then shares the row of the columns' names.
+            shown = shown.rename_axis(index=None, columns=shown.index.name)
+        parts.append(shown.to_html(border=0, escape=True, sparsify=False))
         parts += [f"<p>... and {len(table) - most:,} more rows</p>"] * (len(table) > most)
     # These classes keep a notebook from reading $x_$ as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
