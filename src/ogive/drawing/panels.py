@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Ints
-from ogive.drawing.style import Plot, short
+from ogive.drawing.style import Plot, grid_of, short
 from ogive.errors import ModelError, suggestion
 from ogive.models.table import label
 
@@ -31,9 +31,7 @@ def titled_panels(titles: list[str], sharey: bool) -> tuple[Plot, list[Any]]:
     columns = min(len(titles), 3 if len(titles) in (5, 6, 9) else 4 if len(titles) <= 20 else 6)
     rows = -(-len(titles) // columns)
     figure = Plot((2.7 * columns + 1.5, 2.1 * rows + 1), layout="constrained")
-    panels = list(figure.subplots(rows, columns, sharey=sharey, squeeze=False).flat)
-    for axes, title in zip(panels, titles, strict=False):
+    panels = list(grid_of(figure, len(titles), columns, sharey=sharey))
+    for axes, title in zip(panels, titles, strict=True):
         axes.set_title(short(title, 30), fontsize=10)
-    for axes in panels[len(titles) :]:
-        axes.remove()
-    return figure, panels[: len(titles)]
+    return figure, panels

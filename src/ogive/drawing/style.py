@@ -80,9 +80,16 @@ def new_figure(height: float) -> Plot:
     return figure
 
 
-def new_panels(figure: FigureBase, rows: int, columns: int, **keywords: Any) -> Any:
-    """A flat array of panels."""
-    panels = figure.subplots(rows, columns, squeeze=False, **keywords).ravel()
+def grid_of(figure: FigureBase, count: int, columns: int, **keywords: Any) -> Any:
+    """A flat array of `count` bare panels, in as many rows as they need."""
+    panels = figure.subplots(-(-count // columns), columns, squeeze=False, **keywords).ravel()
+    for axes in panels[count:]:
+        axes.remove()
+    return panels[:count]
+
+
+def new_panels(figure: FigureBase, count: int = 1, columns: int = 1, **keywords: Any) -> Any:
+    panels = grid_of(figure, count, columns, **keywords)
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=FONT)
@@ -94,9 +101,9 @@ def new_panels(figure: FigureBase, rows: int, columns: int, **keywords: Any) -> 
     return panels
 
 
-def new_plot(height: float, rows: int = 1, columns: int = 1, **keywords: Any) -> tuple[Plot, Any]:
+def new_plot(height: float, count: int = 1, columns: int = 1, **keywords: Any) -> tuple[Plot, Any]:
     figure = new_figure(height)
-    return figure, new_panels(figure, rows, columns, **keywords)
+    return figure, new_panels(figure, count, columns, **keywords)
 
 
 def new_rows(labels: Sequence[object], name: str, extra: float = 0) -> tuple[Plot, Axes]:

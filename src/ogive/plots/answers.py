@@ -33,11 +33,9 @@ def histograms(
     upright = (max(map(len, names)) + 1) * len(names) <= 66 / columns
     step = 1 if upright else -(-len(names) * columns // 30)
     height = (1.6 if rows > 1 else 2.2) + (0 if upright else 0.07 * max(map(len, names)))
-    figure, panels = new_plot(1.0 + height * rows, rows, columns)
-    for axes in panels[len(at) :]:
-        axes.remove()
+    figure, panels = new_plot(1.0 + height * rows, len(at), columns)
     titles = style.shortened(index[at].tolist(), 20 if columns == 3 else 34)
-    for one, axes, title in zip(at, panels, titles, strict=False):
+    for one, axes, title in zip(at, panels, titles, strict=True):
         axes.bar(x, check.observed.iloc[one], color=PALE)
         axes.vlines(x, check.lower.iloc[one], check.upper.iloc[one], color=BLUE)
         axes.plot(x, check.expected.iloc[one], "o", color=BLUE, ms=3.5)
@@ -100,15 +98,13 @@ def latent_curves(fit: Result, factor: str | None = None, levels: Levels = None)
         at = chosen(whole.index, levels)[:_MOST_CURVES]
     table, by_set = whole.iloc[at], rule.by is not None and rule.by == whole.index.name
     figure, axes = new_rows(table.index.tolist(), str(table.index.name), 0.5 + 0.2 * len(at))
-    reach = np.r_[
-        table["mu"] - _REACH * table["sigma"], table["mu"] + _REACH * table["sigma"], cuts
-    ]
-    x = np.linspace(reach.min(), reach.max(), 150)
-    for row, (one, (_, group)) in enumerate(zip(at, table.iterrows(), strict=True)):
-        near = np.union1d(x, group["mu"] + group["sigma"] * np.linspace(-_REACH, _REACH, 61))
-        density = link.density(
-            (near - group["mu"]) / group["sigma"], [group[x] for x in link.shapes]
-        )
+    reach = _REACH * table["sigma"]
+    ends = np.r_[table["mu"] - reach, table["mu"] + reach, cuts]
+    x = np.linspace(ends.min(), ends.max(), 150)
+    for row, one in enumerate(at):
+        mu, sigma, *shapes = table.iloc[row][["mu", "sigma", *link.shapes]]
+        near = np.union1d(x, mu + sigma * np.linspace(-_REACH, _REACH, 61))
+        density = link.density((near - mu) / sigma, shapes)
         curve = row - 0.85 * density / density.max()
         axes.fill_between(near, row, curve, color=BLUE, alpha=0.2, lw=0)
         axes.plot(near, curve, color=BLUE, lw=1.2)

@@ -36,10 +36,7 @@ def backends(validation: Validation, parameters: Names = None) -> Figure:
     figure = style.new_figure(1.5 + 1.6 * rows + low)
     grid = figure.add_gridspec(2, height_ratios=(0.4 + 1.6 * rows, low))
     above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
-    panels = style.new_panels(above, rows, min(len(at), 2))
-    for axes in panels[len(at) :]:
-        axes.remove()
-    for one, axes in zip(at, panels, strict=False):
+    for one, axes in zip(at, style.new_panels(above, len(at), min(len(at), 2)), strict=True):
         handles = []
         for kind, fit in enumerate(fits.values()):
             values = fit.values[..., one]
@@ -55,7 +52,7 @@ def backends(validation: Validation, parameters: Names = None) -> Figure:
         handles, labels, loc="outside upper right", ncols=columns, frameon=False, fontsize=FONT
     )
 
-    (axes,) = style.new_panels(below, 1, 1)
+    (axes,) = style.new_panels(below)
     axes.axvspan(-2, 2, color=PALE, alpha=0.6, lw=0)
     for row, pair in enumerate(pairs):
         table = pair.table[(pair.table["statistic"] == "centre")]

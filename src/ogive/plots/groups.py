@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Bools, Floats, Ints
 from ogive.drawing import style
 from ogive.drawing.style import BLUE, MOST_ROWS, ORANGE, PALE, finish, new_plot, new_rows, short
 from ogive.errors import ModelError, suggestion
@@ -26,6 +26,7 @@ Result = Fit | Mle
 Levels = Sequence[object] | None
 
 _MU = "Latent mean, mu"
+_TRIANGLES = "Triangles are decided by the prior."
 _CROWD = 60  # With more points than this, their intervals would hide them.
 _LEAST_AREA, _MOST_AREA, _MOST_AREA_IN_A_CROWD = 6, 170, 60  # Square points.
 _FEWEST_FOR_A_TREND = 5
@@ -101,7 +102,7 @@ def _scatter(
         _trend(axes, table[x][~decided], table[y][~decided], logged),
         "Ringed points are named; the other names are left out."
         * (len(table) > 2 and len(named) > 0),
-        "Triangles are decided by the prior." * bool(decided.any()),
+        _TRIANGLES * bool(decided.any()),
         f"{len(whole) - len(table):,} with no answers are left out." * (len(whole) > len(table)),
     ]
     finish(figure, title, notes, fit.converged)
@@ -141,22 +142,26 @@ def ranking(fit: Result, factor: str | None = None, by: str = "expected") -> Fig
     whole = in_order(groups_of(fit, factor), _rank(by))
     table = whole.iloc[style.both_ends(len(whole))]
     figure, axes = new_rows(table.index.tolist(), str(table.index.name))
-    rows, decided = np.arange(len(table)), table["prior_decides"].to_numpy()
     shown = latent_mean(table) if by == "mu" else by
-    axes.hlines(rows, table[f"{shown}_lower"], table[f"{shown}_upper"], color=BLUE)
-    axes.plot(table[shown][~decided], rows[~decided], "o", color=BLUE, ms=4)
-    axes.plot(table[shown][decided], rows[decided], "^", color=ORANGE)
+    estimates = table[[shown, f"{shown}_lower", f"{shown}_upper"]].to_numpy().T
+    triangles = draw_intervals(axes, estimates, table["prior_decides"].to_numpy())
     labels = {"expected": "Expected rating", "mu": _MU}
     axes.set_xlabel(labels.get(shown, f"{_MU}, less that of all answers"))
-    notes = [
-        f"Lines are 95% intervals. The order goes by {_ORDERS[by]}.",
-        "Triangles are decided by the prior." * bool(decided.any()),
-    ]
+    notes = [f"Lines are 95% intervals. The order goes by {_ORDERS[by]}.", triangles]
     if len(whole) > len(table):
         axes.axhline(len(table) / 2 - 0.5, color=style.GREY, ls=":", lw=1)
         notes.append(f"The middle {len(whole) - len(table):,} of {len(whole):,} are left out.")
     highest = "latent mean" if by == "mu" else "rated"
     return finish(figure, f"From the highest {highest} to the lowest", notes, fit.converged)
+
+
+def draw_intervals(axes: Axes, estimates: Floats, decided: Bools) -> str:
+    """A row for each mean, lower and upper end. Returns the note on those the prior decides."""
+    (mean, lower, upper), rows = estimates, np.arange(len(decided))
+    axes.hlines(rows, lower, upper, color=BLUE)
+    axes.plot(mean[~decided], rows[~decided], "o", color=BLUE, ms=4)
+    axes.plot(mean[decided], rows[decided], "^", color=ORANGE)
+    return _TRIANGLES * bool(decided.any())
 
 
 def _rank(by: str) -> str:
@@ -177,11 +182,8 @@ def rank_shifts(
     tables = [groups_of(fit, factor) for fit in fits.values()]
     if any(set(table.index) != set(tables[0].index) for table in tables):
         raise ModelError("These fits have different groups; fit them all to one table.")
-    whole = pd.concat(
-        [tables[0]["rank_average"], *(table[_rank(by)] for table in tables)],
-        axis=1,
-        ignore_index=True,
-    )
+    columns = [tables[0]["rank_average"], *(table[_rank(by)] for table in tables)]
+    whole = pd.concat(columns, axis=1, ignore_index=True)
     ranks = whole.iloc[np.argsort(whole.min(axis=1).to_numpy(), kind="stable")[:MOST_ROWS]]
     ranks = ranks.sort_values(1)
     figure, axes = new_rows(ranks.index.tolist(), str(tables[0].index.name), 0.15 * len(fits))

@@ -28,11 +28,7 @@ def name_points(figure: Plot, axes: Axes, points: Floats, names: Sequence[object
         chosen = _outstanding(pixels)
         for at, name in zip(chosen, shortened([names[at] for at in chosen], 26), strict=True):
             text = axes.annotate(
-                name,
-                tuple(points[at]),
-                (0, 0),
-                textcoords="offset points",
-                fontsize=FONT,
+                name, tuple(points[at]), (0, 0), textcoords="offset points", fontsize=FONT
             )
             as_typed(text)
             for across, up in _SIDES:

@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 
 from ogive.arrays import Ints
 from ogive.drawing import style
-from ogive.drawing.style import BLUE, FONT, GREY, MOST_ROWS, finish, new_plot, new_rows, short
+from ogive.drawing.style import FONT, GREY, MOST_ROWS, finish, new_plot, new_rows, short
 from ogive.errors import ModelError, suggestion
 from ogive.models.outputs import outputs
+from ogive.plots.groups import draw_intervals
 from ogive.results.fit import Fit
 from ogive.results.moments import moments
 
@@ -46,18 +47,14 @@ def intervals(fit: Fit, parameters: Names = None) -> Figure:
         parameters = [output.name for output in few or shown]
     at = positions(fit, parameters)[:MOST_ROWS]
     figure, axes = new_rows([fit.names[one] for one in at], "Parameter")
-    (mean, lower, upper), rows = _estimates(fit, at), np.arange(len(at))
-    decided = fit.prior_decides[at]
     axes.axvline(0, color=GREY, lw=0.8)
-    axes.hlines(rows, lower, upper, color=BLUE)
-    axes.plot(mean[~decided], rows[~decided], "o", color=BLUE, ms=4)
-    axes.plot(mean[decided], rows[decided], "^", color=style.ORANGE)
+    triangles = draw_intervals(axes, _estimates(fit, at), fit.prior_decides[at])
     axes.set_xlabel("Posterior mean and 95% interval")
     rest = len(fit.names) - len(at)
     notes = [
         "A slope is for one unit of its own predictor."
         * any(term.coding.parts for term in fit.design.terms),
-        "Triangles are decided by the prior." * bool(decided.any()),
+        triangles,
         f"{rest:,} of {len(fit.names):,} parameters are left out." * (rest > 0),
     ]
     return finish(figure, "Coefficients", notes, fit.converged)
@@ -68,7 +65,7 @@ def traces(fit: Fit, parameters: Names = None) -> Figure:
     worst = np.argsort(-np.nan_to_num(fit.diagnostics.r_hat, nan=np.inf), kind="stable")
     at = (worst if parameters is None else positions(fit, parameters))[:MOST_PANELS]
     chains, draws, size = fit.values.shape
-    figure, panels = new_plot(1.2 + 1.45 * len(at), len(at), 2, width_ratios=(3, 2))
+    figure, panels = new_plot(1.2 + 1.45 * len(at), 2 * len(at), 2, width_ratios=(3, 2))
     shown = np.arange(0, draws, step := -(-draws // _TRACED_DRAWS))
     edges = np.linspace(0, 1, _RANK_BINS + 1)
     for one, (trace, ranks) in zip(at, panels.reshape(-1, 2), strict=True):

@@ -87,10 +87,11 @@ def slopes(
     if predictor is not None and predictor not in names:
         raise ModelError(f"There is no slope of {predictor!r}; {suggestion(predictor, names)}")
     in_sds = table.mul(owners.map({name: _sd(fit.design, name) for name in names}), axis=0)
-    lines = _lines(in_sds if per == "sd" else table, by)
+    table = in_sds if per == "sd" else table
+    lines = _lines(table, by)
     if by and (predictor or len(lines) > _MOST_LINES or len(names) == 1):
         predictor = predictor or in_sds["mean"].groupby(level=-1).std().fillna(0).idxmax()
-        part = (in_sds if per == "sd" else table).xs(predictor, level=-1)
+        part = table.xs(predictor, level=-1)
         lines, name = {"": in_order(part, "mean")[::-1]}, by
         every = lines[""].index
     else:
@@ -142,14 +143,12 @@ def _layout(categories: int, levels: pd.Index | None) -> tuple[style.Plot, Axes,
     heights = [2.6 + 0.07 * longest * turned[0], rows * (1.9 + 0.07 * longest * turned[1])]
     figure = style.new_figure(0.6 + sum(heights))
     parts: Any = figure.subfigures(2, height_ratios=heights) if rows else [figure]
-    (top,) = style.new_panels(parts[0], 1, 1)
-    panels = list(style.new_panels(parts[1], rows, columns, sharey=True)) if rows else []
-    for axes in panels[categories:]:
-        axes.remove()
-    for axes in [top, *panels[:categories]] if ticks else []:
+    (top,) = style.new_panels(parts[0])
+    panels = list(style.new_panels(parts[1], categories, columns, sharey=True)) if rows else []
+    for axes in [top, *panels] if ticks else []:
         axes.set_xticks(range(len(ticks)), ticks, rotation=90 * turned[axes is not top])
         axes.set_xlim(-0.5, len(ticks) - 0.5)
-    return figure, top, panels[:categories]
+    return figure, top, panels
 
 
 def _draw(

@@ -122,10 +122,8 @@ class HistogramFits:
 
     def text(self, departures: int = 10) -> str:
         summary = self.summary()
-        summary["sse"], summary["r2"] = (
-            summary["sse"].map("{:.5f}".format),
-            summary["r2"].map("{:.4f}".format),
-        )
+        summary["sse"] = summary["sse"].map("{:.5f}".format)
+        summary["r2"] = summary["r2"].map("{:.4f}".format)
         parts = [
             "\n".join(map(printable, self.notes)),
             f"Means over films:\n{table_text(summary)}",
