@@ -5,24 +5,18 @@ from typing import Any
 
 import pandas as pd
 
-from ogive.comparisons.grid import Grid
-from ogive.comparisons.ranking import compare
-from ogive.comparisons.reasons import omissions
-from ogive.comparisons.timing import Benchmark
-from ogive.comparisons.verdict import Validation
+from ogive.comparisons.models.grid import Grid
+from ogive.comparisons.models.ranking import compare
+from ogive.comparisons.samplers.reasons import omissions
+from ogive.comparisons.samplers.timing import Benchmark
+from ogive.comparisons.samplers.verdict import Validation
 from ogive.errors import ModelError
 from ogive.likelihood import Mle
 from ogive.report import conclusions
 from ogive.report.findings import add_effects, add_findings
 from ogive.report.page import Block, Report
 from ogive.report.roles import roles
-from ogive.report.sections import (
-    add_estimates,
-    add_loo,
-    add_method,
-    add_runs,
-    picture,
-)
+from ogive.report.sections import add_estimates, add_loo, add_method, add_runs, picture
 from ogive.results.fit import Fit
 from ogive.results.loo import Loo
 

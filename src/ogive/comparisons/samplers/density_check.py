@@ -12,7 +12,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.backends import load_backend
 from ogive.backends.base import Backend, Density
-from ogive.comparisons.small_design import small_design
+from ogive.comparisons.samplers.small_design import small_design
 from ogive.errors import BackendError
 from ogive.models.design import Design
 from ogive.models.reference import log_density, log_probability
@@ -27,11 +27,14 @@ _MOST_STRETCH = 2.0  # Of a user's coordinates against the canonical ones, eithe
 
 @dataclass(frozen=True)
 class DensityCheck:
-    """`status` is "passed", "failed", "wrong gradient", or "none" if there is no density."""
+    """`status` is "passed", "failed", "wrong gradient", "not checked", or "none" (no density)."""
 
     status: str
     error: float = np.nan  # The largest departure from a constant that rounding cannot explain.
     gradient_error: float = np.nan  # The largest relative error of a directional derivative.
+
+
+NOT_CHECKED = DensityCheck("not checked")
 
 
 def check_density(design: Design, backend: str | Backend) -> DensityCheck:

@@ -14,8 +14,8 @@ from tables import histograms, movie_model, survey
 import ogive
 from ogive.backends import load_backend
 from ogive.cli import main
-from ogive.comparisons import runs
-from ogive.comparisons.external import read_draws
+from ogive.comparisons.samplers import runs
+from ogive.comparisons.samplers.external import read_draws
 from ogive.models.outputs import named, outputs
 from ogive.report.contents import describe
 
@@ -205,7 +205,7 @@ def test_every_form_of_external_draws_reads_the_same(tmp_path):
         str(tmp_path / "draws.csv"),
     ]
     for source in sources:
-        found = read_draws(finished().design, source, "mine").values
+        found = read_draws(finished().design, source, "mine")[0].values
         np.testing.assert_allclose(found, finished().draws.values, atol=1e-12)
 
 
@@ -244,7 +244,7 @@ def test_divergences_are_counted_in_every_form(tmp_path):
 def test_a_slope_named_divergent_is_no_divergence():
     table = survey().rename(columns={"z": "divergent"})
     fit = ogive.fit(ogive.Model("y ~ divergent"), table, seed=1)
-    assert read_draws(fit.design, fit.idata, "mine").divergences == 0
+    assert read_draws(fit.design, fit.idata, "mine")[0].divergences == 0
 
 
 def test_what_the_model_lacks_is_listed_as_not_compared(tmp_path, capsys):
