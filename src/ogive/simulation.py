@@ -16,7 +16,7 @@ from ogive.models.outputs import from_user, named, outputs, to_user
 from ogive.models.response import response_columns
 from ogive.models.simulator import draw_prior
 from ogive.models.spec import Model
-from ogive.models.table import as_table
+from ogive.models.table import as_table, column_name, has
 
 
 def simulate(
@@ -43,9 +43,9 @@ def simulate(
         check_whole("seed", seed, 0)
     rng, table = np.random.default_rng(seed), as_table(data).copy()
     response = model.response.spans[0][0]
-    if model.response.form == "column" and (
-        response not in table or table[response].isna().all(axis=None)
-    ):
+    response = column_name(table, response) if has(table, response) else response
+    unanswered = response not in table or table[response].isna().all(axis=None)
+    if model.response.form == "column" and unanswered:
         if model.levels is None and model.distribution.discrete:
             raise ModelError(
                 f"The data has no answers in {response!r}; give the model its `levels`."
@@ -75,17 +75,14 @@ def _given(design: Design, parameters: Mapping[str, Any], rng: np.random.Generat
     if not isinstance(parameters, Mapping):
         raise ModelError("Give `parameters` as a dict of names and values.")
     user, known = np.zeros(design.size + 1), {output.name: output for output in outputs(design)}
+    numbers = {}
     for name, value in parameters.items():
         if name not in known:
             raise ModelError(f"The model has no parameter {name!r}; {suggestion(name, known)}")
-        user[known[name].positions] = known[name].in_order(value)
+        user[known[name].positions] = numbers[name] = known[name].in_order(value)
     fixed = design.thresholds.known
-    if "thresholds" in parameters and not np.allclose(
-        np.where(
-            np.isnan(fixed), 0, known["thresholds"].in_order(parameters["thresholds"]) - fixed
-        ),
-        0,
-    ):
+    given = numbers.get("thresholds", fixed)
+    if not np.allclose((given - fixed)[~design.thresholds.estimated], 0):
         shown = ", ".join("any" if np.isnan(cut) else f"{cut:g}" for cut in fixed)
         raise ModelError(f"This model's thresholds are {shown}; give those, or make them free.")
     drawn = [term for term in design.group_terms if term.name not in parameters]

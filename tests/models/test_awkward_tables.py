@@ -158,3 +158,8 @@ def test_codes_for_no_answer_are_not_taken_for_values():
         ogive.lower(ogive.Model("y ~ price", missing=[-1]), table.assign(y=table["y"].abs()))
     model = ogive.Model("y ~ price", missing=[-1, 9], levels=range(1, 7))
     assert "Nobody chose '6'." in ogive.fit(model, table[:-1], seed=1).notes
+
+
+def test_simulate_finds_the_response_as_a_fit_does():
+    exact, folded = (ogive.simulate(Model(f"{y} ~ x"), survey(), seed=1) for y in "yY")
+    pd.testing.assert_frame_equal(folded, exact)
