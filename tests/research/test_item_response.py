@@ -81,6 +81,7 @@ def test_a_muddled_layout_is_refused(response, options, words):
         ("A1:A5", [], "Item 'A1' runs", ["A1"]),
         ("A1:A3", [], "Item 'A1' runs", ["A1"]),
         ("A1:A5", ["A1", "A2"], "Item 'A2' runs", ["A1"]),
+        ("C1:C5", ["c4"], "Item 'C5' runs", ["C4", "C5"]),
         ("C1:C5", [], "Items 'C4', 'C5' run", ["C4", "C5"]),
     ],
 )

@@ -1,13 +1,11 @@
 """The search for the highest of several maxima."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from ogive.arrays import Floats
 from ogive.backends.starts import starts
 from ogive.errors import DataError
-from ogive.likelihood.surface import Surface, UnsettledError
+from ogive.likelihood.surface import Surface
 from ogive.models import reference
 from ogive.models.design import Design, Term
 
@@ -22,8 +20,8 @@ def highest_maximum(surface: Surface) -> tuple[Floats, Floats]:
         return float(reference.log_likelihood(design, maximum[0]))
 
     def climb(start: Floats) -> None:
-        with suppress(UnsettledError):  # A poor start may lead nowhere.
-            found.append(surface.maximum(start))
+        if maximum := surface.maximum(start):  # A poor start may lead nowhere.
+            found.append(maximum)
             found.sort(key=height, reverse=True)
 
     for start in starts(design):

@@ -18,10 +18,6 @@ def of_free(information: sparse.sparray, free: Floats, ridge: Floats) -> sparse.
     return sparse.csr_array(information + sparse.diags_array(ridge))[free][:, free]
 
 
-class UnsettledError(Exception):
-    pass
-
-
 class Surface:
     """The log-likelihood. A cell depends on a few ingredients, each linear in the parameters."""
 
@@ -53,13 +49,13 @@ class Surface:
         design, cells = self.design, self.design.cells
         centre = reference.ingredients(design, values, cells.row, cells.y)
         width = design.family.resolution(centre)
-        steps = [
-            _STEP * (1.0 if 0 < i < len(design.parameters) else width) for i in range(len(centre))
-        ]
+        unitless = range(1, len(design.parameters))
+        steps = [_STEP * (1.0 if i in unitless else width) for i in range(len(centre))]
+        categories = design.thresholds.categories[design.thresholds.row_set[cells.row]]
 
         def moved(sign: int, *which: int) -> Floats:
             shifted = [x + sign * steps[i] if i in which else x for i, x in enumerate(centre)]
-            return reference.log_probability_from(design, cells.row, cells.y, shifted)
+            return design.family.log_probability(shifted, cells.y, categories)
 
         def weighted(i: int, j: int, weight: Floats) -> sparse.sparray:
             return self.jacobians[i].T @ (self.jacobians[j] * (cells.count * weight)[:, None])
@@ -81,8 +77,8 @@ class Surface:
             information = information - half - half.T
         return gradient, information
 
-    def maximum(self, start: Floats) -> tuple[Floats, Floats]:
-        """Damped Newton steps. Also returns the parameters that are used and off their bounds."""
+    def maximum(self, start: Floats) -> tuple[Floats, Floats] | None:
+        """By damped Newton steps, if they settle; with the parameters used and off their bounds."""
         values, observed = start, False
         loglik = reference.log_likelihood(self.design, values)
         for _ in range(500):
@@ -109,4 +105,4 @@ class Surface:
                 if observed and abs(gain) < 1e-4:  # Rounding hides any further gain.
                     return values, free
             observed = (halving < 3) if observed else (gain < len(free) or halving > 0)
-        raise UnsettledError
+        return None

@@ -74,12 +74,8 @@ class Coding:
             position = np.full(max(levels.max(initial=0), codes.max(initial=0)) + 1, -1)
             position[levels] = np.arange(known)
             return position[codes]
-        key, _ = distinct(
-            [
-                np.concatenate([self.combinations[:, i], columns[f]])
-                for i, f in enumerate(self.factors)
-            ]
-        )
+        pairs = zip(self.combinations.T, self.factors, strict=True)
+        key, _ = distinct([np.append(levels, columns[name]) for levels, name in pairs])
         return np.where(key[known:] < known, key[known:], -1)
 
     def x(self, columns: Columns) -> Floats | None:

@@ -113,9 +113,10 @@ def threshold_prior(model: Model, latent: LatentScale, categories: int) -> Prior
         return _default_thresholds(model.thresholds, latent, categories)
     prior = parse_prior(model.priors["thresholds"])
     allowed = ["normal", "student_t", "logistic_normal"]
-    allowed += ["dirichlet"] * (free and not model.distribution.link.shapes) + ["uniform"] * (
-        not free
-    )
+    if not free:
+        allowed.append("uniform")
+    elif not model.distribution.link.shapes:
+        allowed.append("dirichlet")
     if prior.family not in allowed or prior.lower > -math.inf:
         raise ModelError(
             f"With the {model.link} link, {model.thresholds} thresholds cannot have the prior "

@@ -1,7 +1,5 @@
 """What lowering checks when items have their own thresholds: partial votes, and direction."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
@@ -9,19 +7,12 @@ from scipy import sparse, special
 from ogive import limits
 from ogive.arrays import Floats
 from ogive.errors import DataError, listing
-from ogive.models import table as tables
 from ogive.models.design import Design
-from ogive.models.response import metric_answers, response_columns
+from ogive.models.response import votes
 from ogive.models.spec import Model
 
 _FALSE_ALARMS = 0.001  # For a whole table of unrelated items.
 _CLEARLY = -0.1  # A weaker correlation marks a poor item, however many persons there are.
-
-
-def votes(model: Model, table: pd.DataFrame) -> Floats:
-    """The response as numbers [row, response column], NaN where missing."""
-    names = response_columns(model, table)
-    return np.column_stack([metric_answers(model, tables.column(table, name)) for name in names])
 
 
 def partial_votes(model: Model, table: pd.DataFrame) -> list[float]:
@@ -58,7 +49,7 @@ def person_factor(design: Design) -> str | None:
     )
 
 
-def check_keyed(design: Design, reverse: Sequence[object]) -> None:
+def check_keyed(design: Design) -> None:
     """Refuse items that run against the rest: their discrimination would collapse to zero."""
     person, item = person_factor(design), design.thresholds.by
     if person is None or item is None:
@@ -67,8 +58,8 @@ def check_keyed(design: Design, reverse: Sequence[object]) -> None:
     against = {labels[at]: r for at, r in _against(*_standard_scores(design, person, item)).items()}
     if not against:
         return
-    declared = set(map(tables.label, reverse))
-    remedy = [name for name in labels if (name in against) != (name in declared)]
+    declared = design.thresholds.is_reversed
+    remedy = [name for at, name in enumerate(labels) if (name in against) != declared[at]]
     words = f"--reverse {' '.join(map(repr, remedy))}" if remedy else "no --reverse"
     found = ", ".join(f"{r:.2f}" for r in list(against.values())[:12])
     subject = "Item {} runs" if len(against) == 1 else "Items {} run"

@@ -33,11 +33,11 @@ from ogive.models.threshold_sets import set_categories
 
 @dataclass(frozen=True, eq=False)
 class _Entries:
-    """The usable answers, each with the predictors of its table row (or its row and item)."""
+    """The usable answers, each with the distinct row that holds its predictors."""
 
-    columns: dict[str, Floats | Ints]
-    factors: dict[str, Factor]
-    y: Floats  # [kept row, answer]
+    rows: Rows
+    row: Ints
+    y: Ints | Floats
     count: Floats
     position: Ints
     dropped: dict[str, int]
@@ -54,25 +54,18 @@ def lower(model: Model, data: Any) -> Design:
     if model.thresholds == "pinned" and len(answers.levels) == 2:
         model = for_two_categories(model)
     entries = _entries(model, table, answers)
-    key, first = sorted_distinct([*entries.columns.values()] or [np.zeros(len(entries.y), int)])
-    columns = {name: values[first] for name, values in entries.columns.items()}
-    used = entries.count > 0
-    row, count = np.broadcast_to(key[:, None], used.shape)[used], entries.count[used]
-    rows = Rows(columns, entries.factors, np.bincount(row, count, len(first)))
-
-    y = entries.y[used].astype(np.int64) if model.distribution.discrete else entries.y[used]
-    scale = _latent_scale(model, answers.levels, y, count)
-    terms, latent = _terms(model, rows, scale)
-    if (trimmed := without_unused_levels(rows, terms)) is not rows:
-        rows = trimmed
+    scale = _latent_scale(model, answers.levels, entries.y, entries.count)
+    terms, latent = _terms(model, entries.rows, scale)
+    if (rows := without_unused_levels(entries.rows, terms)) is not entries.rows:
+        entries = replace(entries, rows=rows)
         terms, latent = _terms(model, rows, scale)
-    thresholds, y = _thresholds(model, answers.levels, rows, row, y, count, latent, bool(partial))
-    cells, cell = collapse(row, y, count)
+    thresholds, y = _thresholds(model, answers.levels, entries, latent, bool(partial))
+    cells, cell = collapse(entries.row, y, entries.count)
     # ogive.read says which lines it left out. Anyone else's `attrs` may hold anything.
     read = table.attrs.get("notes")
-    notes = [*map(str, read if isinstance(read, list) else ()), *entries.notes]
-    notes += _notes(model, entries, rows, thresholds)
-    digests = tables.Digests(table, entries.columns)
+    notes = (*map(str, read if isinstance(read, list) else ()), *entries.notes)
+    notes += _shorter_scales(thresholds, rows)
+    digests = tables.Digests(table, rows.columns)
     design = Design(
         family=model.distribution,
         terms=tuple(term for term in terms if term.prior.family != "constant"),
@@ -83,12 +76,12 @@ def lower(model: Model, data: Any) -> Design:
         levels=answers.levels,
         factors=rows.factors,
         columns=dict(rows.columns),
-        source=Source(entries.position[used], cell, count, entries.dropped, tuple(notes), digests),
+        source=Source(entries.position, cell, entries.count, entries.dropped, notes, digests),
     )
     if design.size == 0:
         raise ModelError("Every parameter of this model is constant; free at least one.")
     check_identified(design)
-    check_keyed(design, model.reverse)
+    check_keyed(design)
     return design
 
 
@@ -96,10 +89,9 @@ def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
     wide = model.response.form == "items"
     y, count = answers.y, answers.count
     position: Ints = np.arange(y.size).reshape(y.shape)
-    empty = {}
     if wide:
         y, count, position = (array.reshape(-1, 1) for array in (y, count, position))
-        empty["items"] = np.isnan(y[:, 0])
+        empty = {"items": np.isnan(y[:, 0])}
     else:
         empty = dict(zip(answers.names, (np.isnan(y) | np.isnan(count)).T, strict=True))
     repeats = len(answers.names) if wide else 1
@@ -121,24 +113,31 @@ def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
             )
         with_baseline(predictors[name], name, baseline, kept & count.any(axis=1))
     columns = {name: predictor.values for name, predictor in predictors.items()}
-    factors = {
-        name: predictor.factor
-        for name, predictor in predictors.items()
-        if predictor.factor is not None
-    }
+    factors = {name: p.factor for name, p in predictors.items() if p.factor is not None}
     if dropped:
         y, count, position = y[kept], count[kept], position[kept]
         columns = {name: values[kept] for name, values in columns.items()}
     if not count.any():
-        why = f" once rows with an empty {' or '.join(map(repr, dropped))} are dropped" * bool(
-            dropped
-        )
+        gone = " or ".join(map(repr, dropped))
+        why = f" once rows with an empty {gone} are dropped" if dropped else ""
         raise DataError(f"The data has no ratings{why}; check the columns that the model names.")
     notes = [note for predictor in predictors.values() for note in predictor.notes]
     matched = answers.matched.union(*(predictor.matched for predictor in predictors.values()))
     if unmatched := [value for value in model.missing if tables.key(value) not in matched]:
         notes.append(f"In `missing`, {listing(unmatched)} matched nothing.")
-    return _Entries(columns, factors, y, count, position, dropped, notes)
+
+    key, first = sorted_distinct([*columns.values()] or [np.zeros(len(y), int)])
+    if model.response.form == "counts" and columns and (merged := len(y) - len(first)):
+        same = " and ".join(map(repr, columns))
+        notes.append(
+            f"{merged:,} rows of counts were added to an earlier row with the same {same}."
+        )
+    used = count > 0
+    row, count = np.broadcast_to(key[:, None], used.shape)[used], count[used]
+    columns = {name: values[first] for name, values in columns.items()}
+    rows = Rows(columns, factors, np.bincount(row, count, len(first)))
+    y = y[used].astype(np.int64) if model.distribution.discrete else y[used]
+    return _Entries(rows, row, y, count, position[used], dropped, notes)
 
 
 def _predictors(
@@ -161,9 +160,9 @@ def _predictors(
         else:
             uses = [variable for variable in variables if variable.column == name]
             predictor = read_predictor(tables.column(table, name), uses, model)
-        predictors[name] = (
-            replace(predictor, values=np.repeat(predictor.values, repeats)) if wide else predictor
-        )
+        if wide:
+            predictor.values = np.repeat(predictor.values, repeats)
+        predictors[name] = predictor
     return predictors
 
 
@@ -233,31 +232,22 @@ def _plain(effect: Effect, rows: Rows) -> Effect:
 
 
 def _thresholds(
-    model: Model,
-    levels: Categories,
-    rows: Rows,
-    row: Ints,
-    y: Ints,
-    count: Floats,
-    latent: LatentScale,
-    partial: bool,
+    model: Model, levels: Categories, entries: _Entries, latent: LatentScale, partial: bool
 ) -> tuple[Thresholds, Ints]:
     """The thresholds, and each answer's category within its own set."""
-    by, size = model.thresholds_by, len(levels)
+    by, size, rows, y = model.thresholds_by, len(levels), entries.rows, entries.y
     row_set = rows.columns[by] if by else np.zeros(len(rows.weight), int)
     if not model.distribution.discrete:
-        none = np.empty((1, 0), int)
-        return Thresholds(
-            "none", np.zeros(2, int), np.empty(0), row_set, Prior("uniform"), None, none
-        ), y
+        offsets, order = np.zeros(2, int), np.empty((1, 0), int)
+        return Thresholds("none", offsets, np.empty(0), row_set, Prior("uniform"), None, order), y
     order = np.arange(size)[None]
     if by:
-        items = rows.factors[by]
-        counts = np.bincount(row_set[row] * size + y, count, len(items) * size).reshape(-1, size)
+        items, sets = rows.factors[by], row_set[entries.row]
+        counts = np.bincount(sets * size + y, entries.count, len(items) * size).reshape(-1, size)
         order = set_categories(model, levels, items, counts, partial)
         place = np.zeros((len(order), size + 1), int)
         np.put_along_axis(place, order, np.arange(size)[None], axis=1)
-        y = place[row_set[row], y]
+        y = place[sets, y]
     offsets = np.concatenate([[0], np.cumsum((order >= 0).sum(axis=1) - 1)])
     known = np.full(offsets[-1], np.nan)
     if model.thresholds != "free":
@@ -269,18 +259,12 @@ def _thresholds(
     return Thresholds(model.thresholds, offsets, known, row_set, prior, by, order), y
 
 
-def _notes(model: Model, entries: _Entries, rows: Rows, thresholds: Thresholds) -> list[str]:
-    notes, merged = [], len(entries.y) - len(rows.weight)
-    if model.response.form == "counts" and merged and entries.columns:
-        same = " and ".join(map(repr, entries.columns))
-        notes.append(
-            f"{merged:,} rows of counts were added to an earlier row with the same {same}."
-        )
+def _shorter_scales(thresholds: Thresholds, rows: Rows) -> tuple[str, ...]:
     sizes = thresholds.categories
-    if thresholds.by and sizes.min() < sizes.max():
-        shorter = np.array(rows.factors[thresholds.by].labels)[sizes < sizes.max()]
-        notes.append(
-            f"{listing(shorter, 5)} have a shorter scale than the other items; `levels` gives all "
-            "the same one, and `item_levels` each its own."
-        )
-    return notes
+    if not thresholds.by or sizes.min() == sizes.max():
+        return ()
+    shorter = np.array(rows.factors[thresholds.by].labels)[sizes < sizes.max()]
+    return (
+        f"{listing(shorter, 5)} have a shorter scale than the other items; `levels` gives all "
+        "the same one, and `item_levels` each its own.",
+    )

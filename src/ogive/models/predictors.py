@@ -84,8 +84,6 @@ def with_baseline(predictor: Predictor, name: str, baseline: object, used: Bools
 def read_numbers(column: pd.Series, missing: set[str], fitted: Floats | None = None) -> Predictor:
     """The column as numbers. For new rows, the `fitted` values say what is ordinary."""
     values = tables.numbers(column, "correct it, or wrap the column in C() if it is a factor")
-    if not missing:
-        return Predictor(values)
     predictor = Predictor(values)
     ordinary = values if fitted is None else fitted
     for code, listed in _listed_gaps(missing, tables.value_labels(column), ordinary).items():

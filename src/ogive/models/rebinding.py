@@ -56,11 +56,20 @@ def rebind(
     design: Design, columns: dict[str, Floats | Ints], factors: dict[str, Factor], rows: int
 ) -> Design:
     """The design on `rows` new rows with no cells. Group terms grow to take in unseen levels."""
+
+    def refuse(names: tuple[str, ...], unseen: Bools) -> None:
+        if not unseen.any():
+            return
+        level = ":".join(factors[name].labels[columns[name][unseen][0]] for name in names)
+        hint = "leave it out." if names[1:] else suggestion(level, design.factors[names[0]].labels)
+        raise DataError(
+            f"The fit has no level {level!r} of {':'.join(names)!r}, and only a pooled term such "
+            f"as (1 | group) can predict an unseen one; {hint}"
+        )
+
     by = design.thresholds.by
-    needed = [name for t in design.terms for name, _ in t.coding.only] + ([by] if by else [])
-    for name in needed:
-        if (unseen := columns[name] >= len(design.factors[name])).any():
-            _refuse(design, (name,), columns, factors, unseen)
+    for name in [name for t in design.terms for name, _ in t.coding.only] + ([by] if by else []):
+        refuse((name,), columns[name] >= len(design.factors[name]))
     moved = replace(
         design,
         terms=tuple(term.at(columns) for term in design.terms),
@@ -70,8 +79,8 @@ def rebind(
         columns=columns,
     )
     for term in moved.terms + moved.constants:
-        if term.index is not None and (term.index < 0).any():
-            _refuse(design, term.coding.factors, columns, factors, term.index < 0)
+        if term.index is not None:
+            refuse(term.coding.factors, term.index < 0)
     return moved.with_cells(Cells(np.empty(0, int), np.empty(0, int), np.empty(0)))
 
 
@@ -90,20 +99,3 @@ def with_new_effects(
         fresh = np.zeros(shape) if rng is None else old.new_effects(by_name, shape, rng)
         by_name[old.name] = np.hstack([by_name[old.name], fresh])
     return moved.join(by_name, len(values))
-
-
-def _refuse(
-    design: Design,
-    names: tuple[str, ...],
-    columns: dict[str, Floats | Ints],
-    factors: dict[str, Factor],
-    unseen: Bools,
-) -> None:
-    level = ":".join(factors[name].labels[columns[name][unseen][0]] for name in names)
-    hint = (
-        suggestion(level, design.factors[names[0]].labels) if len(names) == 1 else "leave it out."
-    )
-    raise DataError(
-        f"The fit has no level {level!r} of {':'.join(names)!r}, and only a pooled term such as "
-        f"(1 | group) can predict an unseen one; {hint}"
-    )

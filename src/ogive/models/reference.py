@@ -34,19 +34,13 @@ def conditions(design: Design, values: Floats, rows: Ints) -> Conditions:
 
 def log_probability(design: Design, values: Floats, rows: Ints, y: Ints | Floats) -> Floats:
     """The log probability (or Gaussian density) of a single answer `y` at each of `rows`."""
-    return log_probability_from(design, rows, y, ingredients(design, values, rows, y))
+    categories = design.thresholds.categories[design.thresholds.row_set[rows]]
+    return design.family.log_probability(ingredients(design, values, rows, y), y, categories)
 
 
 def ingredients(design: Design, values: Floats, rows: Ints, y: Ints | Floats) -> list[Floats]:
     distinct, at = np.unique(rows, return_inverse=True)
     return design.family.ingredients(conditions(design, values, distinct).take(at), y)
-
-
-def log_probability_from(
-    design: Design, rows: Ints, y: Ints | Floats, ingredients: list[Floats]
-) -> Floats:
-    categories = design.thresholds.categories[design.thresholds.row_set[rows]]
-    return design.family.log_probability(ingredients, y, categories)
 
 
 def log_likelihood(design: Design, values: Floats, cells: Cells | None = None) -> Floats:

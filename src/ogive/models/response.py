@@ -1,7 +1,7 @@
 """The response as entries (table row, answer, count), on a scale that is decided here, once."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NoReturn
@@ -50,34 +50,30 @@ def response_columns(model: Model, table: pd.DataFrame) -> list[str]:
 
 def read_answers(model: Model, table: pd.DataFrame) -> Answers:
     names = response_columns(model, table)
-    missing = tuple(map(key, model.missing))
-    if model.response.form == "counts":
-        return _count_columns(model, names, [tables.column(table, name) for name in names])
     columns = [tables.column(table, name) for name in names]
-    if not (model.distribution.discrete or missing):  # A measurement has too many values to list.
-        y, levels, matched = np.column_stack(list(map(_metric, columns))), Categories(()), set()
+    if model.response.form == "counts":
+        return _count_columns(model, names, columns)
+    missing, discrete = tuple(map(key, model.missing)), model.distribution.discrete
+    # A measurement has too many values to list without need.
+    coded = [_Column(values, missing) for values in columns] if discrete or missing else []
+    matched = set().union(*(column.matched for column in coded))
+    if discrete:
+        y, levels = _ordinal(model, coded)
     else:
-        coded = [_Column(values, missing) for values in columns]
-        matched = set().union(*(column.matched for column in coded))
-        if not model.distribution.discrete:
-            y, levels = (
-                np.column_stack([_metric(x.without_missing()) for x in coded]),
-                Categories(()),
-            )
-        else:
-            y, levels = _ordinal(model, coded)
-    return Answers(
-        names, y, np.broadcast_to(1.0, y.shape), replace(levels, missing=missing), matched
-    )
+        y, levels = _numbers([x.without_missing() for x in coded] or columns), Categories(())
+    levels = replace(levels, missing=missing)
+    return Answers(names, y, np.broadcast_to(1.0, y.shape), levels, matched)
 
 
-def metric_answers(model: Model, values: pd.Series) -> Floats:
-    """A response column as numbers, NaN where it is empty or `missing`."""
-    return _metric(_Column(values, map(key, model.missing)).without_missing())
+def votes(model: Model, table: pd.DataFrame) -> Floats:
+    """The response as numbers [row, response column], NaN where it is empty or `missing`."""
+    columns = (tables.column(table, name) for name in response_columns(model, table))
+    return _numbers(_Column(x, map(key, model.missing)).without_missing() for x in columns)
 
 
-def _metric(values: pd.Series) -> Floats:
-    return tables.numbers(values, "list it in `missing`, or correct it")
+def _numbers(columns: Iterable[pd.Series]) -> Floats:
+    remedy = "list it in `missing`, or correct it"
+    return np.column_stack([tables.numbers(values, remedy) for values in columns])
 
 
 class _Column:
@@ -97,9 +93,6 @@ class _Column:
     def without_missing(self) -> pd.Series:
         return self.values.mask(self.missing[self.level])
 
-    def refuse(self, levels: Sequence[int], problem: str) -> NoReturn:
-        tables.refuse(self.values, np.isin(self.level, levels), problem)
-
 
 def _count_columns(model: Model, names: list[str], columns: list[pd.Series]) -> Answers:
     if not 2 <= len(names) <= limits.CATEGORIES:
@@ -110,11 +103,10 @@ def _count_columns(model: Model, names: list[str], columns: list[pd.Series]) -> 
     if model.missing:
         raise ModelError("`missing` does not apply to counts(); leave that column out instead.")
     count = np.column_stack([tables.counts(column) for column in columns])
+    y: Floats = np.arange(len(names))
     if not model.distribution.discrete:
-        return Answers(
-            names, np.broadcast_to(levels.scores, count.shape), count, Categories(()), set()
-        )
-    return Answers(names, np.broadcast_to(np.arange(len(names)), count.shape), count, levels, set())
+        y, levels = levels.scores, Categories(())
+    return Answers(names, np.broadcast_to(y, count.shape), count, levels, set())
 
 
 def _ordinal(model: Model, columns: list[_Column]) -> tuple[Floats, Categories]:
@@ -142,10 +134,9 @@ def _ordinal(model: Model, columns: list[_Column]) -> tuple[Floats, Categories]:
         for at in column.answers:
             recode[at] = place.get(column.keys[at], place.get(key(column.labels[at]), -1))
         if (recode < 0).any():
-            problem = (
-                f"which is not one of {listing(levels.labels)}; add it to `levels` or `missing`"
-            )
-            column.refuse(np.flatnonzero(recode < 0).tolist(), problem)
+            problem = f"which is not one of {listing(levels.labels)}"
+            wrong = recode[column.level] < 0
+            tables.refuse(column.values, wrong, f"{problem}; add it to `levels` or `missing`")
         y[:, number] = recode[column.level]
     return y, levels
 
@@ -180,7 +171,8 @@ def _inferred(columns: list[_Column], seen: dict[str, str]) -> list[object]:
 
     def refuse(value: object, problem: str) -> NoReturn:
         column = next(column for column in columns if key(value) in column.keys)
-        column.refuse([at for at, text in enumerate(column.keys) if text == key(value)], problem)
+        wrong = np.array([*column.keys, None])[column.level] == key(value)
+        tables.refuse(column.values, wrong, problem)
 
     if set(seen) == {"false", "true"}:
         return [False, True]

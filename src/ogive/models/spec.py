@@ -2,7 +2,8 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, MISSING, Field, dataclass, field, fields
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -67,16 +68,14 @@ class Model:
 
     def __post_init__(self) -> None:
         for spec in fields(self):
-            object.__setattr__(self, spec.name, _checked(spec.name, getattr(self, spec.name)))
+            object.__setattr__(self, spec.name, _checked(spec, getattr(self, spec.name)))
         for text in self.priors.values():
             parse_prior(text)
         self.effects()
         if self.family == "gaussian":
             for name, default in _ORDINAL_ONLY.items():
-                if getattr(self, name) != default and (name, self.response.form) != (
-                    "levels",
-                    "counts",
-                ):
+                are_scores = name == "levels" and self.response.form == "counts"
+                if getattr(self, name) != default and not are_scores:
                     raise ModelError(f"The gaussian family has no `{name}`; remove it.")
         if set(self.shape) - set(link_named(self.link).shapes):
             raise ModelError("`shape` takes 'alpha' and 'beta', and needs link='stable'.")
@@ -137,27 +136,23 @@ class Model:
         return f"Model({', '.join(f'{key}={value!r}' for key, value in self.to_dict().items())})"
 
 
-def _checked(name: str, value: Any) -> Any:
+def _checked(spec: Field, value: Any) -> Any:
     """A keyword's value, of the right type and no longer shared with the caller."""
-    if value is None and name in ("levels", "weights", "thresholds_by"):
-        return None
+    name = spec.name
+    if value is None and name not in ("formula", *_CHOICES):
+        return {} if spec.default is MISSING else spec.default
     if name in ("priors", "shape"):
-        value = {} if value is None else value
-        if isinstance(value, Mapping) and all(
-            isinstance(v, str) for v in [*value, *value.values()]
-        ):
+        if isinstance(value, Mapping) and all(isinstance(v, str) for v in chain(*value.items())):
             return dict(value)
         raise ModelError(f"Give `{name}` as a table of names and texts, not {value!r}.")
     if name in ("baselines", "item_levels"):
-        if not isinstance(value, Mapping | None):
+        if not isinstance(value, Mapping):
             raise ModelError(f"Give `{name}` as a table by name, not {value!r}.")
         if name == "baselines":
-            return {str(key): _labels(name, [level])[0] for key, level in (value or {}).items()}
-        return {str(key): _labels("levels", levels) for key, levels in (value or {}).items()}
+            return {str(key): _labels(name, [level])[0] for key, level in value.items()}
+        return {str(key): _labels("levels", levels) for key, levels in value.items()}
     if name in ("levels", "missing", "reverse"):
-        return _labels(name, () if value is None else value)
-    if name == "scale" and value is None:
-        return "1"
+        return _labels(name, value)
     if not isinstance(value, str):
         raise ModelError(f"Give `{name}` as text, not {value!r}.")
     if name in _CHOICES and value not in _CHOICES[name]:

@@ -5,7 +5,8 @@ import math
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, time
 from functools import cached_property
@@ -250,7 +251,7 @@ def counts(values: pd.Series) -> Floats:
     return result
 
 
-class Digests(Mapping[str, tuple[int, int]]):
+class Digests(UserDict[str, tuple[int, int]]):
     """For as many columns as is quick: a hash of the values, and one of their order too.
 
     They are worked out when first read. A pickle holds the hashes, and none of the columns.
@@ -262,7 +263,7 @@ class Digests(Mapping[str, tuple[int, int]]):
         self._columns = {name: table.get(name) for name in names}
 
     @cached_property
-    def _hashes(self) -> dict[str, tuple[int, int]]:
+    def data(self) -> dict[str, tuple[int, int]]:  # type: ignore[override]
         digests = {}
         for name, values in self._columns.items():
             if isinstance(values, pd.Series):
@@ -270,17 +271,8 @@ class Digests(Mapping[str, tuple[int, int]]):
                     digests[name] = _digest(values)
         return digests
 
-    def __getitem__(self, name: str) -> tuple[int, int]:
-        return self._hashes[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._hashes)
-
-    def __len__(self) -> int:
-        return len(self._hashes)
-
     def __reduce__(self) -> tuple[type, tuple]:
-        return dict, (self._hashes,)
+        return dict, (self.data,)
 
 
 def _digest(values: pd.Series) -> tuple[int, int]:

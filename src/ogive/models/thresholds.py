@@ -47,6 +47,11 @@ class Thresholds:
         size = int(self.estimated.sum())
         return (Parameter("thresholds", (size,), "ordered", self.prior),) if size else ()
 
+    @property
+    def is_reversed(self) -> Bools:
+        """The sets whose categories run from the highest to the lowest."""
+        return self.levels[:, 0] > self.levels[:, 1]
+
     @cached_property
     def keyed_levels(self) -> Ints:
         """`levels`, with each reversed item scored so that a higher mu counts for more."""

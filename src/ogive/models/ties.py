@@ -8,6 +8,7 @@ that mode is the answer that anyone wants. So the test is whether there is such 
 """
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -143,10 +144,7 @@ def _valley(path: Floats) -> float:
 
 def _message(design: Design, term: Term, groups: _Groups) -> str:
     factors = term.coding.factors
-    labels = [
-        ":".join(design.factors[name].labels[code] for name, code in zip(factors, row, strict=True))
-        for row in (term.coding.combinations[: term.size][groups.tied] if factors else ())
-    ]
+    labels = list(compress(term.coding.labels(design.factors), groups.tied))
     where = (
         f"In {len(labels):,} of the {term.size:,} groups of {term.name!r} ({listing(labels, 3)})"
         if factors

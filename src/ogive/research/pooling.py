@@ -14,9 +14,8 @@ from ogive.diagnostics import Convergence, Diagnostics
 from ogive.errors import ModelError, check_whole, listing
 from ogive.models import table as columns
 from ogive.models.design import Design, collapse
-from ogive.models.items import votes
 from ogive.models.outputs import from_user
-from ogive.models.response import response_columns
+from ogive.models.response import response_columns, votes
 from ogive.models.spec import Model
 from ogive.results.fit import Fit
 from ogive.results.loo import Loo

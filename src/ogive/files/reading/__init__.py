@@ -43,12 +43,10 @@ def read(
     Returns:
         The table. `attrs["notes"]` says which lines were left out, and why.
     """
-    for name, value, choices in (
-        ("decimal", decimal, (".", ",")),
-        ("totals", totals, ("keep", "drop")),
-    ):
-        if value not in (None, *choices):
-            raise ModelError(f"Give `{name}` as {choices[0]!r} or {choices[1]!r}, not {value!r}.")
+    if decimal not in (None, ".", ","):
+        raise ModelError(f"Give `decimal` as '.' or ',', not {decimal!r}.")
+    if totals not in (None, "keep", "drop"):
+        raise ModelError(f"Give `totals` as 'keep' or 'drop', not {totals!r}.")
     if not isinstance(path, str | PathLike):
         raise DataError(f"Give the path of a file, not {type(path).__name__}.")
     file, lines = Path(path).expanduser(), _header_lines(header)

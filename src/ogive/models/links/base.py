@@ -11,6 +11,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 
 Function = Callable[[Floats], Floats]
+Shapes = Sequence[Floats]  # A value of each of a link's `shapes`.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,18 +33,14 @@ class Link(ABC):
 
     @abstractmethod
     def log_interval(
-        self,
-        lower: Floats,
-        upper: Floats,
-        shapes: Sequence[Floats] = (),
-        categories: Ints | int = 0,
+        self, lower: Floats, upper: Floats, shapes: Shapes = (), categories: Ints | int = 0
     ) -> Floats:
         """log(F(upper) - F(lower)), as one of so many categories. Either end may be infinite."""
 
     @abstractmethod
-    def density(self, z: Floats, shapes: Sequence[Floats] = ()) -> Floats: ...
+    def density(self, z: Floats, shapes: Shapes = ()) -> Floats: ...
 
-    def shares(self, z: Floats, shapes: Sequence[Floats]) -> Floats:
+    def shares(self, z: Floats, shapes: Shapes) -> Floats:
         """The probabilities [row, category, draw] that cuts `z` [row, threshold, draw] part."""
         ends = np.pad(z, ((0, 0), (1, 1), (0, 0)), constant_values=(-np.inf, np.inf))
         return np.exp(self.log_interval(ends[:, :-1], ends[:, 1:], shapes, z.shape[1] + 1))
@@ -59,11 +56,7 @@ class PlainLink(Link):
     quantile: Function
 
     def log_interval(
-        self,
-        lower: Floats,
-        upper: Floats,
-        shapes: Sequence[Floats] = (),
-        categories: Ints | int = 0,
+        self, lower: Floats, upper: Floats, shapes: Shapes = (), categories: Ints | int = 0
     ) -> Floats:
         lower, upper = np.broadcast_arrays(lower, upper)
         near, far = np.empty(lower.shape), np.empty(lower.shape)
@@ -75,7 +68,7 @@ class PlainLink(Link):
             near[left], far[left] = self.log_cdf(upper[left]), self.log_cdf(lower[left])
             return np.where(near == -np.inf, near, near + np.log(-np.expm1(far - near)))
 
-    def density(self, z: Floats, shapes: Sequence[Floats] = ()) -> Floats:
+    def density(self, z: Floats, shapes: Shapes = ()) -> Floats:
         with np.errstate(over="ignore"):
             return np.exp(self.log_pdf(z))
 

@@ -1,11 +1,9 @@
 """The Levy stable distribution, with the tail index alpha and the skewness beta as its shapes."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.models.links.base import Link
+from ogive.models.links.base import Link, Shapes
 from ogive.models.stable import FLOOR, stable_cdf
 
 LOWEST, HIGHEST = 0.7, 2.0  # Of alpha.
@@ -22,19 +20,15 @@ def s1_shift(gamma: Floats, alpha: Floats | float, beta: Floats) -> Floats:
 
 class StableLink(Link):
     def log_interval(
-        self,
-        lower: Floats,
-        upper: Floats,
-        shapes: Sequence[Floats] = (),
-        categories: Ints | int = 0,
+        self, lower: Floats, upper: Floats, shapes: Shapes = (), categories: Ints | int = 0
     ) -> Floats:
         share = stable_cdf(upper, *shapes) - stable_cdf(lower, *shapes)
         return np.log((1 - categories * FLOOR) * share + FLOOR)
 
-    def density(self, z: Floats, shapes: Sequence[Floats] = ()) -> Floats:
+    def density(self, z: Floats, shapes: Shapes = ()) -> Floats:
         return (stable_cdf(z + 0.01, *shapes) - stable_cdf(z - 0.01, *shapes)) / 0.02
 
-    def shares(self, z: Floats, shapes: Sequence[Floats]) -> Floats:
+    def shares(self, z: Floats, shapes: Shapes) -> Floats:
         shares = np.diff(stable_cdf(z, *shapes), axis=1, prepend=0.0, append=1.0)
         return (1 - shares.shape[1] * FLOOR) * shares + FLOOR
 

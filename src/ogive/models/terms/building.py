@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from ogive import limits
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Bools, Floats, Ints
 from ogive.errors import ModelError
-from ogive.models.coding import Coding, Columns, Factor, Part, Shift, distinct, product
+from ogive.models.coding import Coding, Columns, Factor, Part, Shift, product, sorted_distinct
 from ogive.models.formula import Effect, Variable
 from ogive.models.matrices import term_matrix
 from ogive.models.prior import Prior
@@ -86,9 +86,8 @@ def _split(effect: Effect, rows: Rows) -> tuple[list[Variable], tuple[Part, ...]
     """The effect's factors, and its numbers with powers written out."""
     factors = [v for v in effect.product if v.column in rows.factors]
     numbers = [v for v in effect.product if v.column not in rows.factors]
-    return factors, tuple(
-        Part((replace(v, power=1),), 0.0) for v in numbers for _ in range(v.power)
-    )
+    parts = (Part((replace(v, power=1),), 0.0) for v in numbers for _ in range(v.power))
+    return factors, tuple(parts)
 
 
 def _contrasted(effect: Effect, factors: list[Variable], present: set) -> list[bool]:
@@ -99,19 +98,21 @@ def _contrasted(effect: Effect, factors: list[Variable], present: set) -> list[b
 def _seen(names: Sequence[str], rows: Rows) -> Ints:
     """The combinations of levels that have a row, sorted."""
     codes = [rows.columns[name] for name in names]
-    seen = np.column_stack([column[distinct(codes)[1]] for column in codes])
-    return seen[np.lexsort(seen.T[::-1])]
+    first = sorted_distinct(codes)[1]
+    return np.column_stack([column[first] for column in codes])
 
 
 def _declared(names: Sequence[str], rows: Rows) -> Ints:
     """As `_seen`, but a lone factor keeps the levels that it declares without data."""
-    return (
-        np.arange(len(rows.factors[names[0]]))[:, None] if len(names) == 1 else _seen(names, rows)
-    )
+    if len(names) == 1:
+        return np.arange(len(rows.factors[names[0]]))[:, None]
+    return _seen(names, rows)
 
 
-def _first_level(name: str, rows: Rows) -> int:
-    return int(rows.columns[name][rows.weight > 0].min())
+def _at_baseline(combined: Ints, names: Sequence[str], contrasted: list[bool], rows: Rows) -> Bools:
+    """The combinations in which a contrasted factor is at its first level with answers."""
+    first = [rows.columns[name][rows.weight > 0].min() for name in names]
+    return ((combined == first) & np.array(contrasted, bool)).any(axis=1)
 
 
 def _fixed(parameter: str, effect: Effect, rows: Rows, present: set, has_constant: bool) -> Term:
@@ -125,7 +126,7 @@ def _fixed(parameter: str, effect: Effect, rows: Rows, present: set, has_constan
     if has_constant and not parts and len(factors) == 1:
         contrasted = [True]
     combined = _seen(names, rows) if any(contrasted) else _declared(names, rows)
-    dropped = ((combined == [_first_level(n, rows) for n in names]) & contrasted).any(axis=1)
+    dropped = _at_baseline(combined, names, contrasted, rows)
     if has_constant and not parts and not any(contrasted):
         dropped[0] = True
     if dropped.all():
@@ -147,10 +148,7 @@ def _grouped(parameter: str, effect: Effect, rows: Rows, present: set) -> Iterat
     index = coding.lookup(rows.columns)
     names = [factor.column for factor in factors]
     cases = _seen(names, rows) if names else np.empty((1, 0), int)
-    first = [_first_level(name, rows) for name in names]
-    cases = cases[
-        ~((cases == first) & np.array(_contrasted(effect, factors, present), bool)).any(1)
-    ]
+    cases = cases[~_at_baseline(cases, names, _contrasted(effect, factors, present), rows)]
     if len(cases) > limits.TERMS:
         raise ModelError(f"Varying {':'.join(names)!r} by group needs too many SDs; use (1 | a:b).")
     for case in cases.tolist():
@@ -169,14 +167,8 @@ def standardise(
 ) -> list[Term]:
     """Centre and scale each term's numbers, wherever other terms can take up the difference."""
     margins = [term for term in terms if not term.coding.grouped and can_absorb(term)]
-    return [
-        _standardised(t, margins, rows, implied) if t.coding.parts else _bound(t, rows)
-        for t in terms
-    ]
-
-
-def _bound(term: Term, rows: Rows) -> Term:
-    return replace(term, x=term.coding.x(rows.columns))
+    scaled = [_standardised(t, margins, rows, implied) if t.coding.parts else t for t in terms]
+    return [replace(term, x=term.coding.x(rows.columns)) for term in scaled]
 
 
 def _standardised(term: Term, margins: list[Term], rows: Rows, implied: bool) -> Term:
@@ -184,7 +176,7 @@ def _standardised(term: Term, margins: list[Term], rows: Rows, implied: bool) ->
     values = [product(part.variables, rows.columns) for part in raw]
     apart = tuple(replace(p, centre=rows.mean(v)) for p, v in zip(raw, values, strict=True))
     for part, value in zip(apart, values, strict=True):
-        if rows.mean((value - part.centre) ** 2) ** 0.5 <= 1e-13 * abs(part.centre):
+        if rows.sd(value) <= 1e-13 * abs(part.centre):
             raise ModelError(
                 f"Column {part.variables[0].column!r} is constant, so it has no effect to "
                 "estimate; remove it from the formula."
@@ -198,7 +190,7 @@ def _standardised(term: Term, margins: list[Term], rows: Rows, implied: bool) ->
                 coding = replace(coding, parts=parts, shifts=tuple(shifts))
                 break
     spread = rows.sd(np.asarray(replace(coding, only=()).x(rows.columns)))
-    return _bound(replace(term, coding=replace(coding, spread=spread or 1.0)), rows)
+    return replace(term, coding=replace(coding, spread=spread or 1.0))
 
 
 def _shifts(
@@ -207,14 +199,11 @@ def _shifts(
     """Multiply out the centred parts, and write each lower power in the margins' coefficients."""
     shifts = []
     for size in range(len(parts)):
+        alike = [margin for margin in margins if len(margin.coding.parts) == size]
         for kept in combinations(range(len(parts)), size):
             weight = np.prod([-part.centre for i, part in enumerate(parts) if i not in kept])
             power = _power([parts[i] for i in kept])
-            targets = [
-                m
-                for m in margins
-                if len(m.coding.parts) == size and _power(m.coding.parts) == power
-            ]
+            targets = [margin for margin in alike if _power(margin.coding.parts) == power]
             expressed = _express(term, targets, len(rows.weight), implied and not kept)
             if expressed is None:
                 return None
