@@ -19,8 +19,8 @@ from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.models.table import as_table
 from ogive.models.ties import check_ties
-from ogive.results.dominance import dominant_starts
 from ogive.results.fit import Fit
+from ogive.results.modes import dominant_starts
 
 
 def fit(

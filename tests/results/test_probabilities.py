@@ -11,7 +11,8 @@ from ogive.models.links import LINKS
 from ogive.models.links.base import link_named
 from ogive.models.simulator import draw_prior
 from ogive.results.checks import predictive_check
-from ogive.results.probabilities import by_parameter, probability
+from ogive.results.latent import Posterior, by_parameter
+from ogive.results.loo import probability
 
 MODELS = [
     {"formula": "y ~ 1"},
@@ -32,13 +33,15 @@ def test_probabilities_are_the_references(link, keywords, spread):
     cells = design.cells.row, design.cells.y
     expected = np.exp(reference.log_probability(design, values, *cells)).T
     for layout in values, by_parameter(values):
-        np.testing.assert_allclose(probability(design, layout, *cells), expected, rtol=1e-8)
+        np.testing.assert_allclose(
+            probability(Posterior(design, layout), *cells), expected, rtol=1e-8
+        )
 
 
 def test_a_draw_that_is_not_a_number_spoils_only_itself():
     design = ogive.lower(ogive.Model("y ~ x"), survey(20))
     values = np.array([[0.5, -1, 0, 1], [np.nan, -1, 0, 1]])
-    p = probability(design, values, design.cells.row, design.cells.y)
+    p = probability(Posterior(design, values), design.cells.row, design.cells.y)
     assert (p[:, 0] > 0).all() and np.isnan(p[:, 1]).all()
 
 

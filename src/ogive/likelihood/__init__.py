@@ -68,10 +68,6 @@ class Mle(Summaries):
         return to_user(self.design, self.canonical)[None]
 
     @property
-    def names(self) -> list[str]:
-        return parameter_names(self.design)
-
-    @property
     def prior_decides(self) -> Bools:
         return np.zeros(self.design.size, bool)
 
@@ -130,16 +126,8 @@ def mle(model: Model, data: Any) -> Mle:
     loglik = float(reference.log_likelihood(design, values))
     names = pd.Index(parameter_names(whole), name="parameter")
     coef, se = np.append(coef, [-np.inf, np.inf])[place], np.append(se, [np.nan, np.nan])[place]
-    return Mle(
-        model,
-        design,
-        pd.Series(coef, names),
-        pd.Series(se, names),
-        loglik,
-        values,
-        free,
-        information,
-    )
+    by_name = pd.Series(coef, names), pd.Series(se, names)
+    return Mle(model, design, *by_name, loglik, values, free, information)
 
 
 def _without_unchosen(design: Design) -> tuple[Design, Ints]:
@@ -156,9 +144,8 @@ def _without_unchosen(design: Design) -> tuple[Design, Ints]:
     chosen[row_set, cells.y] = True
     below, sizes = np.cumsum(chosen, axis=1), chosen.sum(axis=1, keepdims=True)
     offsets = np.append(0, np.cumsum(sizes - 1))
-    place = np.select(
-        [below == 0, below == sizes], [-2, -1], start + offsets[:-1, None] + below - 1
-    )
+    inner = start + offsets[:-1, None] + below - 1
+    place = np.select([below == 0, below == sizes], [-2, -1], inner)
     exists = np.arange(len(design.levels)) < sets.categories[:, None] - 1
     order = np.argsort(~chosen, axis=1, kind="stable")
     levels = np.take_along_axis(np.where(chosen, sets.levels, -1), order, axis=1)

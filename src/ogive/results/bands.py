@@ -11,7 +11,7 @@ from ogive.arrays import Floats, Ints, chunks
 from ogive.errors import DataError, ModelError, suggestion
 from ogive.models import table as tables
 from ogive.models.coding import distinct
-from ogive.models.design import Design
+from ogive.models.design import Design, Source
 from ogive.models.lowering import lower
 from ogive.models.predictors import read_numbers
 from ogive.models.response import response_columns
@@ -37,7 +37,7 @@ class Bands:
 
     @property
     def name(self) -> str:
-        return str(self.index.name)
+        return "all answers" if self.kind == "all" else str(self.index.name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ def _by_predictor(design: Design, name: str) -> Bands:
     if name in design.factors:
         return Bands(design.factors[name].index(name), design.columns[name], "factor")
     labels, level = _banded(design.columns[name], design.row_counts)
-    return Bands(pd.Index(labels, name=name), level, "number", ordered=True)
+    return Bands(labels.rename(name), level, "number", ordered=True)
 
 
 def _by_fitted(design: Design, values: Floats) -> Bands:
@@ -136,10 +136,10 @@ def _by_fitted(design: Design, values: Floats) -> Bands:
     if spread := np.ptp(fitted):  # Or the bands' ends would need many digits to tell them apart.
         fitted = fitted.round(_FITTED_DIGITS - int(np.ceil(np.log10(spread))))
     labels, level = _banded(fitted, design.row_counts)
-    return Bands(pd.Index(labels, name=FITTED), level, "fitted", ordered=True)
+    return Bands(labels.rename(FITTED), level, "fitted", ordered=True)
 
 
-def _banded(x: Floats, counts: Floats, dated: bool = False) -> tuple[list[str], Ints]:
+def _banded(x: Floats, counts: Floats, dated: bool = False) -> tuple[pd.Index, Ints]:
     """A band for each of a few values, or else bands of about equal counts. NaN gets -1."""
     known = ~np.isnan(x)
     seen, at = np.unique(x[known], return_inverse=True)
@@ -153,7 +153,7 @@ def _banded(x: Floats, counts: Floats, dated: bool = False) -> tuple[list[str], 
     pairs = zip(texts[: len(last)], texts[len(last) :], strict=True)
     level = np.full(len(x), -1)
     level[known] = np.searchsorted(last, at)
-    return [low if low == high else f"{low} to {high}" for low, high in pairs], level
+    return pd.Index([low if low == high else f"{low} to {high}" for low, high in pairs]), level
 
 
 def _by_column(
@@ -168,10 +168,14 @@ def _by_column(
     if name in responses:
         raise ModelError(f"Column {name!r} is the response; check by another column.")
     # The given table's own account of where its answers went, since its order may differ.
-    source = _lowered_again(design, model, table).source
+    source = _source_in(table, design, model)
     column = tables.column(table, name).iloc[source.position // len(responses)]
     ordered = not (as_factor or column.dtype.kind not in "iufM" or tables.value_labels(column))
-    index, level = _levels(column, source.count, model, ordered)
+    if ordered:
+        index, level = _banded_column(column, source.count, model)
+    else:
+        level, factor = tables.factor(column)
+        index = factor.index()
     if (level < 0).all():
         raise DataError(f"Column {name!r} is empty wherever there is an answer; check by another.")
     if (level < 0).any():
@@ -183,23 +187,17 @@ def _by_column(
     return units, [Bands(index.rename(name), level[first], kind, ordered)]
 
 
-def _levels(
-    column: pd.Series, counts: Floats, model: Model, ordered: bool
-) -> tuple[pd.Index, Ints]:
-    if not ordered:
-        level, factor = tables.factor(column)
-        return factor.index(), level
+def _banded_column(column: pd.Series, counts: Floats, model: Model) -> tuple[pd.Index, Ints]:
     dated = column.dtype.kind == "M"
     if dated:
         x = (column.dt.tz_localize(None) - pd.Timestamp(0)).dt.total_seconds().to_numpy()
     else:
         x = read_numbers(column, set(map(tables.key, model.missing))).values
-    labels, level = _banded(x, counts, dated)
-    return pd.Index(labels), level
+    return _banded(x, counts, dated)
 
 
-def _lowered_again(design: Design, model: Model, table: pd.DataFrame) -> Design:
-    """The table's design, which must hold the same answers at the same predictors."""
+def _source_in(table: pd.DataFrame, design: Design, model: Model) -> Source:
+    """Where the answers lie in a table, which must hold the same ones at the same predictors."""
     again = lower(model, table)
     pairs = [(again.columns.get(name), column) for name, column in design.columns.items()]
     pairs += [(getattr(again.cells, x), getattr(design.cells, x)) for x in ("row", "y", "count")]
@@ -210,7 +208,7 @@ def _lowered_again(design: Design, model: Model, table: pd.DataFrame) -> Design:
             f"match the {design.cells.count.sum():,.0f} that were fitted; give the fitted table "
             "as `data`."
         )
-    return again
+    return again.source
 
 
 def _same(a: Any, b: Floats) -> bool:

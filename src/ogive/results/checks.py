@@ -109,10 +109,8 @@ def predictive_check(
         draws = values[np.linspace(0, len(values) - 1, min(size, len(values))).astype(int)]
     counted, means = replicate(design, histogram, draws, units, ways, rng)
 
-    bands, tests = (
-        _averages(design, draws, histogram, units, counted, interval),
-        misfit.tests_table(histogram, counted),
-    )
+    bands = _averages(design, draws, histogram, units, counted, interval)
+    tests = misfit.tests_table(histogram, counted)
     if values is None:
         tests, outcome = tests.iloc[:0], ""
     else:
@@ -184,5 +182,5 @@ def _averages(
         columns = {"n": n.astype(np.int64), "average": average, "expected": expected}
         columns |= {"lower": low, "upper": high, "z": z}
         index = counts.bands.index.astype(str)
-        tables[misfit.way_name(counts.bands)] = pd.DataFrame(columns, index)
+        tables[counts.bands.name] = pd.DataFrame(columns, index)
     return pd.concat(tables, names=["by", "band"])

@@ -34,9 +34,7 @@ def _pairs(grid: Grid, base: int | None) -> tuple[Ints, Ints]:
     if len(levels) <= ALL_PAIRS_UP_TO:
         earlier, later = np.triu_indices(len(levels), 1)
         return levels[later], levels[earlier]
-    mu = grid.in_parts(
-        len(levels), lambda part: grid.mean_of("location", levels[part]).mean(axis=1)
-    )
+    mu = grid.in_parts(levels, lambda at: grid.mean_of("location", at).mean(axis=1))
     order = levels[np.argsort(-mu, kind="stable")]
     return order[:-1], order[1:]
 
@@ -51,8 +49,8 @@ def _compared(grid: Grid, first: Ints, second: Ints, interval: float) -> pd.Data
     def described(draws: Floats) -> Floats:
         return posterior.describe(draws, interval)[:, [0, 2, 3]]
 
-    def work(part: slice) -> Floats:
-        levels, (a, b) = np.unique([first[part], second[part]], return_inverse=True)
+    def work(pairs: Ints) -> Floats:
+        levels, (a, b) = np.unique(pairs.T, return_inverse=True)
 
         def compare(predictions: Floats, weight: Floats) -> Floats:
             """[expected difference, weighted superiority and its weight][pair, draw]"""
@@ -77,7 +75,8 @@ def _compared(grid: Grid, first: Ints, second: Ints, interval: float) -> pd.Data
                 columns += [middle, described(ratio)[:, 1:]]
         return np.column_stack(columns)
 
-    return pd.DataFrame(grid.in_parts(len(first), work) if len(first) else None, columns=names)
+    pairs = np.column_stack([first, second])
+    return pd.DataFrame(grid.in_parts(pairs, work) if len(pairs) else None, columns=names)
 
 
 def _has_one_odds_ratio(grid: Grid) -> bool:

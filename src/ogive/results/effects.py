@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from ogive._runtime.threads import in_threads
-from ogive.arrays import Floats, chunks
+from ogive.arrays import Floats, Ints, chunks
 from ogive.errors import ModelError, suggestion
 from ogive.models.design import Design
 from ogive.models.families.base import VARIANCES
 from ogive.models.formula import Variable
 from ogive.models.table import label
 from ogive.results.grid import Grid, Question, Sample, columns_of, predictors, shown
-from ogive.results.latent import Posterior, outcome_names, product
+from ogive.results.latent import Posterior, outcome_names, outcomes_table, product
 from ogive.results.moments import COLUMNS
 
 PER_UNIT = "per unit"
@@ -50,9 +51,7 @@ def effects_table(question: Question, interval: float) -> pd.DataFrame:
     by_stratum: dict[tuple, dict[str, tuple[list[str], Floats]]] = {}
     for grid in question.grids() if smooth else ():
         slopes = grid.posterior.describe(_average_slopes(grid, smooth), interval)
-        by_stratum[grid.labels] = {
-            n: ([PER_UNIT], entry) for n, entry in zip(smooth, slopes, strict=True)
-        }
+        by_stratum[grid.labels] = {name: ([PER_UNIT], slopes[at]) for at, name in enumerate(smooth)}
     for name in (name for name in names if name not in smooth):
         for grid in question.grids(name, ends.get(name)):
             by_stratum.setdefault(grid.labels, {})[name] = _changes(grid, name, interval)
@@ -87,18 +86,17 @@ def conditional_table(question: Question, name: str, interval: float) -> pd.Data
     values = None if name in design.factors else np.unique(design.columns[name])
     if values is not None and len(values) > _POINTS:
         values = np.linspace(values[0], values[-1], _POINTS)
-    columns = [x + end for end in ("", "_lower", "_upper") for x in outcome_names(design)]
+
+    def described_average(grid: Grid, settings: Ints) -> Floats:
+        return grid.posterior.describe(grid.average(settings), interval)
+
     for grid in question.grids(name, values):
         at = np.flatnonzero(grid.present)
-
-        def work(part: slice, grid: Grid = grid, at: Floats = at) -> Floats:
-            averages = grid.posterior.describe(grid.average(at[part]), interval)
-            return np.hstack([averages[..., column] for column in (0, 2, 3)])
-
+        described = grid.in_parts(at, partial(described_average, grid))
         strata = ([label] * len(at) for label in grid.labels)
         levels = [*strata, shown(design, name, grid.held[name][at])]
         index = pd.MultiIndex.from_arrays(levels, names=[*question.by, name])
-        tables.append(pd.DataFrame(grid.in_parts(len(at), work), index, columns))
+        tables.append(outcomes_table(design, described, index))
     table = pd.concat(tables)
     return table if question.by else table.set_axis(table.index.get_level_values(0))
 
@@ -127,32 +125,29 @@ def _changes(grid: Grid, name: str, interval: float) -> tuple[list[str], Floats]
         texts = tuple(map(label, grid.held[name]))
     others = settings[settings != base]
 
-    def work(part: slice) -> Floats:
-        averages = grid.average(np.append(base, others[part]))
+    def work(levels: Ints) -> Floats:
+        averages = grid.average(np.append(base, levels))
         return grid.posterior.describe(averages[1:] - averages[0], interval)
 
-    averages = grid.in_parts(len(others), work) if len(others) else np.empty(0)
+    averages = grid.in_parts(others, work) if len(others) else np.empty(0)
     return [f"{texts[at]} vs {texts[base]}" for at in others], averages
 
 
 def _rates(grid: Grid, name: str) -> dict[str, sparse.csr_array]:
     """The derivative in one column of each matrix of a Latent, on the grid's rows."""
-    question, rows, terms = grid.question, grid.rows, []
+    question, rows, kept, averaged = grid.question, grid.rows, [], []
     for term in (term for term in question.terms if name in question.columns[term.name]):
         columns = {key: question.design.columns[key][rows] for key in columns_of(term, False)}
-        index = None if term.index is None else term.index[rows]
-        terms.append(replace(term, index=index, x=term.coding.x_slope(columns, name)))
-    rates = question.matrices(
-        [t for t in terms if t.name not in grid.others], len(rows), frozenset()
-    )
+        slope = term.coding.x_slope(columns, name)
+        if term.name in grid.others:
+            averaged.append((term, np.asarray(term.x)[rows], slope))
+        else:
+            index = None if term.index is None else term.index[rows]
+            kept.append(replace(term, index=index, x=slope))
+    rates = question.matrices(kept, len(rows), frozenset())
     # A variance has x^2 in its matrix, and 4 x x' = (x + x')^2 - (x - x')^2.
     for sign in 1, -1:
-        fitted = {term.name: term.x for term in question.terms}
-        moved = [
-            replace(t, x=fitted[t.name][rows] + sign * t.x)  # type: ignore[index, operator]
-            for t in terms
-            if t.name in grid.others
-        ]
+        moved = [replace(term, index=None, x=x + sign * slope) for term, x, slope in averaged]
         for part, matrix in question.matrices(moved, len(rows), grid.others).items():
             rates[part] = matrix * (sign / 2) + rates.get(part, 0)
     return rates

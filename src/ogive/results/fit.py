@@ -19,7 +19,7 @@ from ogive.errors import ConvergenceWarning, check_whole
 from ogive.files import storage
 from ogive.models import description
 from ogive.models.design import Design
-from ogive.models.outputs import is_plain, named, outputs, parameter_names, to_user
+from ogive.models.outputs import is_plain, named, outputs, to_user
 from ogive.models.spec import Model
 from ogive.quoting import printable
 from ogive.results import items, shapes
@@ -27,8 +27,8 @@ from ogive.results.checks import Check, predictive_check
 from ogive.results.loo import Loo, loo
 from ogive.results.mixing import strict_diagnostics
 from ogive.results.modes import modes_problem
-from ogive.results.moments import moments_table
-from ogive.results.refits import default_refits, planned_refits, refit_by_gibbs, with_refits
+from ogive.results.moments import COLUMNS, moments
+from ogive.results.refits import default_refits, own_settings, refit_by_gibbs, with_refits
 from ogive.results.sensitivity import prior_decides
 from ogive.results.summaries import Summaries
 from ogive.text import notebook_html, table_text
@@ -49,6 +49,7 @@ class Fit(Summaries):
     seed: int
     # For checks by columns that the model lacks. It is never saved.
     table: pd.DataFrame | None = field(default=None, kw_only=True)
+    _loo_refits: dict[int, Result] = field(default_factory=dict, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves the table out too: its other columns may be private."""
@@ -66,11 +67,6 @@ class Fit(Summaries):
 
         list(in_threads(work, chunks(len(user), self.design.size, 250_000)))
         return user.reshape(self.draws.values.shape)
-
-    @cached_property
-    def names(self) -> list[str]:
-        """The name of each parameter in `values`."""
-        return parameter_names(self.design)
 
     @property
     def canonical(self) -> Floats:
@@ -101,9 +97,8 @@ class Fit(Summaries):
         reported = judge(self.diagnostics, self.names, self.draws.divergences, len(self.canonical))
         if reported.converged:
             centred = judge(self.strict_diagnostics, self.names, 0, len(self.canonical)).problems
-            reported = Convergence(
-                not centred, tuple(f"With the predictors centred: {x}" for x in centred)
-            )
+            problems = tuple(f"With the predictors centred: {x}" for x in centred)
+            reported = Convergence(not problems, problems)
         if not (reported.converged and energy_has_mixed(self.draws.stats)):
             reported = Convergence(False, (*reported.problems, *cautions(self.draws.stats)))
         # Separate modes are the cause of whatever else is amiss, and more draws are no remedy.
@@ -134,7 +129,8 @@ class Fit(Summaries):
 
     def _summary(self, interval: float) -> pd.DataFrame:
         index, mixing = pd.Index(self.names, name="parameter"), self.diagnostics
-        table = moments_table(self.values.reshape(-1, len(index)), index, interval).assign(
+        described = moments(self.values.reshape(-1, len(index)), interval)
+        table = pd.DataFrame(described, index, COLUMNS).assign(
             ess_bulk=mixing.ess_bulk,
             ess_tail=mixing.ess_tail,
             r_hat=mixing.r_hat,
@@ -219,11 +215,10 @@ class Fit(Summaries):
         check_whole("refits", refits, 0)
         if not self.converged:  # Its other cells are no better.
             return {}
-        return planned_refits(self.unchecked_loo, self.draws, self.seed, refits)
-
-    @cached_property
-    def _loo_refits(self) -> dict[int, Result]:
-        return {}
+        worst = np.argsort(-self.unchecked_loo.pareto_k, kind="stable")[: self.unchecked_loo.high_k]
+        chains, length, _ = self.draws.values.shape
+        settings = Settings(chains, length, self.seed)
+        return {cell: own_settings(settings, cell) for cell in worst[:refits].tolist()}
 
     @cached_property
     def unchecked_loo(self) -> Loo:

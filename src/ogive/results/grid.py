@@ -5,9 +5,9 @@ groups that a question names stay as they were fitted. The others are averaged o
 distribution, or set to zero.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -15,11 +15,17 @@ from scipy import sparse
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.errors import ModelError, listing, suggestion
-from ogive.models.coding import distinct, sorted_distinct
+from ogive.models.coding import Columns, distinct, sorted_distinct
 from ogive.models.design import Design, Term
-from ogive.results.latent import Outcomes, Posterior, check_groups, matrices, outcome_names
+from ogive.results.latent import (
+    Outcomes,
+    Posterior,
+    check_groups,
+    extra_terms,
+    matrices,
+    outcome_names,
+)
 
-Columns = Mapping[str, Floats | Ints]
 # From predictions [setting, row, outcome, draw] and weights [setting, row] to a weighted sum.
 Reduction = Callable[[Floats, Floats], Floats]
 
@@ -155,10 +161,7 @@ class Grid:
 
     def average(self, settings: Ints, reduction: Reduction | None = None) -> Floats:
         """[setting, outcome, draw]; or with a reduction, what it gives."""
-        summed = reduction or weighted_sum
-        return self.corrected(
-            lambda posterior, sample: self._reduced(posterior, sample, settings, summed)
-        )
+        return self.corrected(partial(self._reduced, settings, reduction or weighted_sum))
 
     def corrected(self, work: Callable[[Posterior, Sample], Floats]) -> Floats:
         """An average over the rows, by draw.
@@ -173,17 +176,17 @@ class Grid:
             average += work(centre, many) - work(centre, few)
         return average
 
-    def in_parts(self, count: int, work: Callable[[slice], Floats]) -> Floats:
-        """`work` on the chunks of some settings, joined."""
+    def in_parts(self, items: Ints, work: Callable[[Ints], Floats]) -> Floats:
+        """`work` on the chunks of some settings, or of pairs of them, joined."""
         width = len(self.posterior.values) * len(outcome_names(self.design))
         self._samples  # noqa: B018  (once, before the threads want them)
-        return np.concatenate(list(in_threads(work, chunks(count, width, 2 * _CHUNK))))
+        parts = [items[part] for part in chunks(len(items), width, 2 * _CHUNK)]
+        return np.concatenate(list(in_threads(work, parts)))
 
     def mean_of(self, parameter: str, settings: Ints) -> Floats:
         """[setting, draw]: mu, log sigma, alpha or beta, averaged over all the rows exactly."""
         total = np.zeros((len(settings), len(self.posterior.values)))
-        if parameter in self._still:
-            total += self._still_means[parameter]
+        total += self._still_means.get(parameter, 0.0)
         for term in self.moved:
             if term.parameter == parameter and term.name not in self.others:
                 total += self.posterior.times(self._mean_matrix(term, settings))
@@ -191,40 +194,29 @@ class Grid:
 
     def unmoved(self, posterior: Posterior, rows: Ints) -> dict[str, Floats]:
         """The Latent of the terms that no held column touches, at some of the design's rows."""
-        return {
-            part: posterior.times(self._without_moved(matrix[rows]))
-            for part, matrix in self._still.items()
-        }
-
-    @cached_property
-    def _still(self) -> dict[str, sparse.csr_array]:
-        if any(term.name not in self.design.slices for term in self.moved):
-            # Constants share one column of the fitted matrices, so cannot be masked out.
-            terms = [term for term in self.question.terms if term not in self.moved]
-            return self.question.matrices(terms, self.design.rows, self.others)
-        return self.question.fitted_matrices(self.others)
+        fitted = self.question.fitted_matrices(self.others)
+        return {part: self._still(posterior, matrix[rows]) for part, matrix in fitted.items()}
 
     @cached_property
     def _still_means(self) -> dict[str, Floats]:
         weight = sparse.csr_array(self.weight[None])
-        means = {
-            part: self._without_moved(weight @ matrix[self.rows])
-            for part, matrix in self._still.items()
+        return {
+            part: self._still(self.posterior, weight @ matrix[self.rows])
+            for part, matrix in self.question.fitted_matrices(self.others).items()
         }
-        return {part: self.posterior.times(matrix) for part, matrix in means.items()}
 
     @cached_property
     def _is_still(self) -> Bools:
         design = self.design
-        still = np.ones(design.size + 1 + len(design.group_terms), bool)
-        still[design.size + 1 :] = [term not in self.moved for term in design.group_terms]
+        still = np.ones(design.size, bool)
         for term in self.moved:
             still[design.slices.get(term.name, slice(0))] = False
-        return still
+        return np.append(still, [term not in self.moved for term in extra_terms(design)])
 
-    def _without_moved(self, matrix: sparse.csr_array) -> sparse.csr_array:
+    def _still(self, posterior: Posterior, matrix: sparse.csr_array) -> Floats:
+        """The product without the moved terms, whose entries in `matrix` become zero."""
         matrix.data *= self._is_still[matrix.indices]
-        return matrix
+        return posterior.times(matrix)
 
     @cached_property
     def _samples(self) -> tuple[Sample, Sample]:
@@ -269,7 +261,7 @@ class Grid:
         return replace(term, index=index, x=term.coding.x(columns))
 
     def _reduced(
-        self, posterior: Posterior, sample: Sample, settings: Ints, reduction: Reduction
+        self, settings: Ints, reduction: Reduction, posterior: Posterior, sample: Sample
     ) -> Floats:
         count, rows, design = len(settings), sample.rows, self.design
         terms = [self._at(term, settings, rows) for term in self.moved]
@@ -281,7 +273,7 @@ class Grid:
 
         def work(part: slice) -> Floats:
             at = np.arange(weight.size).reshape(weight.shape)[:, part].ravel()
-            latent = {name: posterior.times(piece[at]) for name, piece in moved.items()}
+            latent = posterior.latent(moved, at)
             for name, piece in self.unmoved(posterior, rows[part]).items():
                 both = latent.setdefault(name, np.zeros((len(at), draws)))
                 both.reshape(count, -1, draws)[:] += piece
@@ -329,13 +321,18 @@ def columns_of(term: Term, levels: bool = True) -> set[str]:
     return names | {name for name, _ in term.coding.only} | set(term.coding.factors * levels)
 
 
-def predictors(design: Design) -> list[str]:
-    """The columns that have an effect to report: all but those that only name pooled groups."""
+def unpooled_factors(design: Design) -> set[str]:
+    """The factors that some term needs a fitted level of."""
     terms = design.terms + design.constants
     fixed = {name for term in terms if not term.coding.grouped for name in term.coding.factors}
-    fixed |= {name for term in terms for name, _ in term.coding.only}
-    if not any(term.coding.factors == (design.thresholds.by,) for term in terms):
-        fixed.add(str(design.thresholds.by))
+    return fixed | {name for term in terms for name, _ in term.coding.only}
+
+
+def predictors(design: Design) -> list[str]:
+    """The columns that have an effect to report: all but those that only name pooled groups."""
+    fixed, by = unpooled_factors(design), design.thresholds.by
+    if by and not any(term.coding.factors == (by,) for term in design.group_terms):
+        fixed.add(by)
     return [name for name in design.columns if name in fixed or name not in design.factors]
 
 

@@ -27,20 +27,22 @@ def groups_table(
     top = (1 if grid.size <= _SHORT_LIST else 10) if top is None else top
     check_whole("top", top, 1)
     table = latent_table(grid, factor, interval)
-    ranked = np.empty((grid.size, len(grid.posterior.values[:: _rank_step(grid)])))
+    draws = len(grid.posterior.values)
+    step = max(1, min(draws // _RANKED_DRAWS, grid.size * draws // _RANKED_NUMBERS))
+    ranked = np.empty((grid.size, len(range(0, draws, step))))
 
-    def rated(part: slice) -> Floats:
-        outcomes = grid.average(np.arange(grid.size)[part])
-        ranked[part] = outcomes[:, -1, :: _rank_step(grid)]
+    def rated(levels: Ints) -> Floats:
+        outcomes = grid.average(levels)
+        ranked[levels] = outcomes[:, -1, ::step]
         described = grid.posterior.describe(outcomes[:, -1], interval)
         divided = grid.design.family.divided(outcomes.mean(axis=2), grid.design.levels)
         return np.column_stack([described, divided])
 
-    table[[*(f"expected{end}" for end in _ENDS), "divided"]] = grid.in_parts(grid.size, rated)
+    columns = [*(f"expected{end}" for end in _ENDS), "divided"]
+    table[columns] = grid.in_parts(np.arange(grid.size), rated)
     ranked, score = _filled_up(ranked, table["expected"].to_numpy(), table["n"].to_numpy())
-    table["rank"] = ranks(pd.Series(score, table.index))
     places = places_in(ranked)
-    table["rank_lower"], table["rank_upper"] = rank_bounds(places, table["rank"], interval)
+    table = table.assign(**ranking(pd.Series(score, table.index), places, interval))
     table[f"p_top_{top}"] = (places <= top).mean(axis=0)
     table["rank_mu"] = ranks(table[f"{latent_mean(table)}_lower"])
     table["rank_average"] = ranks(table["average"])
@@ -57,18 +59,14 @@ def latent_table(grid: Grid, factor: str, interval: float) -> pd.DataFrame:
     table = {"n": n.astype(np.int64), "average": average}
 
     def summarise(name: str, of: Callable[[Ints], Floats]) -> None:
-        described = grid.in_parts(
-            grid.size, lambda at: grid.posterior.describe(of(every[at]), interval)
-        )
+        described = grid.in_parts(every, lambda at: grid.posterior.describe(of(at), interval))
         table.update(zip((name + end for end in _ENDS), described.T, strict=True))
 
     for parameter in design.parameters:
         summarise(symbol(parameter), partial(level_draws, grid, parameter))
     if design.thresholds.rule == "free":
         # mu's origin is then arbitrary, and a baseline level would seem certain on one answer.
-        sums = grid.in_parts(
-            grid.size, lambda at: n[None, at] @ grid.mean_of("location", every[at])
-        )
+        sums = grid.in_parts(every, lambda at: n[None, at] @ grid.mean_of("location", at))
         overall = sums.sum(axis=0) / n.sum()
         summarise("mu_relative", lambda at: grid.mean_of("location", at) - overall)
     return pd.DataFrame(table, design.factors[factor].index(factor))
@@ -106,13 +104,14 @@ def places_in(draws: Floats) -> Ints:
     return np.vstack(list(in_threads(work, chunks(draws.shape[1], len(draws)))))
 
 
-def rank_bounds(places: Ints, rank: pd.Series, interval: float) -> tuple[Ints, Ints]:
-    """The interval of each level's place, stretched where need be to hold its rank.
+def ranking(score: pd.Series, places: Ints, interval: float, name: str = "rank") -> dict[str, Ints]:
+    """Each level's rank, and the interval of its place, stretched where need be to hold that.
 
     Among many uncertain levels one must come first, though none is likely to be the first.
     """
     lower, upper = np.round(moments(places, interval)[:, 2:].T).astype(int)
-    return np.minimum(lower, rank.to_numpy()), np.maximum(upper, rank.to_numpy())
+    rank = ranks(score).to_numpy()
+    return {name: rank, f"{name}_lower": lower.clip(max=rank), f"{name}_upper": upper.clip(rank)}
 
 
 def cell_scores(design: Design) -> Floats:
@@ -127,11 +126,6 @@ def flagged_levels(design: Design, decided: Bools, factor: str) -> Bools:
         if term.coding.factors == (factor,):
             flagged[term.coding.combinations[: term.size, 0]] |= decided[design.slices[term.name]]
     return flagged
-
-
-def _rank_step(grid: Grid) -> int:
-    draws = len(grid.posterior.values)
-    return max(1, min(draws // _RANKED_DRAWS, grid.size * draws // _RANKED_NUMBERS))
 
 
 def _filled_up(draws: Floats, expected: Floats, n: Ints) -> tuple[Floats, Floats]:

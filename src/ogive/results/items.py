@@ -13,7 +13,7 @@ from ogive.results.groups import (
     latent_table,
     level_draws,
     places_in,
-    rank_bounds,
+    ranking,
     ranks,
 )
 from ogive.results.latent import Posterior
@@ -34,7 +34,7 @@ def item_scores(design: Design) -> Floats:
     yes_or_no = len(levels) == 2 and not levels.numbered  # Then a total is the number of yeses.
     worth = np.where(order >= 0, levels.scores[order] - yes_or_no, np.nan)
     mirror = np.nanmin(worth, axis=1, keepdims=True) + np.nanmax(worth, axis=1, keepdims=True)
-    return np.where(order[:, :1] > order[:, 1:2], mirror - worth, worth)
+    return np.where(design.thresholds.is_reversed[:, None], mirror - worth, worth)
 
 
 def totals(design: Design, factor: str) -> pd.DataFrame:
@@ -58,9 +58,9 @@ def persons_table(posterior: Posterior, decided: Bools, interval: float) -> pd.D
     table = latent_table(grid, person, interval).filter(regex="^mu(_sd|_lower|_upper)?$")
     table = table.rename(columns=lambda name: name.replace("mu", "trait"))
     # Every trait has the same prior, so its mean needs no guard against a lone answer.
-    table["rank"], plain = ranks(table["trait"]), totals(design, person)
     places = places_in(grid.mean_of("location", np.arange(grid.size)))
-    table["rank_lower"], table["rank_upper"] = rank_bounds(places, table["rank"], interval)
+    table = table.assign(**ranking(table["trait"], places, interval))
+    plain = totals(design, person)
     table = pd.concat([plain[["n", "total", "average"]], table, plain["rank_total"]], axis=1)
     return table.assign(prior_decides=flagged_levels(design, decided, person))
 
@@ -80,16 +80,11 @@ def items_table(
         "difficulty": np.add.reduceat(cuts, starts, axis=1) / widths,
     }.items():
         table[[name + end for end in ("", "_sd", "_lower", "_upper")]] = moments(draws, interval)
-        table[f"{name}_rank"] = ranks(table[name])
-        bounds = rank_bounds(places_in(draws.T), table[f"{name}_rank"], interval)
-        table[f"{name}_rank_lower"], table[f"{name}_rank_upper"] = bounds
+        table = table.assign(**ranking(table[name], places_in(draws.T), interval, f"{name}_rank"))
     flagged = np.logical_or.reduceat(decided[design.threshold_slice], starts)
     flagged |= flagged_levels(design, decided, item)
     steps = np.arange(widths.max() if widths.max() > 1 else 0)
-    each = np.where(
-        steps < widths[:, None],
-        cuts.mean(axis=0).take(starts[:, None] + steps, mode="clip"),
-        np.nan,
-    )
+    means = cuts.mean(axis=0).take(starts[:, None] + steps, mode="clip")
+    each = np.where(steps < widths[:, None], means, np.nan)
     each = pd.DataFrame(each, table.index, [f"difficulty_{step + 1}" for step in steps])
     return pd.concat([table, each], axis=1).assign(prior_decides=flagged)

@@ -1,27 +1,44 @@
 """From draws to predictions: each row's latent distribution, and the answers that it gives."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats, Ints, chunks
 from ogive.errors import ModelError
 from ogive.models.design import Design, Term
 from ogive.models.families.base import VARIANCES, Latent, Mixture
 from ogive.models.terms import GroupTerm
 from ogive.results.moments import moments
-from ogive.results.probabilities import by_parameter
 
 _SCALE_NODE_GAP, _REACH, _MOST_NODES = 0.5, 4.5, 61
 _DENSE = 0.1  # A matrix that is fuller than this is quicker to multiply as a dense one.
+_COPIED_BYTES = 300e6
 
 
 def outcome_names(design: Design) -> list[str]:
     return design.family.outcome_names(design.levels)
+
+
+def outcomes_table(design: Design, described: Floats, index: pd.Index) -> pd.DataFrame:
+    """The means, and then each end of the intervals, of `Posterior.describe` [row, outcome]."""
+    names = [name + end for end in ("", "_lower", "_upper") for name in outcome_names(design)]
+    return pd.DataFrame(np.hstack([described[..., at] for at in (0, 2, 3)]), index, names)
+
+
+def by_parameter(values: Floats) -> Floats:
+    """Draws [draw, parameter] laid out to be read many times, unless the copy would be large."""
+    if values.nbytes > _COPIED_BYTES or values.flags.f_contiguous:
+        return values
+    copy = np.empty(values.shape, order="F")
+    for part in chunks(len(values), 1, 256):  # In strips, which stay in the cache.
+        copy[part] = values[part]
+    return copy
 
 
 def check_groups(groups: str) -> None:
@@ -54,7 +71,7 @@ class Posterior:
         return described.reshape(*draws.shape[:-1], 4)
 
     def coefficients(self, positions: Ints) -> Floats:
-        """[position, draw], for rising positions. After the parameters come 1, and each SD^2."""
+        """[position, draw], for rising positions. After the parameters come the `extra_terms`."""
         size = self.design.size
         split = np.searchsorted(positions, size)
         extra = self._extra[positions[split:] - size]
@@ -67,6 +84,12 @@ class Posterior:
             (matrix.data, columns, matrix.indptr), (matrix.shape[0], len(used))
         )
         return product(narrow, self.coefficients(used))
+
+    def latent(
+        self, parts: Mapping[str, sparse.csr_array], rows: Ints | slice
+    ) -> dict[str, Floats]:
+        """The Latent at some rows of the `matrices`."""
+        return {name: self.times(matrix[rows]) for name, matrix in parts.items()}
 
     @cached_property
     def fitted(self) -> dict[str, sparse.csr_array]:
@@ -85,16 +108,32 @@ class Posterior:
 
     @cached_property
     def _extra(self) -> Floats:
-        extra = np.ones((1 + len(self.design.group_terms), len(self.values)))
         by_name = self.design.split(self.values)
-        for row, term in zip(extra[1:], self.design.group_terms, strict=True):
-            row[:] = term.sd(by_name) ** 2
+        extra = np.empty((len(extra_terms(self.design)), len(self.values)))
+        for row, term in zip(extra, extra_terms(self.design), strict=True):
+            row[:] = term.sd(by_name) ** 2 if isinstance(term, GroupTerm) else term.prior.loc
         return extra
+
+
+def extra_terms(design: Design) -> list[Term]:
+    """Those with one more column in the `matrices`: for a constant, or for the SD squared."""
+    return [*design.constants, *design.group_terms]
 
 
 def product(matrix: sparse.csr_array, dense: Floats) -> Floats:
     is_dense = matrix.nnz > _DENSE * math.prod(matrix.shape)
     return (matrix.toarray() if is_dense else matrix) @ dense
+
+
+def entry(
+    design: Design, term: Term, rows: Ints | slice = slice(None)
+) -> tuple[Ints | int, Floats | float]:
+    """By row: which of `Posterior.coefficients` a term adds, and how many times."""
+    index = 0 if term.index is None else term.index[rows]
+    x = (1.0 if term.x is None else term.x[rows]) * ((index >= 0) & (index < term.size))
+    if term.name in design.slices:
+        return design.slices[term.name].start + np.minimum(np.maximum(index, 0), term.size - 1), x
+    return design.size + [other.name for other in design.constants].index(term.name), x
 
 
 def matrices(
@@ -104,21 +143,17 @@ def matrices(
 
     The terms that are named in `averaged` add to a variance in place of their effects.
     """
-    number = {term.name: at for at, term in enumerate(design.group_terms, design.size + 1)}
     entries: dict[str, list[tuple[Ints, Floats]]] = {}
-    averaged, ones = set(averaged), np.ones(rows)
+    averaged, extra = set(averaged), [term.name for term in extra_terms(design)]
     for term in terms:
-        x, index = ones if term.x is None else term.x, 0 if term.index is None else term.index
+        part, (position, x) = term.parameter, entry(design, term)
         if term.name in averaged:
-            part, position, x = VARIANCES[term.parameter], number[term.name], x**2
-        elif term.name in design.slices:
-            position = design.slices[term.name].start + np.clip(index, 0, term.size - 1)
-            part, x = term.parameter, x * ((index >= 0) & (index < term.size))
-        else:
-            part, position = term.parameter, design.size
-            x = x * (index < term.size) * term.prior.loc
-        entries.setdefault(part, []).append((np.broadcast_to(position, rows), x))
-    shape, result = (rows, design.size + 1 + len(number)), {}
+            part, position = VARIANCES[part], design.size + extra.index(term.name)
+            x = 1.0 if term.x is None else term.x**2
+        entries.setdefault(part, []).append(
+            (np.broadcast_to(position, rows), np.broadcast_to(x, rows))
+        )
+    shape, result = (rows, design.size + len(extra)), {}
     for part, columns in entries.items():
         positions, values = (np.column_stack(side).ravel() for side in zip(*columns, strict=True))
         starts = np.arange(rows + 1) * len(columns)
@@ -158,9 +193,8 @@ class Outcomes:
 
 def fitted_outcomes(posterior: Posterior, rows: Ints) -> Floats:
     """[row, outcome, draw] of the design's own rows, with their groups' own effects."""
-    latent = {name: posterior.times(matrix[rows]) for name, matrix in posterior.fitted.items()}
     sets = posterior.design.thresholds.row_set[rows]
-    return Outcomes(posterior, ())(latent, sets, posterior.cuts)
+    return Outcomes(posterior, ())(posterior.latent(posterior.fitted, rows), sets, posterior.cuts)
 
 
 def _nodes(sharpness: float) -> list[tuple[float, float]]:

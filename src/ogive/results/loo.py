@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive._runtime.threads import in_threads
-from ogive.arrays import Floats, chunks
+from ogive.arrays import Floats, Ints, chunks
 from ogive.diagnostics.chains import effective_size, split
 from ogive.models.design import Design
+from ogive.models.families.tabulated import between
 from ogive.models.reference import log_probability
-from ogive.results.probabilities import by_parameter, probability
+from ogive.results.latent import Posterior, by_parameter, entry
 from ogive.results.psis import k_limit, psis, psis_of_weights
 from ogive.text import notebook_html
 
 _NEAR_UNDERFLOW = 1e-200
+_LEAST = 1e-15  # A link's table is trusted down to this probability.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,15 +75,37 @@ def monte_carlo_error(draws: Floats) -> float:
     return math.sqrt(variance / effective_size(split(draws[..., None]))[0])
 
 
+def probability(posterior: Posterior, rows: Ints, y: Ints) -> Floats:
+    """[cell, draw]: the probability of category `y` at each of `rows`, or its Gaussian density."""
+    design, values = posterior.design, posterior.values
+    if (table := design.family.cdf_table()) is None:
+        return np.exp(log_probability(design, values, rows, y).T, order="C")
+    new = np.diff(rows, prepend=-1) != 0
+    terms = sorted(design.terms + design.constants, key=lambda term: term.parameter != "location")
+    locations = sum(term.parameter == "location" for term in terms)
+    positions, x = np.empty((len(terms), new.sum()), int), np.empty((len(terms), new.sum()))
+    for at, term in enumerate(terms):
+        positions[at], x[at] = entry(design, term, rows[new])
+    used, slots = np.unique(positions, return_inverse=True)
+    slots, coefficients = slots.reshape(x.shape), posterior.coefficients(used)
+    edges = np.array(design.family.edges(design.thresholds, rows, y), np.int64)
+    p, work = np.empty((len(rows), len(values))), np.empty((4, len(values)))
+    between(table, new, slots, x, locations, coefficients, posterior.cuts, edges, work, p)
+    if (far := ~(p.min(axis=1) > _LEAST)).any():
+        p[far] = np.exp(log_probability(design, values, rows[far], y[far])).T
+    return p
+
+
 def loo(design: Design, values: Floats) -> Loo:
     """PSIS-LOO from canonical draws [chain, draw, parameter], equal to that on expanded rows."""
     cells, flat = design.cells, by_parameter(values.reshape(-1, design.size))
+    posterior = Posterior(design, flat)
     pointwise, pareto_k, fitted = np.empty((3, len(cells)))
 
     def work(part: slice) -> Floats:
         rows, y = cells.row[part], cells.y[part]
         with np.errstate(all="ignore"):
-            if (p := probability(design, flat, rows, y)).min() > _NEAR_UNDERFLOW:
+            if (p := probability(posterior, rows, y)).min() > _NEAR_UNDERFLOW:
                 fitted[part], weights = np.log(p.mean(axis=1)), 1 / p
                 pointwise[part], pareto_k[part] = psis_of_weights(weights)
             else:
@@ -94,9 +118,8 @@ def loo(design: Design, values: Floats) -> Loo:
 
     # The cells share their draws, so their errors are far from independent. To first order, the
     # error of elpd is that of the mean over draws of all answers' relative weights added up.
-    influence = sum(
-        in_threads(work, chunks(len(cells), len(flat), 250_000)), np.zeros(len(flat))
-    ).reshape(values.shape[:2])
+    total = sum(in_threads(work, chunks(len(cells), len(flat), 250_000)), np.zeros(len(flat)))
+    influence = total.reshape(values.shape[:2])
     mcse = monte_carlo_error(influence)
     elpd, se = total_and_se(pointwise, cells.count)
     p_loo = total_and_se(fitted, cells.count)[0] - elpd

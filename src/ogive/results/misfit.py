@@ -39,13 +39,9 @@ def tests_table(histogram: Histogram, counted: Sequence[Counts]) -> pd.DataFrame
             "p_shape": p[:, :2].min(axis=1),
             "misses": p.min(axis=1) < ALARM,
         },
-        pd.Index([way_name(counts.bands) for counts in counted], name="by"),
+        pd.Index([counts.bands.name for counts in counted], name="by"),
     )
     return table.iloc[np.argsort(-statistics[..., 0].max(axis=1), kind="stable")]
-
-
-def way_name(bands: Bands) -> str:
-    return "all answers" if bands.kind == "all" else bands.name
 
 
 def _statistics(counts: Counts, scores: Floats) -> Floats:
@@ -90,17 +86,17 @@ def outcome(
     averages: pd.DataFrame,
 ) -> str:
     """The verdict in words: where the model misses, by how much, and what to try."""
-    ways = {way_name(counts.bands): counts for counts in counted}
+    ways = {counts.bands.name: counts for counts in counted}
     missed = tests[tests["misses"]]
     if missed.empty:
         names = [name for name, counts in ways.items() if counts.bands.kind != "all"]
         if not names:
             return "No misfit was found in the histogram of all answers, which is a weak check."
         p = tests[["p_average", "p_shape"]].min(axis=1)
-        hint = f" There is a hint of one by {p.idxmin()!r} (p = {p.min():.2f})." * bool(
-            p.min() < _HINT
-        )
-        return printable(f"No misfit was found by {listing(names, 6)}.{hint}")
+        said = [f"No misfit was found by {listing(names, 6)}."]
+        if p.min() < _HINT:
+            said.append(f"There is a hint of one by {p.idxmin()!r} (p = {p.min():.2f}).")
+        return printable(" ".join(said))
     # A wrong average also bends the histograms, and a predictor points to a remedy.
     names = sorted(
         missed.index,

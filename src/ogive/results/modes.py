@@ -1,4 +1,4 @@
-"""Whether two sets of draws sit in separate modes of a posterior, and which is the denser.
+"""Whether two sets of draws sit in separate modes of a posterior, and which holds the mass.
 
 Draws that are merely shifted, or chains still on their way, lie on the slopes of one peak. Separate
 modes have a valley of the reference density between them.
@@ -21,6 +21,9 @@ _APART = 1.5  # Medians further apart than this many times the sum of the two sp
 _PATH_POINTS = 33
 _LEAST_DEPTH = 2.0  # Of a valley, in the log density.
 _MOST_NAMED = 3
+# In the log of a mode's weight. Laplace's approximation errs by a little for each parameter.
+_DECISIVE, _ERROR_OF_EACH = 8.0, 0.2
+_MOST_CORRELATED = 40  # Parameters, whose covariance a short run can give.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ class Modes:
 
 def separate_modes(design: Design, a: Floats, b: Floats) -> Modes | None:
     """The modes of canonical draws [..., parameter], or None unless a valley parts them."""
-    a, b = thinned(a), thinned(b)
+    a, b = _thinned(a), _thinned(b)
     if min(len(a), len(b)) < _LEAST_DRAWS or not (np.isfinite(a).all() and np.isfinite(b).all()):
         return None
     (centre_a, spread_a), (centre_b, spread_b) = centre_and_spread(a), centre_and_spread(b)
@@ -58,7 +61,7 @@ def separate_modes(design: Design, a: Floats, b: Floats) -> Modes | None:
         apart = np.argsort(-distance, kind="stable")[: np.count_nonzero(distance > _APART)]
         if not len(apart) or not _valley_depth(design, centre_a, centre_b) > _LEAST_DEPTH:
             return None
-        gap = np.median(height(design, a)) - np.median(height(design, b))
+        gap = np.median(_height(design, a)) - np.median(_height(design, b))
         medians = [np.median(to_user(design, draws)[:, apart], axis=0) for draws in (a, b)]
     names = parameter_names(design)
     return Modes([names[at] for at in apart], np.column_stack(medians), float(gap))
@@ -78,7 +81,33 @@ def modes_problem(design: Design, values: Floats) -> str | None:
     return f"The chains sit in different modes: {described}"
 
 
-def thinned(values: Floats) -> Floats:
+def dominant_starts(design: Design, values: Floats) -> tuple[Floats, ...]:
+    """A draw of each chain in the dominant mode, if other chains sit in modes of no weight."""
+    if modes_problem(design, values) is None:
+        return ()
+    shared = np.ones(design.size, bool)
+    for name in design.sd_positions:
+        shared[design.slices[name]] = False
+    weights = np.array([_log_weight(design, _thinned(chain), shared) for chain in values])
+    best = values[np.argmax(weights)]
+    elsewhere = np.array([separate_modes(design, best, chain) is not None for chain in values])
+    margin = _DECISIVE + _ERROR_OF_EACH * shared.sum() ** 0.5
+    if not elsewhere.any() or not weights[elsewhere].max() < weights.max() - margin:
+        return ()
+    return tuple(values[~elsewhere, -1])
+
+
+def _log_weight(design: Design, draws: Floats, shared: Floats) -> float:
+    """The typical log density, plus the log of the volume that the draws fill."""
+    own = draws[:, shared]
+    with np.errstate(all="ignore"):
+        log_volume = np.log(own.std(axis=0)).sum()
+        if 1 < own.shape[1] <= _MOST_CORRELATED:
+            log_volume += np.linalg.slogdet(np.corrcoef(own.T))[1] / 2
+        return float(np.nan_to_num(_height(design, draws).mean() + log_volume, nan=-np.inf))
+
+
+def _thinned(values: Floats) -> Floats:
     draws = values.reshape(-1, values.shape[-1])
     return draws[:: max(1, len(draws) // _DRAWS)]
 
@@ -91,12 +120,12 @@ def _valley_depth(design: Design, start: Floats, end: Floats) -> float:
         effects = design.slices[name]
         standardised = np.linspace(start[effects] / start[sd], end[effects] / end[sd], len(path))
         path[:, effects] = standardised * path[:, [sd]]
-    along = height(design, path)
+    along = _height(design, path)
     sides = np.minimum(np.maximum.accumulate(along), np.maximum.accumulate(along[::-1])[::-1])
     return float((sides - along).max())
 
 
-def height(design: Design, values: Floats) -> Floats:
+def _height(design: Design, values: Floats) -> Floats:
     """The reference log density, with each pooled effect measured in its conditional SD.
 
     The plain density grows without bound as a pooled term's SD shrinks, though little mass is

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import pandas as pd
 
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, chunks
@@ -37,7 +36,3 @@ def moments(draws: Floats, interval: float) -> Floats:
 
     parts = chunks(draws.shape[1], len(draws), 128_000)
     return np.vstack([np.empty((0, 4)), *in_threads(work, parts)])
-
-
-def moments_table(draws: Floats, index: pd.Index, interval: float) -> pd.DataFrame:
-    return pd.DataFrame(moments(draws, interval), index, COLUMNS)

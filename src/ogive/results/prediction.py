@@ -1,6 +1,6 @@
 """Category probabilities and expected ratings, for rows that the fit may not have seen."""
 
-from collections.abc import Iterable
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -15,16 +15,15 @@ from ogive.models import table as tables
 from ogive.models.coding import distinct, sorted_distinct
 from ogive.models.design import Design
 from ogive.models.rebinding import read_rows, rebind, with_new_effects
-from ogive.results.grid import levels_with_parents
-from ogive.results.latent import Outcomes, Posterior, check_groups, matrices, outcome_names
-
-
-def group_columns(design: Design) -> set[str]:
-    """The columns that only name pooled groups, which new rows need not have."""
-    terms = design.terms + design.constants
-    needed = {name for term in terms if not term.coding.grouped for name in term.coding.factors}
-    needed |= {name for term in terms for name, _ in term.coding.only}
-    return set(design.factors) - needed - {design.thresholds.by}
+from ogive.results.grid import levels_with_parents, unpooled_factors
+from ogive.results.latent import (
+    Outcomes,
+    Posterior,
+    check_groups,
+    matrices,
+    outcome_names,
+    outcomes_table,
+)
 
 
 class Prediction:
@@ -33,7 +32,9 @@ class Prediction:
     def __init__(self, posterior: Posterior, data: Any, seed: int, groups: str) -> None:
         check_groups(groups)
         fitted, self.data = posterior.design, tables.as_table(data)
-        absent = {name for name in group_columns(fitted) if not tables.has(self.data, name)}
+        # New rows need not have the columns that only name pooled groups.
+        optional = set(fitted.factors) - unpooled_factors(fitted) - {fitted.thresholds.by}
+        absent = {name for name in optional if not tables.has(self.data, name)}
         self.given = [name for name in fitted.columns if name not in absent]
         columns, factors, complete = read_rows(fitted, self.data, self.given)
         absent -= _add_parents(fitted, columns, absent)
@@ -57,32 +58,24 @@ class Prediction:
         names = {term.name for term in others}
         terms = [t for t in design.terms + design.constants if rng or t.name not in names]
         self.matrices = matrices(design, terms, design.rows, names)
-        self.names = outcome_names(design)
+        self.design, self.shape = design, (len(outcome_names(design)), len(values))
+        self.parts = list(chunks(design.rows, math.prod(self.shape)))
 
     def _at(self, rows: slice) -> Floats:
         """[row, outcome, draw]"""
-        posterior = self.posterior
-        latent = {name: posterior.times(matrix[rows]) for name, matrix in self.matrices.items()}
-        return self.outcomes(latent, posterior.design.thresholds.row_set[rows], posterior.cuts)
-
-    def _parts(self) -> Iterable[slice]:
-        return chunks(self.posterior.design.rows, len(self.posterior.values) * len(self.names))
+        latent = self.posterior.latent(self.matrices, rows)
+        return self.outcomes(latent, self.design.thresholds.row_set[rows], self.posterior.cuts)
 
     def draws(self) -> Floats:
-        """[draw, row, outcome]; NaN for a row with an empty predictor."""
-        gap = np.full((1, len(self.names), len(self.posterior.values)), np.nan)
-        return np.concatenate([*in_threads(self._at, self._parts()), gap])[self.row].transpose(
-            2, 0, 1
-        )
+        """[row, outcome, draw]; NaN for a row with an empty predictor."""
+        gap = np.full((1, *self.shape), np.nan)
+        return np.concatenate([*in_threads(self._at, self.parts), gap])[self.row]
 
     def table(self, interval: float) -> pd.DataFrame:
-        parts = in_threads(
-            lambda rows: self.posterior.describe(self._at(rows), interval), self._parts()
-        )
-        gap = np.full((1, len(self.names), 4), np.nan)
-        table = self._frame(np.concatenate([*parts, gap])[self.row], self.data.index).assign(
-            **self.new
-        )
+        parts = in_threads(lambda at: self.posterior.describe(self._at(at), interval), self.parts)
+        gap = np.full((1, self.shape[0], 4), np.nan)
+        described = np.concatenate([*parts, gap])[self.row]
+        table = outcomes_table(self.design, described, self.data.index).assign(**self.new)
         for at, name in enumerate(self.given):
             column = tables.column(self.data, name).array
             table.insert(at, f"{name} (given)" if name in table else name, column)
@@ -101,42 +94,34 @@ class Prediction:
                 f"Data row {np.argmax(gaps) + 1} lacks a predictor or a `by` column, and leaving "
                 "it out would change the population; fill it in, or remove it."
             )
-        used, totals = weight > 0, np.zeros(len(index))
-        np.add.at(totals, stratum[used], weight[used])
+        used = weight > 0
+        totals = np.bincount(stratum[used], weight[used], len(index)).astype(float)
         places = stratum[used], self.row[used]
-        shape = len(index), self.posterior.design.rows
+        shape = len(index), self.design.rows
         shares = sparse.csc_array((weight[used] / totals[places[0]], places), shape)
-        means = np.zeros((len(index), len(self.names), len(self.posterior.values)))
-        for rows, outcomes in zip(self._parts(), in_threads(self._at, self._parts()), strict=True):
+        means = np.zeros((len(index), math.prod(self.shape)))
+        for rows, outcomes in zip(self.parts, in_threads(self._at, self.parts), strict=True):
             part = shares[:, rows].tocsr()
             seen = np.flatnonzero(np.diff(part.indptr))
-            means[seen] += (part[seen] @ outcomes.reshape(len(outcomes), -1)).reshape(
-                -1, *outcomes.shape[1:]
-            )
+            means[seen] += part[seen] @ outcomes.reshape(len(outcomes), -1)
         means[totals == 0] = np.nan
-        return index, totals, means
+        return index, totals, means.reshape(-1, *self.shape)
 
     def averaged_table(self, by: list[str], weights: str | None, interval: float) -> pd.DataFrame:
         index, totals, means = self.averages(by, weights)
-        return self._frame(self.posterior.describe(means, interval), index).assign(weight=totals)
+        described = self.posterior.describe(means, interval)
+        return outcomes_table(self.design, described, index).assign(weight=totals)
 
     def _strata(self, by: list[str]) -> tuple[pd.Index, Ints]:
         if not by:
             return pd.Index(["all"], name="rows"), np.zeros(len(self.data), int)
-        levels, factors = zip(
-            *(tables.factor(tables.column(self.data, x)) for x in by), strict=True
-        )
+        factors = [tables.factor(tables.column(self.data, name)) for name in by]
+        levels = [level for level, _ in factors]
         complete, stratum = np.min(levels, axis=0) >= 0, np.full(len(self.data), -1)
         stratum[complete], first = sorted_distinct([level[complete] for level in levels])
-        labels = [
-            f.index()[level[complete][first]] for level, f in zip(levels, factors, strict=True)
-        ]
+        labels = [factor.index()[level[complete][first]] for level, factor in factors]
         index = pd.MultiIndex.from_arrays(labels, names=by)
         return index if len(by) > 1 else index.get_level_values(0), stratum
-
-    def _frame(self, described: Floats, index: pd.Index) -> pd.DataFrame:
-        names = [name + end for end in ("", "_lower", "_upper") for name in self.names]
-        return pd.DataFrame(np.hstack([described[..., at] for at in (0, 2, 3)]), index, names)
 
 
 def _add_parents(design: Design, columns: dict[str, Floats | Ints], absent: set[str]) -> set[str]:
@@ -150,8 +135,6 @@ def _add_parents(design: Design, columns: dict[str, Floats | Ints], absent: set[
         for parent, of_level in levels_with_parents(design, name).items():
             if parent in absent - filled:
                 unseen = len(design.factors[parent]) + level - size
-                columns[parent] = np.where(
-                    level < size, of_level[np.minimum(level, size - 1)], unseen
-                )
+                columns[parent] = np.where(level < size, of_level.take(level, mode="clip"), unseen)
                 filled.add(parent)
     return filled

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from ogive._runtime.resuming import Result
-from ogive.arrays import Bools, Floats, Ints, chunks
+from ogive.arrays import Floats, Ints, chunks
 from ogive.backends import load_backend
 from ogive.backends.base import Draws, Settings
 from ogive.diagnostics import diagnose, judge
 from ogive.errors import BackendError
-from ogive.models.design import Cells, Design, Term
+from ogive.models.design import Cells, Design
 from ogive.models.outputs import parameter_names, to_user
 from ogive.models.reference import log_probability
 from ogive.results.loo import Loo, loo, monte_carlo_error, total_and_se
@@ -26,13 +26,6 @@ def default_refits(draws: Draws) -> int:
     """As many as take a minute at the fit's own speed, up to REFITS."""
     slow = draws.seconds * REFITS > _REFIT_SECONDS
     return int(_REFIT_SECONDS / draws.seconds) if slow else REFITS
-
-
-def planned_refits(found: Loo, draws: Draws, seed: int, refits: int) -> dict[int, Settings]:
-    """The cells with the highest Pareto k over the limit, and the settings for each."""
-    cells = np.argsort(-found.pareto_k, kind="stable")[: min(refits, found.high_k)]
-    chains, length, _ = draws.values.shape
-    return {cell: own_settings(Settings(chains, length, seed), cell) for cell in cells.tolist()}
 
 
 def own_settings(settings: Settings, number: int) -> Settings:
@@ -97,22 +90,18 @@ def _predicted(training: Design, values: Floats, test: Cells, seed: int) -> tupl
     """Each test cell's log mean probability, and the Monte Carlo error of their weighted sum."""
     rng, flat = np.random.default_rng(seed), values.reshape(-1, training.size).copy()
     log_p, influence = np.empty(len(test)), np.zeros(len(flat))
-    unseen = {
-        term: np.bincount(term.index, training.row_counts, term.size) == 0
-        for term in training.terms
-        if term.coding.grouped and term.index is not None
-    }
+    by_name, unseen = training.split(flat), {}
+    for term in training.group_terms:
+        index = np.asarray(term.index)
+        unseen[term] = index, np.flatnonzero(np.bincount(index, training.row_counts) == 0)
     for part in chunks(len(test), len(flat)):
         rows, y = test.row[part], test.y[part]
-        new = {term: _among(term, rows, empty) for term, empty in unseen.items()}
+        new = {term: np.intersect1d(index[rows], empty) for term, (index, empty) in unseen.items()}
         found = []
         # Given its SD, an effect with no answers has its prior, so new draws need no sampler.
         for _ in range(_NEW_EFFECTS if any(map(len, new.values())) else 1):
-            for term, levels in new.items():
-                at = training.sd_positions.get(term.name)
-                sd = term.prior.scale if at is None else flat[:, [at]]
-                effects = sd * rng.standard_normal((len(flat), len(levels)))
-                flat[:, training.slices[term.name].start + levels] = effects
+            for term, at in new.items():
+                by_name[term.name][:, at] = term.new_effects(by_name, (len(flat), len(at)), rng)
             with np.errstate(all="ignore"):
                 found.append(log_probability(training, flat, rows, y))
         with np.errstate(all="ignore"):
@@ -121,10 +110,3 @@ def _predicted(training: Design, values: Floats, test: Cells, seed: int) -> tupl
             log_p[part] = top + np.log(p.mean(axis=0))
             influence += np.einsum("dc,c", p, test.count[part] / p.mean(axis=0))
     return log_p, monte_carlo_error(influence.reshape(values.shape[:2]))
-
-
-def _among(term: Term, rows: Ints, wanted: Bools) -> Ints:
-    """The wanted levels of a term that `rows` use."""
-    assert term.index is not None
-    levels = np.unique(term.index[rows])
-    return levels[wanted[levels]]

@@ -14,8 +14,7 @@ from ogive.models.design import Design
 from ogive.models.table import label
 from ogive.models.terms import GroupTerm
 from ogive.results.bands import Bands, Units, equal_cuts, rounded
-from ogive.results.latent import Posterior, fitted_outcomes
-from ogive.results.probabilities import by_parameter
+from ogive.results.latent import Posterior, by_parameter, fitted_outcomes
 
 _BINS = 10
 _FEW = 4  # Up to this many answers in a row, drawing each is quicker than a multinomial.

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from ogive._runtime.process_state import one_blas_thread
 from ogive.arrays import Bools, Floats
 from ogive.models.design import Design
+from ogive.models.outputs import parameter_names
 from ogive.results import items, shapes
 from ogive.results.contrasts import contrasts_table
 from ogive.results.effects import conditional_table, effects_table, slopes_table
@@ -42,6 +44,11 @@ class Summaries(ABC):
 
     @abstractmethod
     def warn_if_unconverged(self, depth: int = 3) -> None: ...
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The name of each parameter in `values`."""
+        return parameter_names(self.design)
 
     @property
     def posterior(self) -> Posterior:
@@ -159,7 +166,7 @@ class Summaries(ABC):
         with one_blas_thread():
             prediction = Prediction(self.posterior, data, self.seed, groups)
             if by is None and weights is None:
-                return prediction.draws()
+                return prediction.draws().transpose(2, 0, 1)
             return prediction.averages(_names(by), weights)[2].transpose(2, 0, 1)
 
     def _question(self, by: By, groups: str) -> Question:
