@@ -42,10 +42,6 @@ class _RoughFit:
         self.design, self.plain = design, heuristics.start(design)
 
     @cached_property
-    def everywhere(self) -> Bools:
-        return np.ones(len(self.design.cells), bool)
-
-    @cached_property
     def scores(self) -> Floats:
         return heuristics.latent_scores(self.design)
 
@@ -53,10 +49,14 @@ class _RoughFit:
     def sigma(self) -> float:
         return heuristics.overall(self.design)[1]
 
+    @cached_property
+    def unpooled(self) -> tuple[Floats, Floats]:
+        return self.locations()
+
     def matrix(self, term: Term) -> sparse.csr_array:
         return term_matrix(term.size, term.index, term.x, self.design.rows)[self.design.cells.row]
 
-    def locations(self, kept: Bools, pooled: bool = False) -> tuple[Floats, Floats]:
+    def locations(self, kept: Bools | bool = True, pooled: bool = False) -> tuple[Floats, Floats]:
         """A point that is fitted to the kept cells, and the residuals of all.
 
         If `pooled`, the group effects stay at zero.
@@ -67,7 +67,7 @@ class _RoughFit:
         free = design.thresholds.rule == "free"
         terms = [t for t in design.terms if t.parameter == "location"]
         terms = [t for t in terms if not (pooled and t.coding.grouped)]
-        ones = sparse.csr_array(np.full((len(kept), 1), float(free)))
+        ones = sparse.csr_array(np.full((len(design.cells), 1), float(free)))
         matrix = sparse.hstack([ones, *map(self.matrix, terms)], format="csr")
         every = np.arange(design.size)
         positions = np.concatenate([every[:0], *(every[design.slices[t.name]] for t in terms)])
@@ -87,7 +87,7 @@ class _RoughFit:
     def scales(self, values: Floats, residuals: Floats) -> Floats:
         """The point with each group's own log sigma, which is the log of its typical residual."""
         design, values = self.design, values.copy()
-        squares = self.variance(residuals, self.everywhere)
+        squares = self.variance(residuals)
         for term in design.terms:
             if term.parameter == "scale" and term.index is not None and term.x is None:
                 by_level = self.matrix(term).T * design.cells.count
@@ -112,7 +112,7 @@ class _RoughFit:
             values[design.threshold_slice] *= factor
         return values
 
-    def variance(self, residuals: Floats, kept: Bools) -> float:
+    def variance(self, residuals: Floats, kept: Bools | bool = True) -> float:
         """Of the residuals. A category is wide, so even a perfect fit leaves some."""
         weight = self.design.cells.count * kept
         return float(weight @ residuals**2 / weight.sum() + 0.05 * self.sigma**2)
@@ -140,9 +140,9 @@ def _poolings(rough: _RoughFit) -> Iterator[Floats]:
     if not pooled or not (doubtful or any(_has_odd_level(rough, term) for term in pooled)):
         return
     kinds = {term.parameter for term in pooled}
-    fits = {False: rough.locations(rough.everywhere)}
+    fits = {False: rough.unpooled}
     if "location" in kinds:
-        fits[True] = rough.locations(rough.everywhere, pooled=True)
+        fits[True] = rough.locations(pooled=True)
     pairs = list(product(fits, [True, False] if "scale" in kinds else [False]))
     if len(pairs) == 4 and design.size > _MANY_EFFECTS:
         pairs = [(False, True), (True, False)]  # So many groups leave each SD with one mode.
@@ -185,7 +185,7 @@ def _robust_fits(rough: _RoughFit) -> Iterator[Floats]:
     scaled = {term.coding.factors for term in design.terms if term.parameter == "scale"}
     groups = {t.coding.factors for t in design.terms if t.parameter == "location"} - {()}
     if heavy and groups - scaled:
-        residuals = rough.locations(rough.everywhere)[1]
+        residuals = rough.unpooled[1]
         yield from (rough.sharpened(side) for side in (residuals <= 0, residuals > 0) if side.any())
 
 
@@ -203,7 +203,7 @@ def _prior_conflicts(rough: _RoughFit) -> Iterator[Floats]:
     heavy = [t for t in design.terms if t.prior.family == "student_t" and not t.pooled]
     if not heavy:
         return
-    by_data = rough.scales(*rough.locations(rough.everywhere))
+    by_data = rough.scales(*rough.unpooled)
     by_prior = by_data.copy()
     for term in heavy:
         prior = term.prior

@@ -15,7 +15,7 @@ from tables import survey
 import ogive
 from ogive.backends.base import Settings
 from ogive.backends.gibbs import tuned_chains
-from ogive.backends.gibbs.logdensity.target import unconstrained
+from ogive.backends.gibbs.logdensity.target import Target, unconstrained
 from ogive.models.simulator import draw_cells, draw_prior
 
 # Priors about as strong as the data keep the joint chain moving.
@@ -51,12 +51,14 @@ def worst_error(model, believed):
     rng, table = np.random.default_rng(1), survey(48, raters=18, items=4, categories=categories)
     design, swept = ogive.lower(model, table), ogive.lower(believed, table)
     with ThreadPoolExecutor(1) as pool:
-        chains = tuned_chains(swept, Settings(chains=1, seed=1), pool)[0]
+        chains = tuned_chains(swept, Settings(chains=1, seed=1), pool)
         chains.thinning, draws = 2, [chains.sample(1, lambda _: None)[0, 0]]
         for _ in range(3000):
-            new = chains.target.design = swept.with_cells(draw_cells(design, draws[-1], rng))
-            chains.sort_records()
-            chains.apply_tuning()
+            new = swept.with_cells(draw_cells(design, draws[-1], rng))
+            first = chains.kernels[0]
+            level = first.blocks.row_block
+            chains.target = Target(new, chains.target.padding, first.steps[level], level)
+            chains.states = [chains.target.state(chains.states[0].position)]
             # The data choose which threshold the gaps are measured from.
             cuts = chains.target.positions[new.threshold_slice]
             position = unconstrained(new, chains.target.priors, draws[-1])

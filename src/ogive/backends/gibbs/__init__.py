@@ -1,17 +1,9 @@
 """The `gibbs` backend: exact Metropolis-within-Gibbs on the cells, without latent scores.
 
-docs/sampler.md has the mathematics. Each of these imports only from those above it:
-
-simd          how it is compiled
-logdensity    the posterior, its gradient and its information
-moves         the transitions
-chains        running them
-adaptation    warm-up
-modes         finding and weighing several modes
+docs/sampler.md has the mathematics, and the job of each folder.
 """
 
 import time
-from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 
 import numpy as np
@@ -27,7 +19,7 @@ from ogive.backends.gibbs.adaptation.windows import warm_up
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.modes.search import find_modes
-from ogive.backends.gibbs.modes.weighing import no_doubt, weigh
+from ogive.backends.gibbs.modes.weighing import weigh
 from ogive.backends.gibbs.moves.sweep import sweep
 from ogive.models.design import Design
 
@@ -44,18 +36,16 @@ def sample(design: Design, settings: Settings) -> Draws:
         progress_bar(settings.progress, "gibbs", settings.chains * settings.draws) as bar,
     ):
         bar.set_postfix_str("warming up" if sweep.signatures else "compiling or loading the sweep")
-        chains, doubt = tuned_chains(design, settings, pool)
+        chains = tuned_chains(design, settings, pool)
         thin_by_trial_runs(chains, settings.draws)
         bar.set_postfix_str("")
         values = chains.sample(settings.draws, bar.update)
     seconds = time.perf_counter() - started - compile_seconds()
-    return Draws(values, seconds, compile_seconds(), problem=doubt(values))
+    problem = chains.doubt(values)
+    return Draws(values, seconds, compile_seconds(), problem=problem, thinning=chains.thinning)
 
 
-def tuned_chains(
-    design: Design, settings: Settings, pool: Executor
-) -> tuple[Chains, Callable[[Floats], str]]:
-    """Chains after warm-up, and a check of their draws' modes."""
+def tuned_chains(design: Design, settings: Settings, pool: Executor) -> Chains:
     seeds = np.random.SeedSequence(settings.seed)
     chains = Chains(design, seeds.spawn(settings.chains), pool)
     factors = [kernel.blocks for kernel in chains.kernels if not kernel.is_single]
@@ -69,15 +59,14 @@ def tuned_chains(
         return more
 
     if len(modes) > 1:
-        chains, doubt = weigh(modes, new_chains)
+        chains = weigh(modes, new_chains)
     else:
         chains.add_jumps(jumps)
         warm_up(chains, modes[0])
-        doubt = no_doubt
     least = settings.warmup or 0
     for done in range(0, least, _WARMUP_BATCH):
         chains.explore(min(_WARMUP_BATCH, least - done))
-    return chains, doubt
+    return chains
 
 
 def density(design: Design) -> Density:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats, Ints, chunks
 from ogive.backends.gibbs.logdensity.information import Fisher
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.logdensity.target import Target
@@ -15,12 +16,13 @@ from ogive.backends.gibbs.moves.hmc import EXACT, Posterior, new_trajectory
 from ogive.backends.gibbs.moves.kernel import Kernel
 from ogive.backends.gibbs.moves.sweep import Trace, sweep
 from ogive.backends.gibbs.simd.pointers import stack
+from ogive.backends.gibbs.simd.vector import VECTOR
 from ogive.errors import BackendError
 from ogive.models.design import Design
 
 # Cost is counted in CDFs, and never in seconds, so that a seed gives the same draws anywhere.
 _STABLE_CDF, _COMPILED_MOVE, _PYTHON_MOVE = 25, 50, 10_000  # A move's is its overhead.
-_BATCH = 2e7  # For one call of compiled code, which Ctrl-C cannot interrupt.
+_BATCH = 20_000_000  # For one call of compiled code, which Ctrl-C cannot interrupt.
 _THREADED = 3e4  # With less than this, handing it to a thread takes longer than doing it.
 _THREADED_PYTHON = 5e4  # Threads with less than this to a sweep would wait on each other.
 _SWEEPS_A_ROUND = 3  # At most, between the jumps.
@@ -31,8 +33,8 @@ Jump = Callable[[Floats, np.random.Generator], bool]  # Says whether it changed 
 class Chains:
     def __init__(self, design: Design, seeds: list[np.random.SeedSequence], pool: Executor) -> None:
         blocks, padding = partition(design)
-        self.kernels = [Kernel.untuned(some) for some in blocks]
         self.target = Target(design, padding, level=blocks[0].row_block)
+        self.kernels = [Kernel(some, self.target) for some in blocks]
         self.fisher = Fisher(self.target)
         self.streams = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
         self.states: list[State] = []
@@ -41,8 +43,10 @@ class Chains:
         self.jumps: list[Jump] = []
         self.region: Callable[[Floats], bool] | None = None  # Holds warm-up within one mode.
         self.in_turn = False  # The jumps share their working memory.
+        self.doubt: Callable[[Floats], str] = lambda _: ""  # Why not to trust some draws.
         self.cost = self._jump_cost = 0  # Of a sweep.
-        self._pool = pool
+        self._tiers = self.kernels[0].steps - 1  # By which the records are sorted.
+        self._pool, self._every = pool, np.arange(self.target.size, dtype=np.uint32)
 
     @property
     def rounds(self) -> int:
@@ -51,30 +55,28 @@ class Chains:
 
     def add_jumps(self, jumps: Sequence[Jump], cost: int = 0) -> None:
         """Precede the sweep with moves between modes, which cost so much besides their calls."""
-        cost += len(jumps) * _PYTHON_MOVE
         self.jumps += jumps
-        self._jump_cost += cost
-        self.cost += cost
+        self._jump_cost += cost + len(jumps) * _PYTHON_MOVE
 
     def as_jump(self) -> Jump:
         """These chains' sweep, as a move for other chains to make."""
-        state, every = self.target.state(), np.arange(self.target.size, dtype=np.uint32)
+        state = self.target.state()
 
         def jump(position: Floats, rng: np.random.Generator) -> bool:
             self.target.logdensity(state, position)
-            self._sweep(0, state, rng, EXACT, Trace(state.position, every, 1, position[None]))
+            self._sweep(0, state, rng, EXACT, Trace(state.position, self._every, 1, position[None]))
             return True
 
         return jump
 
-    def sort_records(self) -> None:
-        """Put the records of blocks with the same number of steps together."""
-        old, level = self.target, self.kernels[0].blocks.row_block
-        self.target = Target(old.design, old.padding, self.kernels[0].steps[level], level)
-        self.states = [self.target.state(state.position) for state in self.states]
-
     def apply_tuning(self) -> None:
-        target = self.target
+        """Make the kernels' moves and count their cost. Every run begins with this."""
+        target, first = self.target, self.kernels[0]
+        tiers, level = first.steps - first.steps.min(), first.blocks.row_block
+        if not np.array_equal(tiers, self._tiers):  # The records of one move must lie together.
+            target = self.target = Target(target.design, target.padding, tiers[level], level)
+            self.states = [target.state(state.position) for state in self.states]
+            self._tiers = tiers
         parts = [(kernel, *part) for kernel in self.kernels for part in kernel.moves(target)]
         moves = stack([move for _, move, _ in parts])
         self._parts = [(kernel, chosen) for kernel, _, chosen in parts]
@@ -87,31 +89,23 @@ class Chains:
         segments, given = target.layout.segments, moves.given
         cdfs = np.append(0, np.cumsum(segments["length"] * np.maximum(segments["edges"], 1)))
         cdfs *= _STABLE_CDF if target.design.link == "stable" else 1
-        algebra = given.size * (1 + given.width // 8)
+        algebra = given.size * (1 + given.width // VECTOR)
         gradient = cdfs[given.last] - cdfs[given.first] + algebra + _COMPILED_MOVE
         self.cost = int(gradient @ moves.steps) + self._jump_cost
         self.one_step_cost = int(gradient.sum())
 
-    def rejections(self) -> dict[Kernel, Floats]:
-        """Each block's mean number in a chain, since this was last called or the tuning applied."""
-        result = {kernel: np.empty(len(kernel.steps)) for kernel in self.kernels}
-        mean = np.mean([moves.rejection for moves in self._moves], axis=0)
-        for (kernel, chosen), row in zip(self._parts, mean, strict=True):
-            result[kernel][chosen] = row[: len(chosen)]
-        for moves in self._moves:
-            moves.rejection[:] = 0
-        return result
-
     def explore(self, draws: int, rule: int = EXACT) -> Floats:
         """Warm-up draws of the position [chain, draw, position]."""
-        every = np.arange(self.target.size, dtype=np.uint32)
-        out = self._run(draws, rule, "position", every, lambda _: None)
+        out = self._run(draws, rule, "position", self._every, lambda _: None)
+        rates = np.mean([moves.rejection for moves in self._moves], axis=0) / draws / self.thinning
+        for (kernel, chosen), row in zip(self._parts, rates, strict=True):
+            kernel.rejection[chosen] = row[: len(chosen)]
         if not np.isfinite(out).all():
             raise BackendError(
                 "The gibbs chains overflowed; rescale the data or tighten the priors."
             )
         # An SD is |u|, and the metrics are fitted where u is positive.
-        folded = self.target.sd_priors["sd"][self.target.sd_priors["folded"] > 0]
+        folded = self.target.folded_priors["sd"]
         for u in out, *(state.position for state in self.states):
             u[..., folded] = np.abs(u[..., folded])
         return out
@@ -124,30 +118,25 @@ class Chains:
         self, draws: int, rule: int, kept: str, positions: Ints, report: Callable[[int], object]
     ) -> Floats:
         """`kept` names a field of State."""
-        out, stopped = np.empty((len(self.states), draws, len(positions))), False
+        self.apply_tuning()
+        out = np.empty((len(self.states), draws, len(positions)))
         in_python = bool(self.jumps or self.region)
         advance = self._jump_and_sweep if in_python else self._sweep
-        batch = max(1, int(_BATCH / (self.cost * self.thinning)))
 
-        def run(chain: int) -> None:
-            state = self.states[chain]
-            self.target.logdensity(state)
-            for start in range(0, draws, batch):
-                if stopped:
-                    return
-                part = out[chain, start : start + batch]
-                trace = Trace(getattr(state, kept), positions, self.thinning, part)
-                advance(chain, state, self.streams[chain], rule, trace)
-                report(len(part))
+        def run(batch: slice, chain: int) -> int:
+            state, part = self.states[chain], out[chain, batch]
+            if batch.start == 0:
+                self.target.logdensity(state)
+            trace = Trace(getattr(state, kept), positions, self.thinning, part)
+            advance(chain, state, self.streams[chain], rule, trace)
+            return len(part)
 
         # Only in the main thread can Ctrl-C interrupt the first call, which compiles.
         threaded = sweep.signatures and self.cost * self.thinning * draws > _THREADED
         if in_python and (self.in_turn or self.cost < _THREADED_PYTHON):
             threaded = False
-        try:
-            list((self._pool.map if threaded else map)(run, range(len(out))))
-        finally:
-            stopped = True
+        for batch in chunks(draws, self.cost * self.thinning, _BATCH):
+            report(sum((self._pool.map if threaded else map)(partial(run, batch), range(len(out)))))
         return out
 
     def _sweep(

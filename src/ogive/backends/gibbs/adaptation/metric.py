@@ -8,9 +8,11 @@ from ogive.backends.gibbs.logdensity.information import Fisher, Matrix
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.kernel import Kernel
+from ogive.backends.gibbs.moves.noncentred import Noncentring
 
 # How far the observed information may change the expected, relative to it, in any direction.
 _CORRECTION = -0.8, 10
+_HALF_KNOWN = 0.2  # The further weight on its SD of an effect that the data only half determine.
 
 
 def fit_metric(
@@ -22,7 +24,7 @@ def fit_metric(
     the density that the move sees, in which the non-centred effects follow the block.
     """
     target, precision, diagonal = fisher.target, centre.precision, expected.diagonal()
-    blocks, sds = kernel.blocks, kernel.sds(target)
+    blocks, sds = kernel.blocks, kernel.sds
     parameters, effects, block = blocks.parameters, blocks.noncentred, blocks.noncentred_block
     # Blocks share no record, so one direction can move the same parameter of them all.
     lengths = (diagonal[parameters] + precision[parameters] + 1e-300) ** -0.5
@@ -36,18 +38,19 @@ def fit_metric(
             missed = target.observed_information(positions, directions)
             directions[effects] -= solve((missed + precision[:, None] * directions)[effects])
     total = diagonal[effects] + precision[effects]
-    kernel.information = diagonal[effects]
-    kernel.regression = directions[effects].T / lengths[:, block] * total
-    explained = np.sum(kernel.regression * centre.position[parameters][:, block], axis=0)
-    kernel.intercept = centre.position[effects] * total - explained
+    regression = directions[effects].T / lengths[:, block] * total
+    explained = np.sum(regression * centre.position[parameters][:, block], axis=0)
+    intercept, sd = centre.position[effects] * total - explained, np.full(len(effects), -1)
 
     metric = _quadratic_form(blocks, expected @ directions, directions, lengths, precision)
     for k, pooled in sds:
+        sd[pooled] = k
         # A normal variance's information in its log SD, shrunk by how well each effect is known.
-        reliability, j = kernel.information[pooled] / total[pooled], parameters[k, 0]
-        of_log = np.sum(2 * reliability**2 + 0.2 * reliability * (1 - reliability)) + 1
+        reliability, j = diagonal[effects[pooled]] / total[pooled], parameters[k, 0]
+        of_log = np.sum(2 * reliability**2 + _HALF_KNOWN * reliability * (1 - reliability)) + 1
         metric[k, k] = diagonal[j] + of_log * (centre.derivative[j] / centre.value[j]) ** 2
         lengths[k] = directions[j, k] = metric[k, k, 0] ** -0.5
+    kernel.noncentring = Noncentring(bool(sds), sd, regression, diagonal[effects], intercept)
     if sds:
         each = [_with_sds(kernel, target, s, directions, lengths) for s in target.visit(positions)]
         observed = np.nan_to_num(np.mean(each, axis=0), posinf=0, neginf=0)
@@ -75,11 +78,12 @@ def _with_sds(
 ) -> Floats:
     """The observed information of a block that holds SDs, which its effects follow along curves."""
     parameters, effects = kernel.blocks.parameters[:, 0], kernel.blocks.noncentred
-    variance = 1 / (kernel.information + state.precision[effects])
-    mean = variance * (kernel.intercept + state.position[parameters] @ kernel.regression)
-    shrinkage, slopes = variance * state.precision[effects], kernel.regression * variance
+    form = kernel.noncentring
+    variance = 1 / (form.information + state.precision[effects])
+    mean = variance * (form.intercept + state.position[parameters] @ form.regression)
+    shrinkage, slopes = variance * state.precision[effects], form.regression * variance
     bending = np.zeros((len(parameters), len(parameters)))  # Its Hessian from the curves alone.
-    for k, pooled in kernel.sds(target):
+    for k, pooled in kernel.sds:
         of_log = state.derivative[parameters[k]] / state.value[parameters[k]]
         gradient, m = state.gradient[effects[pooled]], mean[pooled]
         first = shrinkage[pooled] * of_log  # The derivatives of log sqrt(v) in the SD's u.
@@ -90,8 +94,8 @@ def _with_sds(
         slopes[k, pooled] = first * shifted
     directions[effects] = (slopes * lengths).T
     product = target.observed_information(state.position[None], directions)
-    form = _quadratic_form(kernel.blocks, product, directions, lengths, state.precision)
-    return form - bending[..., None]
+    straight = _quadratic_form(kernel.blocks, product, directions, lengths, state.precision)
+    return straight - bending[..., None]
 
 
 def _bounded(change: Floats, metric: Floats, precision: Floats) -> Floats:

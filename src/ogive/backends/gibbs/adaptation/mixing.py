@@ -6,13 +6,7 @@ import numpy as np
 
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, chunks
-from ogive.backends.gibbs.adaptation.steps import (
-    MOST_STEPS,
-    batch_length,
-    headroom,
-    longest_step,
-    set_steps,
-)
+from ogive.backends.gibbs.adaptation import steps
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.moves.kernel import Kernel
 from ogive.diagnostics import diagnose, limits
@@ -29,7 +23,8 @@ _MOST_THINNING = 50
 _DOUBTFUL_SHORTFALL = 0.75
 _ENOUGH_DRAWS = 2000  # Whoever asks for fewer wants a quick look.
 _CHEAP_RUN = 2e8  # A cost of about a second.
-_TRIAL_LENGTHS = 0.5, 6  # Times the run's own: a cheap trial goes on, to meet rarer excursions.
+_TRIAL_COST = 2e7  # A cheap trial goes on for this long, to meet rarer excursions,
+_TRIAL_LENGTHS = 0.5, 6  # within these multiples of the run's own length.
 _ESS_MARGIN = 2.0  # Over the least that counts as converged.
 _HOPELESS_ESS = 20  # Thinning cannot mend this.
 _MOST_GROWTH = 8  # Of the thinning, once a run is not cheap.
@@ -42,7 +37,7 @@ def adapt_to_mixing(chains: Chains) -> None:
     for kernel in chains.kernels:
         if kernel.is_single:
             shortfall = _lengthen_single(chains, kernel, shortfall)
-    most = max(1, min(_MOST_THINNING, int(headroom(chains))))
+    most = max(1, min(_MOST_THINNING, int(steps.headroom(chains))))
     while True:
         wanted = math.ceil(chains.thinning * min(shortfall.max(), _MOST_SHORTFALL) - _TOLERANCE)
         if min(wanted, most) <= chains.thinning:
@@ -58,25 +53,24 @@ def thin_by_trial_runs(chains: Chains, draws: int) -> None:
     A short warm-up cannot foresee a rare, slow excursion. The trials are thrown away: to go on
     with the kept run until it passed would favour runs that met none, and so thin out the tails.
     """
-    total, first = draws * len(chains.states), chains.thinning
-
-    def cost() -> float:
-        """Of the run, where 1 is the most that is cheap."""
-        return chains.cost * chains.thinning * total / _CHEAP_RUN
-
-    doubtful = chains.thinning > 1 or (chains.shortfall > _DOUBTFUL_SHORTFALL and cost() < 1)
-    if not doubtful or total < _ENOUGH_DRAWS:
+    total, most = draws * len(chains.states), _MOST_GROWTH * chains.thinning
+    cost = chains.cost * chains.thinning * total
+    # At its bound on a draw's cost, warm-up may have left even a measurable shortfall.
+    is_short = 1 + _TOLERANCE < chains.shortfall < _MOST_SHORTFALL
+    is_doubtful = chains.shortfall > _DOUBTFUL_SHORTFALL and cost < _CHEAP_RUN
+    if total < _ENOUGH_DRAWS or not (chains.thinning > 1 or is_short or is_doubtful):
         return
     wanted = _ESS_MARGIN * limits(chains.target.design.size)[1]
-    while cost() < 1 or chains.thinning < _MOST_GROWTH * first:
-        length = np.clip(0.1 / cost(), *_TRIAL_LENGTHS)
+    while cost < _CHEAP_RUN or chains.thinning < most:
+        length = np.clip(_TRIAL_COST / cost, *_TRIAL_LENGTHS)
         trial = diagnose(chains.sample(math.ceil(length * draws), lambda _: None))
         ess = np.minimum(trial.ess_bulk, trial.ess_tail).min() / length
-        if ess > wanted or not (ess > _HOPELESS_ESS or cost() < 1):
+        if ess > wanted or not (ess > _HOPELESS_ESS or cost < _CHEAP_RUN):
             return
-        chains.thinning *= 2
-        if ess > wanted / 2 and cost() >= 1:  # Another trial would cost more than it tells.
+        if cost >= _CHEAP_RUN:  # Another trial would cost more than it tells.
+            chains.thinning = min(chains.thinning * math.ceil(wanted / ess), most)
             return
+        chains.thinning, cost = 2 * chains.thinning, 2 * cost
 
 
 def thinning_shortfall(draws: Floats, among: int, lags: int = 2) -> Floats:
@@ -95,7 +89,8 @@ def thinning_shortfall(draws: Floats, among: int, lags: int = 2) -> Floats:
 
 def _measure(chains: Chains, before: Floats | None = None) -> Floats:
     """Run, and give the shortfall of each estimated position, in its mean or in its spread."""
-    draws, size = chains.explore(_BATCHES * batch_length(chains)), chains.target.size
+    chains.apply_tuning()  # For its cost.
+    draws, size = chains.explore(_BATCHES * steps.batch_length(chains)), chains.target.size
 
     def of(part: slice) -> Floats:
         x = np.ascontiguousarray(draws[..., part])
@@ -121,13 +116,13 @@ def _shorten_all_steps(chains: Chains, shortfall: Floats) -> Floats:
     # The few that already need short steps have curved posteriors. They get longer trajectories
     # too, as far as two more steps for every block would pay for.
     curved = before >= _SAFE_STEPS
-    more = np.clip(2 * len(before) // max(before[curved].sum(), 1), 1, MOST_STEPS // _SAFE_STEPS)
-    set_steps(chains, kernel, np.where(curved, before * more, _SAFE_STEPS))
+    more = np.clip(
+        2 * len(before) // max(before[curved].sum(), 1), 1, steps.MOST_STEPS // _SAFE_STEPS
+    )
+    steps.set_steps(chains, kernel, np.where(curved, before * more, _SAFE_STEPS))
     of_curved = kernel.step_size / np.sqrt(np.maximum(kernel.steps / before, 1))
-    of_others = np.minimum(kernel.step_size, longest_step(kernel.steps))
+    of_others = np.minimum(kernel.step_size, steps.longest_step(kernel.steps))
     kernel.step_size = np.where(curved, of_curved, of_others)
-    chains.sort_records()
-    chains.apply_tuning()
     return _measure(chains, shortfall)
 
 
@@ -140,22 +135,19 @@ def _lengthen_slow_levels(chains: Chains, shortfall: Floats) -> Floats:
         is_most = len(slow) >= 50 and slow.mean() >= 0.5  # Then thinning does as well.
         if kernel.is_single or is_most or not slow.any():
             break
-        kernel.step_size[slow] = np.minimum(kernel.step_size[slow], longest_step(np.array(2)))
-        set_steps(chains, kernel, np.where(slow, 2 * kernel.steps, kernel.steps))
-        chains.sort_records()
-        chains.apply_tuning()
+        kernel.step_size[slow] = np.minimum(kernel.step_size[slow], steps.longest_step(2))
+        steps.set_steps(chains, kernel, np.where(slow, 2 * kernel.steps, kernel.steps))
         shortfall = _measure(chains, shortfall)
     return shortfall
 
 
 def _lengthen_single(chains: Chains, kernel: Kernel, shortfall: Floats) -> Floats:
     """Where a block only diffuses, twice the steps are worth four moves. Try, while it pays."""
-    while 2 < kernel.steps[0] <= 2 * MOST_STEPS and headroom(chains) > 2:
+    while 2 < kernel.steps[0] <= 2 * steps.MOST_STEPS and steps.headroom(chains) > 2:
         worst, cost = shortfall.max(), chains.cost
         if worst <= 2 or shortfall[kernel.blocks.parameters].max() < worst:
             break
         kernel.steps = kernel.steps * 2
-        chains.apply_tuning()
         after = _measure(chains, shortfall)
         if after.max() * chains.cost > worst * cost and worst < 20:  # Past 20 it is a guess.
             kernel.steps = kernel.steps // 2

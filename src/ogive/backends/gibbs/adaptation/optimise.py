@@ -14,6 +14,10 @@ from ogive.backends.gibbs.logdensity.target import Target
 _MOST_ITERATIONS, _MOST_HALVINGS = 200, 30
 _SD_UPDATES = 4, 11  # The fewest and the most.
 _SETTLED_SD = 0.1  # The change in its log.
+_SD_RATIOS = 0.7, 5  # Bounds on one update, which keep an SD from 0 and from large jumps.
+_NEAR = 0.5, 0.002  # The squared distance to stop at, in SDs: a constant, and more a parameter.
+# How far a step may go: for an unbounded location, in latent units; and for any other coordinate.
+_LOCATION_REACH, _REACH = 6, 2.0
 _FEW_ANSWERS = 8  # With fewer to a group, the joint mode fits them exactly and sends sigma to 0.
 
 
@@ -49,7 +53,7 @@ def climb(fisher: Fisher, start: Floats) -> Mode | None:
         # Damping by the gradient keeps each step within reach, and fades out near the mode.
         total = information + fisher.diagonal(state.precision + np.abs(state.gradient) / reach)
         step = fisher.solver(total[free][:, free])(state.gradient[free, None])[:, 0]
-        is_near = step @ state.gradient[free] < 0.5 + 0.002 * len(free)
+        is_near = step @ state.gradient[free] < _NEAR[0] + _NEAR[1] * len(free)
         if is_near and iteration > fewest and change < _SETTLED_SD:
             break
         start, before = state.position[free], logdensity
@@ -67,25 +71,25 @@ def climb(fisher: Fisher, start: Floats) -> Mode | None:
 def _searched(target: Target) -> tuple[Ints, Floats]:
     """The parameters that the climb moves, and how far each may go in a step."""
     design = target.design
-    reach, held = np.full(target.size, 2.0), list(design.sd_positions.values())
+    reach, held = np.full(target.size, _REACH), list(design.sd_positions.values())
     largest = max((term.size for term in design.terms if term.coding.grouped), default=0)
     is_sparse = largest * _FEW_ANSWERS > design.row_counts.sum()
     for term in design.terms:
         span = design.slices[term.name]
-        if (term.parameter == "location" and term.prior.lower == -np.inf) or term.pooled:
-            reach[span] = 6 * (design.unit if term.parameter == "location" else 0.3)
+        if term.parameter == "location" and (term.pooled or term.prior.lower == -np.inf):
+            reach[span] = _LOCATION_REACH * design.unit
         if is_sparse and term.parameter == "scale" and not term.coding.grouped:
             held += range(span.start, span.stop)
     return np.setdiff1d(target.positions, held), reach
 
 
 def _estimate_sds(target: Target, state: State, information: Floats) -> float:
-    """MacKay's (1992) update, kept from 0 and from large jumps. Returns the largest log ratio."""
+    """MacKay's (1992) update. Returns the largest log ratio."""
     value, change = state.value, 0.0
-    for prior in target.sd_priors[target.sd_priors["folded"] > 0]:
+    for prior in target.folded_priors:
         effects, j = slice(prior["start"], prior["stop"]), prior["sd"]
         reliability = information[effects] / (information[effects] + state.precision[effects])
         variance = (np.sum(value[effects] ** 2) + value[j] ** 2) / (reliability.sum() + 1)
-        state.position[j] = np.clip(variance**0.5, 0.7 * value[j], 5 * value[j])
+        state.position[j] = np.clip(variance**0.5, *np.multiply(_SD_RATIOS, value[j]))
         change = max(change, abs(math.log(state.position[j] / value[j])))
     return change

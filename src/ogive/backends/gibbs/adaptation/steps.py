@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.moves.blocks import MANY_LEVELS
 from ogive.backends.gibbs.moves.kernel import FULL_STEP, Kernel
@@ -12,7 +12,12 @@ from ogive.backends.gibbs.moves.kernel import FULL_STEP, Kernel
 # The longest integration time of 1, 2 and more steps. From 3 the steps are jittered shorter.
 _INTEGRATION_TIMES = np.array([FULL_STEP, 2.1, 2.3])
 _LEAST_LONE_STEP = 1.5  # About a quarter turn. One shorter step would leave draws correlated.
-MOST_STEPS = 64
+MOST_STEPS, _LEAST_STEP = 64, 1e-4
+_SPARED_STEP = 0.2  # Steps that fall short of the integration time by so much of one are enough.
+_SERVED = 0.98  # Of the blocks that must share a move, which a few outliers should not slow.
+BATCHES = 4  # In a window: enough for a step size to grow or shrink several-fold.
+# Rejections grow about as the square of the step size. The gain falls with each batch.
+_GAIN, _EXCESS_RANGE = 0.45, (0.4, 10)
 # The rejection rate to aim for, times the root of a block's width: those of a narrow block come
 # from its tails, where it sticks. The most is lower where a rejection wastes several steps.
 _REJECTION, _MOST_REJECTION, _MOST_COSTLY_REJECTION = 0.06, 0.3, 0.15
@@ -41,39 +46,30 @@ def headroom(chains: Chains) -> float:
     return max(_DRAW_BUDGET, _MOST_GROWTH * chains.one_step_cost) / chains.cost
 
 
-def excess_rejection(chains: Chains, sweeps: int) -> dict[Kernel, Floats]:
-    """Each block's rejection rate in the last sweeps, over the rate to aim for."""
-    terms, result = chains.target.design.terms, {}
+def excess_rejection(chains: Chains, kernel: Kernel) -> Floats:
+    """Each block's rejection rate in the latest run, over the rate to aim for."""
+    terms, root = chains.target.design.terms, math.sqrt(len(kernel.metric))
     bounded = all(t.parameter == "location" and (t.pooled or t.size < MANY_LEVELS) for t in terms)
-    for kernel, rejections in chains.rejections().items():
-        root = math.sqrt(len(kernel.metric))
-        each = _BOUNDED_REJECTION if bounded and not kernel.is_single else _REJECTION
-        costly = (kernel.steps > 1) | bool(kernel.sds(chains.target))
-        aim = np.full(len(costly), min(each * root, _MOST_REJECTION))
-        aim[costly] = min(_REJECTION * root, _MOST_COSTLY_REJECTION)
-        result[kernel] = rejections / sweeps / aim
-    return result
+    each = _BOUNDED_REJECTION if bounded and not kernel.is_single else _REJECTION
+    aims = min(_REJECTION * root, _MOST_COSTLY_REJECTION), min(each * root, _MOST_REJECTION)
+    return kernel.rejection / np.where((kernel.steps > 1) | bool(kernel.sds), *aims)
 
 
 def update_step_size(kernel: Kernel, excess: Floats, batch: int) -> None:
-    """Rejections grow about as the square of the step size. Later batches count for less."""
-    factor = np.clip(excess, 0.4, 10) ** (-0.45 / (1 + batch / 4))
-    kernel.step_size = np.clip(kernel.step_size * factor, 1e-4, kernel.max_step_size)
+    factor = np.clip(excess, *_EXCESS_RANGE) ** (-_GAIN / (1 + batch / BATCHES))
+    kernel.step_size = np.clip(kernel.step_size * factor, _LEAST_STEP, longest_step(kernel.steps))
 
 
-def longest_step(steps: Floats) -> Floats:
+def longest_step(steps: Ints | int) -> Floats:
     return _INTEGRATION_TIMES[np.minimum(steps, len(_INTEGRATION_TIMES)) - 1] / steps
 
 
 def choose_steps(chains: Chains) -> None:
     """A block that needs short steps takes enough of them to fill the integration time."""
     for kernel in chains.kernels:
-        several = np.ceil(_INTEGRATION_TIMES[1] / kernel.step_size - 0.2)  # Nearly is enough.
+        several = np.ceil(_INTEGRATION_TIMES[1] / kernel.step_size - _SPARED_STEP)
         set_steps(chains, kernel, np.where(kernel.step_size > _LEAST_LONE_STEP, 1, several))
-        kernel.max_step_size = longest_step(kernel.steps)
-        kernel.step_size = np.minimum(kernel.step_size, kernel.max_step_size)
-    if np.ptp(chains.kernels[0].steps):
-        chains.sort_records()
+        kernel.step_size = np.minimum(kernel.step_size, longest_step(kernel.steps))
 
 
 def set_steps(chains: Chains, kernel: Kernel, wanted: Floats) -> None:
@@ -85,8 +81,8 @@ def set_steps(chains: Chains, kernel: Kernel, wanted: Floats) -> None:
             more = wanted[wanted > steps].min()
             if rows * (more - steps) < _ROWS_A_MOVE * steps:
                 wanted[wanted == steps] = more
-    else:  # These blocks are one move, which a few outliers should not slow.
-        wanted = np.full(len(wanted), np.ceil(np.quantile(wanted, 0.98)))
+    else:
+        wanted = np.full(len(wanted), np.ceil(np.quantile(wanted, _SERVED)))
     wanted, affordable = np.minimum(wanted, MOST_STEPS), headroom(chains) * kernel.steps.mean()
     if wanted.mean() > affordable:
         wanted = np.minimum(wanted, max(2, int(affordable)))

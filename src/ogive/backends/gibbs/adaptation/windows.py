@@ -5,17 +5,10 @@ import math
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.backends.gibbs.adaptation import steps
 from ogive.backends.gibbs.adaptation.metric import fit_metric
 from ogive.backends.gibbs.adaptation.mixing import adapt_to_mixing, thinning_shortfall
 from ogive.backends.gibbs.adaptation.optimise import Mode
-from ogive.backends.gibbs.adaptation.steps import (
-    batch_length,
-    choose_steps,
-    excess_rejection,
-    longest_step,
-    sweeps_each,
-    update_step_size,
-)
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.logdensity.conditional import Blocks
 from ogive.backends.gibbs.moves.hmc import CLIMB, EXACT, SCATTER
@@ -24,9 +17,13 @@ from ogive.backends.gibbs.moves.kernel import SHORT_OTHERWISE, Kernel
 # What each window may spend on its metric, in records evaluated. Only the last one's is kept.
 _WINDOWS = 2e6, 8e6
 _CALL_OVERHEAD = 1e4  # In records, for each gradient.
+_CATEGORY_COST = 4  # In gradients, for the expected information.
 _METRIC_POSITIONS = 2, 32  # The fewest and the most, whatever the budget.
-_BATCHES = 4  # In a window: enough for a step size to grow or shrink several-fold.
+_SCATTER_SWEEPS = 2
 _MOST_CLIMBS = 12  # Half-windows, on the way to the typical set.
+_MOST_DRIFT = 10, 2  # Of the log density there: a constant, plus so many of its SDs.
+_LATEST_DRAWS = 4  # Of a climb, for its metric. Earlier ones are on their way still.
+_FEW_EFFECTS = 3  # Given no more than so many, their SD moves well enough.
 _CLIMB_REJECTION = 4  # Times the usual aim: a climb needs only to keep moving.
 # A posterior counts as near normal, and skips the windows, if
 _LEAST_INFORMATION = 4  # the data pin every parameter to half a unit; and, in
@@ -53,8 +50,7 @@ def scatter(chains: Chains, mode: Mode) -> None:
     for kernel in chains.kernels:
         fit_metric(kernel, chains.fisher, mode.information, centre, position)
     chains.states = [chains.target.state(mode.position) for _ in chains.streams]
-    chains.apply_tuning()
-    chains.explore(2, SCATTER)
+    chains.explore(_SCATTER_SWEEPS, SCATTER)
 
 
 def window_adaptation(chains: Chains) -> None:
@@ -62,9 +58,9 @@ def window_adaptation(chains: Chains) -> None:
     _add_noncentred_sd_moves(chains)
     for budget in _WINDOWS:
         _adapt_metric(chains, draws, budget)
-        draws = _adapt_step_sizes(chains, _BATCHES, EXACT)
-        choose_steps(chains)
-    _adapt_step_sizes(chains, _BATCHES, EXACT)
+        draws = _adapt_step_sizes(chains, steps.BATCHES, EXACT)
+        steps.choose_steps(chains)
+    _adapt_step_sizes(chains, steps.BATCHES, EXACT)
 
 
 def _is_near_normal(chains: Chains, mode: Mode) -> bool:
@@ -77,19 +73,17 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
     is_grouped = any(term.coding.grouped for term in design.terms)
     if is_grouped or chains.jumps or information[target.positions].min() <= _LEAST_INFORMATION:
         return False
-    sweeps = sweeps_each(chains, _CHECK_SWEEPS)
-    chains.rejections()  # Forget those of the scatter.
+    sweeps = steps.sweeps_each(chains, _CHECK_SWEEPS)
     draws, needs_more = chains.explore(sweeps), False
-    for kernel, excess in excess_rejection(chains, sweeps).items():
+    for kernel in chains.kernels:
         worst, doubtful = (_MOST_EXCESS, _MOST_EXCESS) if kernel.is_single else _DOUBTFUL_EXCESS
-        if excess.max() > worst:
-            kernel.step_size[excess > doubtful] = longest_step(np.array(2))
+        if (excess := steps.excess_rejection(chains, kernel)).max() > worst:
+            kernel.step_size[excess > doubtful] = steps.longest_step(2)
             needs_more = True
     if needs_more:
-        choose_steps(chains)
-        chains.apply_tuning()
+        steps.choose_steps(chains)
         draws = chains.explore(sweeps)
-        if any(excess.max() > _MOST_EXCESS for excess in excess_rejection(chains, sweeps).values()):
+        if any(steps.excess_rejection(chains, k).max() > _MOST_EXCESS for k in chains.kernels):
             return False
     shortfall = thinning_shortfall(draws, target.size, lags=1)
     return bool(shortfall[target.positions].max() <= _MOST_SHORTFALL)
@@ -99,25 +93,25 @@ def _find_typical_set(chains: Chains) -> Floats:
     """Accept any clear gain, until the log density drifts no more than it varies."""
     target, before = chains.target, math.inf
     for _ in range(_MOST_CLIMBS):
-        draws = _adapt_step_sizes(chains, _BATCHES // 2, CLIMB)
+        draws = _adapt_step_sizes(chains, steps.BATCHES // 2, CLIMB)
         logdensity = np.array([target.logdensity(state) for state in chains.states])
-        if abs(logdensity.mean() - before) < 10 + 2 * max(math.sqrt(target.size), logdensity.std()):
+        sd = max(math.sqrt(target.size), logdensity.std())
+        if abs(logdensity.mean() - before) < _MOST_DRIFT[0] + _MOST_DRIFT[1] * sd:
             break
         before = logdensity.mean()
-        _adapt_metric(chains, draws[:, -4:], _WINDOWS[0])  # Earlier draws are on their way still.
+        _adapt_metric(chains, draws[:, -_LATEST_DRAWS:], _WINDOWS[0])
     return draws
 
 
 def _adapt_step_sizes(chains: Chains, batches: int, rule: int) -> Floats:
-    """Returns the draws, less those of about the first third."""
-    sweeps, draws = batch_length(chains), []
-    chains.apply_tuning()
+    """Returns the draws, less those of a whole window's first batch."""
+    sweeps, draws = steps.batch_length(chains), []
+    leniency = 1 if rule == EXACT else _CLIMB_REJECTION
     for batch in range(batches):
         draws.append(chains.explore(sweeps, rule))
-        for kernel, excess in excess_rejection(chains, sweeps).items():
-            update_step_size(kernel, excess if rule == EXACT else excess / _CLIMB_REJECTION, batch)
-        chains.apply_tuning()
-    return np.concatenate(draws[batches // 3 :], axis=1)
+        for kernel in chains.kernels:
+            steps.update_step_size(kernel, steps.excess_rejection(chains, kernel) / leniency, batch)
+    return np.concatenate(draws[batches // steps.BATCHES :], axis=1)
 
 
 def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:
@@ -131,13 +125,13 @@ def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:
 
     centre = next(target.visit(every.mean(axis=0)[None]))
     # A narrow gap is very informative about itself, which would swamp the average in the values.
-    typical = affordable(every, 4 * target.design.thresholds.categories.max())
+    typical = affordable(every, _CATEGORY_COST * target.design.thresholds.categories.max())
     cuts = target.positions[target.design.threshold_slice]
     typical[:, cuts] = centre.position[cuts]
     expected = chains.fisher(target.visit(typical))
     for kernel in chains.kernels:
         positions, parameters = every, kernel.blocks.parameters
-        if kernel.sds(target):
+        if kernel.sds:
             # A stuck chain would count many times, and make the metric far too heavy. In other
             # blocks such draws are kept, since they are all that the metric learns of a funnel.
             moved = (np.diff(draws[..., parameters[:, 0]], axis=1) != 0).all(axis=2)
@@ -148,10 +142,10 @@ def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:
 
 
 def _add_noncentred_sd_moves(chains: Chains) -> None:
-    """Given more than three weakly informed effects, an SD hardly moves: let them follow it."""
+    """Given several weakly informed effects, an SD hardly moves: let them follow it."""
     design, moved = chains.target.design, chains.kernels[-1].blocks.parameters
     for name, sd in design.sd_positions.items():
         effects = np.arange(design.size)[design.slices[name]]
-        if sd not in moved and len(effects) > 3:
+        if sd not in moved and len(effects) > _FEW_EFFECTS:
             blocks = Blocks.single(design.rows, np.array([sd]), effects)
-            chains.kernels.append(Kernel.untuned(blocks))
+            chains.kernels.append(Kernel(blocks, chains.target))

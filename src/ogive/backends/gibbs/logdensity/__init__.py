@@ -1,1 +1,0 @@
-"""The log posterior in unconstrained coordinates, with its gradient and information."""

@@ -69,7 +69,7 @@ def new_conditional(layout: Layout, priors: Priors, blocks: Blocks, segments: ra
         last=segments.stop,
         members=members.astype(np.uint32),
         span_count=len(spans),
-        spans=spans.ravel(),
+        spans=spans,
         transformed_count=len(transformed),
         transformed=transformed.astype(np.uint32),
         member_block=member_block.astype(np.uint32),

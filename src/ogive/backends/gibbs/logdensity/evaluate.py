@@ -46,26 +46,18 @@ def update_likelihood(
 
     If the members have `moved`, this fills the trial tables. If not, it only sums the current ones.
     """
+    predictors = layout.predictors
     scatter(given, state.members.zeros, state.score)
     for s in range(given.first, given.last):
         segment = layout.segments[s]
         n, stride, block = segment.length, segment.stride, at(given.record_block, segment.start)
-        table = current = table_at(state.tables, state.current[s], layout.predictors, stride)
+        table = current = table_at(state.tables, state.current[s], predictors, stride)
         if moved:
-            table = table_at(state.tables, state.trial[s], layout.predictors, stride)
+            table = table_at(state.tables, state.trial[s], predictors, stride)
             move_predictors(layout, state, s, given.terms)
-            window = Window(
-                layout.link,
-                layout.predictors,
-                n,
-                stride,
-                at(state.value, segment.first),
-                segment.edges,
-                segment.below,
-                segment.above,
-                segment.set_edges + 1,
-                at(layout.counts, segment.counts),
-            )
+            cuts, counts = at(state.value, segment.first), at(layout.counts, segment.counts)
+            edges, below, above = segment.edges, segment.below, segment.above
+            window = Window(layout.link, predictors, segment, cuts, edges, below, above, counts)
             evaluate_window(window, table, state.scratch, with_logs)
         if with_logs:
             difference = state.scratch.probability

@@ -62,10 +62,8 @@ def _accumulate(layout: Layout, priors: Priors, state: State, ones: Floats, sums
         for k in range(size + 1):
             below, above, low = int(k == 0), int(k == size), max(k - 1, 0)
             edges, first = 2 - below - above, segment.set_first + low
-            cuts, counts, length = at(state.value, first), at(ones, 0), segment.length
-            window = Window(
-                layout.link, count, length, n, cuts, edges, below, above, size + 1, counts
-            )
+            cuts = at(state.value, first)
+            window = Window(layout.link, count, segment, cuts, edges, below, above, at(ones, 0))
             evaluate_window(window, table, state.scratch, np.bool_(True))
             for i in range(0, n, VECTOR):
                 store(weight, i, load(totals, i) * exp(load(weight, i)))
@@ -144,10 +142,8 @@ class Fisher:
         return sparse.csr_array((values, (row, column)), (self.size, self.size))
 
     def diagonal(self, values: Floats) -> Matrix:
-        if self._dense:
-            return np.diag(values)
-        every = np.arange(self.size + 1)
-        return sparse.csr_array((values, every[:-1], every), (self.size, self.size))
+        every = np.arange(self.size)
+        return self._matrix(values, every, every)
 
     def _by_record(self, values: Floats, used: Ints) -> Matrix:
         """A matrix [record, parameter], from the same number of entries for each record."""
@@ -217,7 +213,7 @@ class Fisher:
 
 def _threshold_jacobians(bounds: Record, value: Floats) -> tuple[Ints, Floats, Floats]:
     """A set's estimated positions; and the derivatives in their u of its values and log gaps."""
-    start, stop, anchor, core_low, _ = bounds.tolist()
+    start, stop, anchor, *_ = bounds.tolist()
     every, gaps = np.arange(start, stop), np.diff(value[start:stop])
     if anchor >= 0:
         outward = np.where(every < anchor, every[:, None] <= every, every[:, None] >= every)
@@ -225,10 +221,9 @@ def _threshold_jacobians(bounds: Record, value: Floats) -> tuple[Ints, Floats, F
         of_values[:, anchor - start] = 1
         return every, of_values, np.eye(len(every))[every != anchor]
     of_log_gaps = np.eye(len(gaps))  # Their common level is left open.
-    if core_low >= 0:
-        for run in runs(bounds):
-            of_log_gaps[run, run] -= gaps[run] / gaps[run].sum()
-            of_log_gaps[run, run.stop - 1] = 1
+    for run in runs(bounds):
+        of_log_gaps[run, run] -= gaps[run] / gaps[run].sum()
+        of_log_gaps[run, run.stop - 1] = 1
     share = (value[every[1:-1]] - value[start]) / gaps.sum()
     by_log_gap = (np.tri(len(share), len(gaps)) - share[:, None]) * gaps
     return every[1:-1], by_log_gap @ of_log_gaps[:, :-1], of_log_gaps[:, :-1]

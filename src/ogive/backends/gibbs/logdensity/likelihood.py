@@ -11,7 +11,7 @@ from ogive.backends.gibbs.logdensity.links import GAUSSIAN, STABLE, evaluate_lin
 from ogive.backends.gibbs.logdensity.stable import FLOOR, NODES, evaluate_stable
 from ogive.backends.gibbs.simd.compiler import exact, routine
 from ogive.backends.gibbs.simd.elementary import exp, log, negative
-from ogive.backends.gibbs.simd.pointers import Pointer, at, workspace
+from ogive.backends.gibbs.simd.pointers import Pointer, Record, at, workspace
 from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store, vector_sum, where
 
 _TINY = 1e-280  # A smaller probability has lost digits,
@@ -19,17 +19,15 @@ _HEAVY = 1e250  # and shows in its weight, count / p.
 
 
 class Window(NamedTuple):
-    """A segment with its thresholds and counts. The numbers are those of `Layout`."""
+    """A segment's records with some of their categories. The names are those of `Layout`."""
 
     link: int
     predictors: int
-    length: int
-    stride: int
-    thresholds: Pointer
+    segment: Record
+    first: Pointer  # The thresholds' values.
     edges: int
     below: int
     above: int
-    categories: int  # Of the whole set.
     counts: Pointer
 
 
@@ -65,7 +63,8 @@ def new_scratch(layout: Layout) -> Scratch:
 @routine
 def evaluate_window(window: Window, table: Table, scratch: Scratch, with_logs: bool) -> None:
     """Fill a table from its predictors. Unless `with_logs`, only the derivatives are worked out."""
-    n, edges, z = window.stride, window.edges, at(scratch.z, window.stride)
+    n, edges = window.segment.stride, window.edges
+    z = at(scratch.z, n)
     for i in range(0, n, VECTOR):
         if window.predictors > 1:
             store(scratch.inverse_sigma, i, exp(negative(load(table.predictors, n + i))))
@@ -75,7 +74,7 @@ def evaluate_window(window: Window, table: Table, scratch: Scratch, with_logs: b
         _gaussian(n, window.counts, table, scratch.inverse_sigma)
         return
     for e in range(edges):
-        threshold, row = window.thresholds[e], at(z, e * n)
+        threshold, row = window.first[e], at(z, e * n)
         for i in range(0, n, VECTOR):
             store(row, i, (threshold - load(table.predictors, i)) * load(scratch.inverse_sigma, i))
     if window.link == STABLE:
@@ -108,20 +107,20 @@ def _gaussian(n: int, counts: Pointer, table: Table, inverse_sigma: Pointer) -> 
 
 @exact
 def _stable(window: Window, table: Table, scratch: Scratch) -> None:
-    n = window.stride
+    n = window.segment.stride
     alpha, beta = at(table.predictors, 2 * n), at(table.predictors, 3 * n)
     results = at(scratch.signed_cdf, n), scratch.density, scratch.by_alpha, scratch.by_beta
     for j in range(n - VECTOR, window.edges * n, n):  # The filler records are not evaluated.
         for result in results:
             store(result, j, broadcast(0.0))
     z = at(scratch.z, n)
-    evaluate_stable(window.length, n, window.edges, z, alpha, beta, results, scratch.nodes)
+    evaluate_stable(window.segment.length, n, window.edges, z, alpha, beta, results, scratch.nodes)
 
 
 @exact
 def _weights(window: Window, scratch: Scratch, floor: float) -> bool:
     """Set each category's probability and weight. Returns whether any underflowed."""
-    n, edges = window.stride, window.edges
+    n, edges = window.segment.stride, window.edges
     for side, is_open in (0, window.below), (1, window.above):
         for i in range(0, n, VECTOR):
             if is_open:  # Of an infinite z, only the sign matters.
@@ -131,7 +130,7 @@ def _weights(window: Window, scratch: Scratch, floor: float) -> bool:
                 store(scratch.weight, side * edges * n + i, broadcast(0.0))
     first, cells = (1 - window.below) * n, edges - 1 + window.below + window.above
     z, cdf, weight = at(scratch.z, first), at(scratch.signed_cdf, first), at(scratch.weight, first)
-    rest, total = 1 - window.categories * floor, broadcast(0.0)
+    rest, total = 1 - (window.segment.set_edges + 1) * floor, broadcast(0.0)
     for i in range(0, cells * n, VECTOR):
         straddles = where(load(z, i) > 0, 0.0, where(load(z, n + i) > 0, 1.0, 0.0))
         p, count = load(cdf, n + i) - load(cdf, i) + straddles, load(window.counts, i)
@@ -146,7 +145,7 @@ def _weights(window: Window, scratch: Scratch, floor: float) -> bool:
 
 @exact
 def _derivatives(window: Window, table: Table, scratch: Scratch) -> None:
-    n, weight = window.stride, scratch.weight
+    n, weight = window.segment.stride, scratch.weight
     for i in range(0, n, VECTOR):
         by_mu = by_sigma = broadcast(0.0)
         inverse_sigma = load(scratch.inverse_sigma, i)
@@ -172,9 +171,9 @@ def _derivatives(window: Window, table: Table, scratch: Scratch) -> None:
 @routine
 def _far_tails(window: Window, table: Table, scratch: Scratch) -> None:
     """Work out again, in logs, each record in which a probability underflowed."""
-    n, edges, by_threshold = window.stride, window.edges, table.by_threshold
+    n, edges, by_threshold = window.segment.stride, window.edges, table.by_threshold
     z = at(scratch.z, n)
-    for i in range(window.length):
+    for i in range(window.segment.length):
         total = 0.0
         for e in range(edges + 1):
             total += scratch.weight[e * n + i]

@@ -29,7 +29,7 @@ _PRIOR = np.dtype(
     ]
 )
 # The positions of a set of thresholds, of the one that its gaps run from (-1 if it is pinned), and
-# of the ends of its core (-1 if it has none).
+# if it is, of the ends of its core.
 _SET = np.dtype([(name, int) for name in ("start", "stop", "anchor", "core_low", "core_high")])
 # Priors.kind is a row of Priors.table, or one of these. The first estimated threshold of set s
 # has the kind FIRST_SET - s, and stands for its whole set; the others are PASSIVE.
@@ -89,19 +89,19 @@ def tabulate(design: Design, padding: int) -> Priors:
         kind[sets["start"] + pinned] = FIRST_SET - np.arange(len(sets))
         if not pinned:
             sets["anchor"] = sets["start"] + heuristics.anchors(design)
-        elif thresholds.prior.family == "logistic_normal":
-            sets["core_low"], sets["core_high"] = start + _core(
-                heuristics.category_counts(design)[0]
-            )
+        else:
+            sets["core_low"], sets["core_high"] = start + _core(design)
     return Priors(kind, terms, mean, precision, known, np.array(table, _PRIOR), sets)
 
 
-def _core(counts: Floats) -> Ints:
-    """The innermost two thresholds with hardly an answer beyond them."""
+def _core(design: Design) -> Ints:
+    """The innermost two thresholds with hardly an answer beyond them, or else the outermost."""
+    counts = heuristics.category_counts(design)[0]
     below, last = np.cumsum(counts)[:-1], len(counts) - 2
     low = max(int(np.sum(below <= _OUTSIDE_CORE)) - 1, 0)
     high = min(int(np.sum(counts.sum() - below > _OUTSIDE_CORE)), last)
-    return np.array([low, high] if low < high else [0, last])
+    has_runs = low < high and design.thresholds.prior.family == "logistic_normal"
+    return np.array([low, high] if has_runs else [0, last])
 
 
 def _partner(design: Design, term: Term) -> int:

@@ -14,7 +14,7 @@ from ogive.backends.gibbs.logdensity.thresholds import unconstrain_thresholds
 from ogive.backends.gibbs.simd.pointers import stack
 from ogive.models.design import Design
 
-DIFFERENCE = 1e-3  # The step of a finite difference, in posterior SDs.
+_DIFFERENCE = 1e-3  # The step of a finite difference, in posterior SDs.
 
 
 class Target:
@@ -30,6 +30,7 @@ class Target:
         self.size = len(self.priors.kind)
         self.positions = canonical_positions(design).astype(np.uint32)
         self.sd_priors = self.priors.table[self.priors.table["stop"] > 0]
+        self.folded_priors = self.sd_priors[self.sd_priors["folded"] > 0]
         block = Blocks.single(design.rows, self.positions, np.empty(0, int))
         segments = range(len(self.layout.segments))
         self._everything = stack([new_conditional(self.layout, self.priors, block, segments)])
@@ -60,8 +61,8 @@ class Target:
         for position, state in zip(positions, self.visit(positions), strict=True):
             gradient = state.gradient.copy()
             for k, direction in enumerate(directions.T):
-                self.logdensity(state, position + DIFFERENCE * direction)
-                total[:, k] += (gradient - state.gradient) / DIFFERENCE
+                self.logdensity(state, position + _DIFFERENCE * direction)
+                total[:, k] += (gradient - state.gradient) / _DIFFERENCE
             total -= state.precision[:, None] * directions
         total[self.positions[-1] + 1 :] = 0  # The padding has no likelihood.
         return np.nan_to_num(total / len(positions), posinf=0, neginf=0)

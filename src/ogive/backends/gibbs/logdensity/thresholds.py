@@ -1,10 +1,10 @@
 """A set of thresholds: the map from unconstrained coordinates u to their values, and their prior.
 
-A free set has an anchor, and log gaps outward from it. A pinned one has log gaps relative to the
-last. With a logistic-normal prior, it has three *runs* of gaps: the *core* that holds the answers,
-and a run on each side of it, which may be empty. A run's last gap has the log of the run's length
-as its u, over that of the last run; its other gaps have their log ratios to its last. So mu and
-sigma follow two coordinates, where they would lie on a curved ridge in all the outer gaps.
+A free set has an anchor, and log gaps outward from it. A pinned one has three *runs* of gaps: the
+*core*, and with a logistic-normal prior, a run on each side of it for the categories that lack
+answers. A run's last gap has the log of the run's length as its u, over that of the last run; its
+other gaps have their log ratios to its last. So mu and sigma follow two coordinates, where they
+would lie on a curved ridge in all the outer gaps.
 """
 
 import math
@@ -18,7 +18,7 @@ from ogive.backends.gibbs.logdensity.priors import DIRICHLET, LOGISTIC_NORMAL, l
 from ogive.backends.gibbs.simd.compiler import inline, routine
 from ogive.backends.gibbs.simd.pointers import Pointer, Record
 
-_RUNS = 3
+_RUNS, _CORE = 3, 1
 
 
 def runs(bounds: Record) -> list[slice]:
@@ -29,12 +29,10 @@ def runs(bounds: Record) -> list[slice]:
 
 
 def unconstrain_thresholds(bounds: Record, value: Floats, u: Floats) -> None:
-    start, stop, anchor, core_low, _ = bounds.tolist()
+    start, stop, anchor, *_ = bounds.tolist()
     gaps = np.log(np.diff(value[start:stop]))
     if anchor >= 0:
         u[start:stop] = np.insert(gaps, anchor - start, value[anchor])
-    elif core_low < 0:
-        u[start + 1 : stop - 1] = gaps[:-1] - gaps[-1]
     else:
         for run in runs(bounds):
             gaps[run] = np.append(gaps[run][:-1] - gaps[run][-1], np.logaddexp.reduce(gaps[run]))
@@ -53,18 +51,12 @@ def constrain_thresholds(bounds: Record, u: Pointer, value: Pointer) -> None:
             value[j] = value[j + 1] - math.exp(u[j])
         return
     total = 0.0
-    if bounds.core_low < 0:
-        for j in range(start + 1, last):
-            total += math.exp(u[j])
-            value[j] = total
-        total += 1
-    else:
-        for run in range(_RUNS):
-            low, high, level = _run(bounds, run, u)
-            for j in range(low + 1, high + 1):
-                total += math.exp(level + (u[j] if j < high else 0.0))
-                if j < last:
-                    value[j] = total
+    for run in range(_RUNS):
+        low, high, level = _run(bounds, run, u)
+        for j in range(low + 1, high + 1):
+            total += math.exp(level + (u[j] if j < high else 0.0))
+            if j < last:
+                value[j] = total
     for j in range(start + 1, last):
         value[j] = value[start] + (value[last] - value[start]) * value[j] / total
 
@@ -91,18 +83,15 @@ def threshold_prior(
 ) -> float:
     """The log prior of u. `gradient` comes as the score, and leaves as the posterior's in u."""
     start, stop, anchor = bounds.start, bounds.stop, bounds.anchor
-    pinned = anchor < 0
-    if prior.family == LOGISTIC_NORMAL and pinned:
+    pinned, has_shares, total = anchor < 0, prior.family == LOGISTIC_NORMAL, 0.0
+    if has_shares and pinned:
         return _pinned_logistic_normal(prior, bounds, u, value, gradient)
-    if prior.family == LOGISTIC_NORMAL:
-        return _free_logistic_normal(prior, bounds, u, value, gradient)
-    total = 0.0
-    for j in range(start + pinned, stop - pinned):
+    for j in range(start + pinned, stop - pinned, normal_stride(prior, bounds)):
         log_p, by_value, _ = log_prior(prior, value[j])
         if prior.family == DIRICHLET:
             log_p = log_pdf(link, value[j])
             by_value = (log_pdf(link, value[j] + 1e-5) - log_pdf(link, value[j] - 1e-5)) / 2e-5
-        total += log_p + (u[j] if j != anchor else 0.0)
+        total += log_p
         gradient[j] += by_value
     if prior.family == DIRICHLET and prior.shape != 1:
         for j in range(start, stop + 1):
@@ -114,16 +103,19 @@ def threshold_prior(
                 gradient[j - 1] += (prior.shape - 1) * by_lower
             if j < stop:
                 gradient[j] += (prior.shape - 1) * by_upper
+    span, gaps = value[stop - 1] - value[start], stop - start - 1
+    if has_shares and gaps:
+        total += math.log(span)  # The ends have a density for the span, and u holds its log.
+        gradient[start] -= 1 / span
+        gradient[stop - 1] += 1 / span
     _chain_rule(bounds, value, gradient)
-    if not pinned:
-        for j in range(start, stop):
-            gradient[j] += j != anchor
-        return total
-    span, gaps, length = value[stop - 1] - value[start], stop - start - 1, 1.0
-    for j in range(start + 1, stop - 1):
-        length += math.exp(u[j])
-        gradient[j] += 1 - gaps * (value[j] - value[j - 1]) / span
-    return total - gaps * math.log(length)
+    if has_shares:
+        return total + _free_shares(prior, bounds, u, gradient)
+    for j in range(start + pinned, stop - pinned):  # The Jacobian is the product of the gaps.
+        if j != anchor:
+            total += u[j]
+            gradient[j] += 1 - gaps * (value[j] - value[j - 1]) / span if pinned else 1
+    return total + gaps * _run(bounds, _CORE, u)[2] if pinned else total
 
 
 @routine
@@ -151,26 +143,13 @@ def _chain_rule(bounds: Record, value: Pointer, gradient: Pointer) -> None:
 
 
 @routine
-def _free_logistic_normal(
-    prior: Record, bounds: Record, u: Pointer, value: Pointer, gradient: Pointer
-) -> float:
-    """In u the shares' density is normal, with no Jacobian."""
+def _free_shares(prior: Record, bounds: Record, u: Pointer, gradient: Pointer) -> float:
+    """In u a logistic-normal density is normal, with no Jacobian."""
     start, stop, anchor = bounds.start, bounds.stop, bounds.anchor
-    span, gaps, total = value[stop - 1] - value[start], stop - start - 1, 0.0
-    for j in range(start, stop, normal_stride(prior, bounds)):
-        log_p, by_value, _ = log_prior(prior, value[j])
-        total += log_p
-        gradient[j] += by_value
-    if gaps == 0:
-        return total
-    total += math.log(span)  # The ends have a density for the span, and u holds its log.
-    gradient[start] -= 1 / span
-    gradient[stop - 1] += 1 / span
-    _chain_rule(bounds, value, gradient)
-    mean, precision = 0.0, 1 / (prior.shape * prior.shape)
+    total, mean, precision = 0.0, 0.0, 1 / (prior.shape * prior.shape)
     for j in range(start, stop):
         if j != anchor:
-            mean += u[j] / gaps
+            mean += u[j] / (stop - start - 1)
     for j in range(start, stop):
         if j != anchor:
             total -= precision * (u[j] - mean) ** 2 / 2

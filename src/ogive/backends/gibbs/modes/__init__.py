@@ -1,1 +1,0 @@
-"""Finding and weighing the modes of a posterior that has several."""

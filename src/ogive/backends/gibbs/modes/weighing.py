@@ -21,9 +21,11 @@ from ogive.models.outputs import parameter_names
 
 _PILOT_SWEEPS = 150  # For each of four chains.
 _PROPOSALS = 80
+_JUMP_COST = 3  # For each cell.
 _NEGLIGIBLE = 3e-4  # A mode that is shown to have less of the mass is left out.
 _REAL = 0.01  # One that may have more must have its share measured.
-_ENOUGH_EXITS = 200  # The jumps out of a mode, had the whole run been spent there.
+# The jumps out of a mode, had the whole run been spent there; or in a short run, their share.
+_ENOUGH_EXITS, _ENOUGH_RATE = 200, 0.25
 
 
 @dataclass(eq=False)
@@ -35,16 +37,10 @@ class _Pilot:
     draws: Floats
     transport: Transport
     most_mass: float = 1.0
-    exit_rate: float = 0.0
 
 
-def weigh(
-    modes: list[Mode], new_chains: Callable[[], Chains]
-) -> tuple[Chains, Callable[[Floats], str]]:
-    """Tuned chains for a posterior with several modes.
-
-    Also returns a function of their draws that says why those cannot be trusted, if they cannot.
-    """
+def weigh(modes: list[Mode], new_chains: Callable[[], Chains]) -> Chains:
+    """Tuned chains for a posterior with several modes."""
     pilots = _pilots(modes, new_chains)
     target = pilots[0].chains.target
     _bound_masses(target, pilots)
@@ -55,23 +51,14 @@ def weigh(
     for number, state in enumerate(chains.states):
         draws = pilots[number % len(pilots)].draws
         state.position[:] = draws[-1 - number * len(draws) // len(chains.states)]
-    if len(pilots) == 1:
-        adapt_to_mixing(chains)
-        return chains, no_doubt
-    jump = ModeJump(target, [pilot.transport for pilot in pilots])
-    for number, pilot in enumerate(pilots):
-        pilot.exit_rate = _exit_rate(jump, number, pilot.draws)
-    others = [pilot.chains for pilot in pilots[1:]]
-    cost = sum(other.cost for other in others) + 3 * len(target.design.cells)
-    chains.add_jumps([*(other.as_jump() for other in others), jump], cost)
-    chains.in_turn = True
+    if len(pilots) > 1:
+        jump = ModeJump(target, [pilot.transport for pilot in pilots])
+        others = [pilot.chains for pilot in pilots[1:]]
+        cost = sum(other.cost for other in others) + _JUMP_COST * len(target.design.cells)
+        chains.add_jumps([*(other.as_jump() for other in others), jump], cost)
+        chains.in_turn, chains.doubt = True, partial(_doubt, chains, jump, pilots)
     adapt_to_mixing(chains)
-    return chains, lambda values: _doubt(chains, jump, pilots, values)
-
-
-def no_doubt(values: Floats) -> str:
-    """There is only one mode to weigh."""
-    return ""
+    return chains
 
 
 def _pilots(modes: list[Mode], new_chains: Callable[[], Chains]) -> list[_Pilot]:
@@ -128,9 +115,10 @@ def _doubt(chains: Chains, jump: ModeJump, pilots: list[_Pilot], values: Floats)
     points = (unconstrained(target.design, target.priors, draw) for draw in _some(flat))
     main = pilots[np.bincount([jump.locate(u)[0] for u in points]).argmax()]
     attempts = len(flat) * chains.rounds
-    for pilot in pilots:
-        unmeasured = pilot.exit_rate * attempts < min(_ENOUGH_EXITS, attempts / 4)
-        if pilot is not main and pilot.most_mass > _REAL and unmeasured:
+    for number, pilot in enumerate(pilots):
+        if pilot is main or pilot.most_mass <= _REAL:
+            continue
+        if _exit_rate(jump, number, pilot.draws) < min(_ENOUGH_EXITS / attempts, _ENOUGH_RATE):
             differing = apart(target, main.mode, pilot.mode)[target.positions]
             names = np.array(parameter_names(target.design))[differing]
             return (

@@ -1,1 +1,0 @@
-"""The transitions, each of which leaves the posterior invariant."""

@@ -1,7 +1,6 @@
 """Metropolis-Hastings moves between modes. Each may change a point u, and says whether it did."""
 
 import math
-import threading
 from dataclasses import replace
 
 import numpy as np
@@ -56,12 +55,9 @@ class LevelJump:
         """The `centres`, and the `roots` of their precisions, are by [mode, level]."""
         self.density, self.centres, self.roots = density, centres, roots
         self.inverses, self.log_heights = np.linalg.inv(roots), np.linalg.slogdet(roots)[1]
-        self._memory = threading.local()
 
     def __call__(self, u: Floats, rng: np.random.Generator) -> bool:
-        if not hasattr(self._memory, "state"):
-            self._memory.state = self.density.target.state()
-        parameters, state = self.density.parameters, self._memory.state
+        parameters = self.density.parameters
         before, count = u[parameters], len(parameters)
         chosen = rng.integers(len(self.centres), size=count), np.arange(count)
         z = rng.standard_normal(parameters.shape)
@@ -71,6 +67,7 @@ class LevelJump:
         leaving = here.argmax(axis=0) != there.argmax(axis=0)
         if not leaving.any():
             return False
+        state = self.density.target.state()  # The chains may call this at once.
         log_ratio = np.logaddexp.reduce(here) - np.logaddexp.reduce(there) - self.density(u, state)
         u[parameters] = after
         log_ratio += self.density(u, state)
@@ -103,7 +100,7 @@ class Transport:
         ]
         self.effects = np.concatenate([every[:0], *terms])
         self.shared = np.setdiff1d(target.positions, self.effects)
-        folded = target.sd_priors[target.sd_priors["folded"] > 0]
+        folded = target.folded_priors
         self.sds = np.searchsorted(self.shared, folded["sd"])
         start, stop = folded["start"][:, None], folded["stop"][:, None]
         self.members = ((start <= self.effects) & (self.effects < stop)).astype(float)
@@ -172,7 +169,7 @@ class Transport:
 
 
 class ModeJump:
-    """A move to the point with the same scores in another mode (Wang, Jones & Meng 2022).
+    """A move to the point with the same scores in another mode.
 
     From x in mode a it proposes y = point_b(scores_a(x)) for another mode b, chosen evenly, and
     accepts with the chance min(1, p(y) |dy / dz| / (p(x) |dx / dz|)).

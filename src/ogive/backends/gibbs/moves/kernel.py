@@ -1,6 +1,6 @@
 """The tuning of the Hamiltonian moves: as warm-up sets it, and as the sweep reads it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,38 +34,26 @@ class Move(NamedTuple):
     rejection: Floats  # and of this: a running sum of each block's chance of rejection.
 
 
-@dataclass(eq=False)
 class Kernel:
-    """How one set of blocks moves."""
+    """How one set of blocks moves. `fit_metric` must see it before its first move."""
 
-    blocks: Blocks
-    step_size: Floats  # For each block, as are the next two.
-    max_step_size: Floats
-    steps: Ints
-    short_rate: float
-    metric: Floats  # As in Move.
-    regression: Floats  # These three are as in Noncentring.
-    information: Floats
-    intercept: Floats
+    metric: Floats
+    noncentring: Noncentring
 
-    @classmethod
-    def untuned(cls, blocks: Blocks) -> "Kernel":
-        size, none = np.full(blocks.parameters.shape[1], FULL_STEP), np.empty(0)
-        steps = np.ones(len(size), int)
-        return cls(blocks, size, size.copy(), steps, SHORT_IF_NORMAL, none, none, none, none)
-
-    @property
-    def is_single(self) -> bool:
-        return len(self.steps) == 1
-
-    def sds(self, target: Target) -> list[tuple[int, Ints]]:
-        """Each of its parameters that is an SD, and where its effects are among the non-centred."""
-        parameters, effects = self.blocks.parameters[:, 0].tolist(), self.blocks.noncentred
-        return [
-            (parameters.index(sd), np.flatnonzero((start <= effects) & (effects < stop)))
-            for sd, start, stop in target.sd_priors[["sd", "start", "stop"]].tolist()
-            if sd in parameters
-        ]
+    def __init__(self, blocks: Blocks, target: Target) -> None:
+        self.blocks, count = blocks, blocks.parameters.shape[1]
+        self.is_single = count == 1
+        self.step_size, self.steps = np.full(count, FULL_STEP), np.ones(count, int)
+        self.short_rate = SHORT_IF_NORMAL
+        self.rejection = np.zeros(count)  # Each block's rate in the latest run.
+        # Each of its parameters that is an SD, and where its effects are among the non-centred.
+        self.sds: list[tuple[int, Ints]] = []
+        self.pooled = False
+        parameters, effects = blocks.parameters, blocks.noncentred
+        for sd, start, stop in target.sd_priors[["sd", "start", "stop"]].tolist():
+            self.pooled |= bool(((start <= parameters) & (parameters < stop)).any())
+            for k in np.flatnonzero(parameters[:, 0] == sd).tolist():
+                self.sds.append((k, np.flatnonzero((start <= effects) & (effects < stop))))
 
     def moves(self, target: Target) -> list[tuple[Move, Ints]]:
         """A move for each number of steps, and which of the blocks it holds.
@@ -75,35 +63,26 @@ class Kernel:
         """
         layout, blocks, result = target.layout, self.blocks, []
         segment_steps = self.steps[blocks.row_block[layout.rows[layout.segments["start"]]]]
-        sd = np.full(len(blocks.noncentred), -1)
-        for k, effects in self.sds(target):
-            sd[effects] = k
-        noncentring = Noncentring(
-            bool((sd >= 0).any()), sd, self.regression.ravel(), self.information, self.intercept
-        )
-        pooled = np.zeros(target.size, bool)
-        for prior in target.sd_priors:
-            pooled[prior["start"] : prior["stop"]] = True
         for steps in sorted(set(self.steps.tolist())):
             chosen = np.flatnonzero(self.steps == steps)
             renumbered = (np.cumsum(self.steps == steps) - 1)[blocks.row_block]
             some = replace(blocks, parameters=blocks.parameters[:, chosen], row_block=renumbered)
             segments = range(*np.searchsorted(segment_steps, [steps, steps + 1]))
             step_size = np.tile(self.step_size[chosen], len(blocks.parameters))
-            metric = self.metric[..., chosen].ravel()
+            metric = self.metric[..., chosen]
             short_rate = max(SHORT_IF_NORMAL, self.short_rate / min(steps, 2))
             if steps >= _FUNNEL_STEPS and not self.is_single:
                 short_rate = _SHORT_IN_FUNNEL
             move = Move(
                 given=new_conditional(layout, target.priors, some, segments),
-                noncentring=noncentring,
+                noncentring=self.noncentring,
                 steps=steps,
                 short_rate=short_rate,
-                pooled=bool(pooled[blocks.parameters].any()),
+                pooled=self.pooled,
                 metric=metric,
                 drift=np.sin(step_size),
                 kick=np.tan(step_size / 2),
-                cholesky=np.zeros(len(metric)),
+                cholesky=np.zeros(metric.size),
                 rejection=np.zeros(len(chosen)),
             )
             result.append((move, chosen))

@@ -1,1 +1,0 @@
-"""How the sampler is compiled: Numba's options, pointers, and SIMD arithmetic."""

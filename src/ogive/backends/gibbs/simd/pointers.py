@@ -84,15 +84,15 @@ def unstack(_: Any, stacked: Any, index: Any) -> Any:
 
 
 def stack(items: Sequence[Any]) -> Any:
-    """Named tuples of one class as a single one, in which each field has a new first axis."""
+    """Named tuples of one class as a single one, in which each field is a row of an array."""
     if isinstance(items[0], tuple):
         return type(items[0])(*map(stack, zip(*items, strict=True)))
     if np.ndim(items[0]) == 0:
         return np.array(items, float if isinstance(items[0], float) else np.int64)
-    length = whole_vectors(max(map(len, items))) + VECTOR  # Room to load a vector from anywhere.
+    length = whole_vectors(max(item.size for item in items)) + VECTOR  # Room to load a vector.
     rows = np.zeros((len(items), length), items[0].dtype)
     for row, item in zip(rows, items, strict=True):
-        row[: len(item)] = item
+        row[: item.size] = item.ravel()
     return rows
 
 
