@@ -12,7 +12,7 @@ from ogive.backends.gibbs.moves.noncentred import Noncentring
 
 # How far the observed information may change the expected, relative to it, in any direction.
 _CORRECTION = -0.8, 10
-_HALF_KNOWN = 0.2  # The further weight on its SD of an effect that the data only half determine.
+_HALF_KNOWN = 0.2  # An effect that the data only half determine says so much more of its SD.
 
 
 def fit_metric(

@@ -15,9 +15,11 @@ from ogive.diagnostics import diagnose, limits
 _AUTOCORRELATIONS = (1, 0.5), (5, 0.15)
 _BATCHES = 6  # To measure them.
 _TOLERANCE = 0.1  # A shortfall this far over 1 is not worth acting on,
-_MOST_SHORTFALL = 6  # and one over this cannot be measured in so few draws.
+_MOST_SHORTFALL = 6  # one over this cannot be measured well in so few draws,
+_GUESS = 20  # and one over this not at all.
 _MANY_BLOCKS = 200  # Among so many, some block is always on a rare excursion.
 _SAFE_STEPS = 4  # Steps short enough to get through a block's stiff tail.
+_MOST_DOUBLINGS = 2  # Of a level's steps.
 _MOST_THINNING = 50
 # Trial runs.
 _DOUBTFUL_SHORTFALL = 0.75
@@ -31,8 +33,7 @@ _MOST_GROWTH = 8  # Of the thinning, once a run is not cheap.
 
 
 def adapt_to_mixing(chains: Chains) -> None:
-    shortfall = _measure(chains)
-    shortfall = _shorten_all_steps(chains, shortfall)
+    shortfall = _shorten_all_steps(chains, _measure(chains))
     shortfall = _lengthen_slow_levels(chains, shortfall)
     for kernel in chains.kernels:
         if kernel.is_single:
@@ -67,9 +68,11 @@ def thin_by_trial_runs(chains: Chains, draws: int) -> None:
         ess = np.minimum(trial.ess_bulk, trial.ess_tail).min() / length
         if ess > wanted or not (ess > _HOPELESS_ESS or cost < _CHEAP_RUN):
             return
-        if cost >= _CHEAP_RUN:  # Another trial would cost more than it tells.
-            chains.thinning = min(chains.thinning * math.ceil(wanted / ess), most)
-            return
+        # A low ESS tends to be estimated too low, so one trial asks for at most half the growth.
+        growth = 2 if cost < _CHEAP_RUN else min(math.ceil(wanted / ess), _MOST_GROWTH // 2)
+        if cost >= _CHEAP_RUN and ess * growth > wanted / _ESS_MARGIN:
+            chains.thinning = min(chains.thinning * growth, most)
+            return  # Another trial would cost more than it tells.
         chains.thinning, cost = 2 * chains.thinning, 2 * cost
 
 
@@ -97,7 +100,7 @@ def _measure(chains: Chains, before: Floats | None = None) -> Floats:
         spread = np.abs(x - x.mean(axis=(0, 1)))
         return np.maximum(thinning_shortfall(x, size), thinning_shortfall(spread, size))
 
-    shortfall = np.concatenate(list(in_threads(of, chunks(size, draws[..., 0].size, 100_000))))
+    shortfall = np.concatenate(list(in_threads(of, chunks(size, draws[..., 0].size))))
     levels = chains.kernels[0].blocks.parameters
     if before is not None and levels.shape[1] >= _MANY_BLOCKS:  # One that is really slow stays so.
         shortfall[levels] = np.minimum(shortfall[levels], before[levels])
@@ -114,11 +117,10 @@ def _shorten_all_steps(chains: Chains, shortfall: Floats) -> Floats:
     if len(before) < _MANY_BLOCKS or slowest <= 1 + _TOLERANCE:
         return shortfall
     # The few that already need short steps have curved posteriors. They get longer trajectories
-    # too, as far as two more steps for every block would pay for.
+    # too, as far as half the safe steps for every block would pay for.
     curved = before >= _SAFE_STEPS
-    more = np.clip(
-        2 * len(before) // max(before[curved].sum(), 1), 1, steps.MOST_STEPS // _SAFE_STEPS
-    )
+    spare = _SAFE_STEPS // 2 * len(before) // max(before[curved].sum(), 1)
+    more = np.clip(spare, 1, steps.MOST_STEPS // _SAFE_STEPS)
     steps.set_steps(chains, kernel, np.where(curved, before * more, _SAFE_STEPS))
     of_curved = kernel.step_size / np.sqrt(np.maximum(kernel.steps / before, 1))
     of_others = np.minimum(kernel.step_size, steps.longest_step(kernel.steps))
@@ -127,12 +129,12 @@ def _shorten_all_steps(chains: Chains, shortfall: Floats) -> Floats:
 
 
 def _lengthen_slow_levels(chains: Chains, shortfall: Floats) -> Floats:
-    """Double, up to twice, the steps of those levels that hold everything else back."""
+    """Double the steps of those levels that hold everything else back."""
     kernel = chains.kernels[0]
-    for _ in range(2):
+    for _ in range(_MOST_DOUBLINGS):
         others = np.delete(shortfall, kernel.blocks.parameters.ravel()).max(initial=1)
         slow = shortfall[kernel.blocks.parameters].max(axis=0) > others
-        is_most = len(slow) >= 50 and slow.mean() >= 0.5  # Then thinning does as well.
+        is_most = len(slow) >= _MANY_BLOCKS and np.median(slow) > 0  # Then thinning does as well.
         if kernel.is_single or is_most or not slow.any():
             break
         kernel.step_size[slow] = np.minimum(kernel.step_size[slow], steps.longest_step(2))
@@ -149,7 +151,7 @@ def _lengthen_single(chains: Chains, kernel: Kernel, shortfall: Floats) -> Float
             break
         kernel.steps = kernel.steps * 2
         after = _measure(chains, shortfall)
-        if after.max() * chains.cost > worst * cost and worst < 20:  # Past 20 it is a guess.
+        if after.max() * chains.cost > worst * cost and worst < _GUESS:
             kernel.steps = kernel.steps // 2
             chains.apply_tuning()
             break

@@ -16,8 +16,8 @@ _SD_UPDATES = 4, 11  # The fewest and the most.
 _SETTLED_SD = 0.1  # The change in its log.
 _SD_RATIOS = 0.7, 5  # Bounds on one update, which keep an SD from 0 and from large jumps.
 _NEAR = 0.5, 0.002  # The squared distance to stop at, in SDs: a constant, and more a parameter.
-# How far a step may go: for an unbounded location, in latent units; and for any other coordinate.
-_LOCATION_REACH, _REACH = 6, 2.0
+# How far a step may go: for an unbounded location in latent units, other effects, and the rest.
+_LOCATION_REACH, _EFFECT_REACH, _REACH = 6, 1.8, 2.0
 _FEW_ANSWERS = 8  # With fewer to a group, the joint mode fits them exactly and sends sigma to 0.
 
 
@@ -78,6 +78,8 @@ def _searched(target: Target) -> tuple[Ints, Floats]:
         span = design.slices[term.name]
         if term.parameter == "location" and (term.pooled or term.prior.lower == -np.inf):
             reach[span] = _LOCATION_REACH * design.unit
+        elif term.pooled:
+            reach[span] = _EFFECT_REACH
         if is_sparse and term.parameter == "scale" and not term.coding.grouped:
             held += range(span.start, span.stop)
     return np.setdiff1d(target.positions, held), reach

@@ -27,12 +27,12 @@ _BOUNDED_REJECTION = 0.1  # With sigma known, a pooled group has no stiff tail t
 _DRAW_BUDGET, _MOST_GROWTH = 5e5, 16
 _ROWS_A_MOVE = 40  # A move's overhead is about that of one step on so many rows.
 _CHEAP_DRAW = 1e4  # Below this cost, a noisy estimate loses more than a longer batch does.
-_BATCH, _CHEAP_BATCH = 8, 30  # Draws of each of four chains.
+_CHAINS, _BATCH, _CHEAP_BATCH = 4, 8, 30  # Lengths are in draws of each of so many chains.
 
 
-def sweeps_each(chains: Chains, each_of_four: int) -> int:
+def sweeps_each(chains: Chains, length: int) -> int:
     """Fewer chains run for longer, to learn as much."""
-    return math.ceil(each_of_four * max(1, 4 / len(chains.streams)))
+    return math.ceil(length * max(1, _CHAINS / len(chains.streams)))
 
 
 def batch_length(chains: Chains) -> int:

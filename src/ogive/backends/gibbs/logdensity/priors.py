@@ -140,12 +140,10 @@ def constrain(prior: Record, u: float) -> Scalar:
         share, rest = 1 / (1 + math.exp(-u)), 1 / (1 + math.exp(u))
         value, derivative = lower + (upper - lower) * share, (upper - lower) * share * rest
         log_jacobian, gradient, curvature = math.log(share * rest), rest - share, 0.35
-    elif lower > -math.inf:
-        derivative = math.exp(u)
-        value, log_jacobian, gradient, curvature = lower + derivative, u, 1.0, 1.0
-    elif upper < math.inf:
-        derivative = math.exp(-u)
-        value, log_jacobian, gradient, curvature = upper - derivative, -u, -1.0, 1.0
+    elif lower > -math.inf or upper < math.inf:
+        bound, sign = (lower, 1.0) if lower > -math.inf else (upper, -1.0)
+        derivative = math.exp(sign * u)
+        value, log_jacobian, gradient, curvature = bound + sign * derivative, sign * u, sign, 1.0
     elif prior.reach:  # Within reach the value is about u. Beyond, a heavy tail is drawn in.
         t = u / prior.reach
         value, derivative = prior.loc + prior.reach * math.sinh(t), math.cosh(t)

@@ -45,13 +45,17 @@ def find_modes(
     differing, choices = differences(target, peaks), []
     for blocks in factors:
         if len(levels := np.flatnonzero(differing[blocks.parameters].any(axis=0))):
-            choices.append(_LevelChoices(target, blocks, levels, peaks))
+            choices.append(_level_jump(target, blocks, levels, peaks))
     modes = _distinct(target, [_with_best_levels(fisher, mode, choices) for mode in peaks])
     for u in islice(_crossings(target, modes, factors), _MOST_CROSSINGS):
         modes[:] = _distinct(target, [*modes, climb(fisher, u)])
     least = _log_weight(target, modes[0]) - _SLIGHT_MODE
     modes = [mode for mode in modes[:_MOST_MODES] if _log_weight(target, mode) > least]
-    jumps = [jump for choice in choices if (jump := choice.jump(modes))]
+    jumps = [
+        _level_jump(target, choice.density.blocks, levels, peaks)
+        for choice in choices
+        if len(levels := _torn_levels(choice, modes))
+    ]
     return [modes[0], *(m for m in modes[1:] if not _joined(target, modes[0], m, jumps))], jumps
 
 
@@ -129,38 +133,31 @@ def _crossings(target: Target, modes: list[Mode], factors: list[Blocks]) -> Iter
         yield u
 
 
-class _LevelChoices:
-    """The levels of one factor that the search left in different places."""
+def _level_jump(target: Target, blocks: Blocks, levels: Ints, peaks: list[Mode]) -> LevelJump:
+    """Between the places where the search left some levels of one factor."""
+    density = LevelDensity(target, blocks, levels)
+    centres = np.array([mode.position[density.parameters] for mode in peaks])
+    roots = np.array([_precision_roots(mode, density.parameters) for mode in peaks])
+    return LevelJump(density, centres, roots)
 
-    def __init__(self, target: Target, blocks: Blocks, levels: Ints, peaks: list[Mode]) -> None:
-        self.target, self.blocks, self.levels = target, blocks, levels
-        self.density = LevelDensity(target, blocks, self.levels)
-        self.parameters = self.density.parameters
-        self.centres = np.array([mode.position[self.parameters] for mode in peaks])
-        self.roots = np.array([_precision_roots(mode, self.parameters) for mode in peaks])
 
-    def log_weights(self, u: Floats) -> Floats:
-        """[choice, level], given the rest of u."""
-        u, state, logdensity = u.copy(), self.density.target.state(), []
-        for centres in self.centres:
-            u[self.parameters] = centres
-            logdensity.append(self.density(u, state))
-        return np.nan_to_num(logdensity, nan=-np.inf) - np.linalg.slogdet(self.roots)[1]
+def _place_weights(jump: LevelJump, u: Floats) -> Floats:
+    """In logs [place, level], given the rest of u."""
+    u, state, logdensity = u.copy(), jump.density.target.state(), []
+    for centres in jump.centres:
+        u[jump.density.parameters] = centres
+        logdensity.append(jump.density(u, state))
+    return np.nan_to_num(logdensity, nan=-np.inf) - jump.log_heights
 
-    def jump(self, modes: list[Mode]) -> LevelJump | None:
-        """For the levels that have two places of some weight, in any of the modes."""
-        steps = self.centres[:, None] - self.centres
-        distance = np.linalg.norm(np.einsum("alij,abli->ablj", self.roots, steps), axis=-1)
-        far = _far(distance, distance.swapaxes(0, 1))
-        wanted = np.zeros(len(self.levels), bool)
-        for mode in modes:
-            weights = self.log_weights(mode.position)
-            real = weights > weights.max(axis=0) - _SLIGHT_LEVEL
-            wanted |= (far & real & real[:, None]).any(axis=(0, 1))
-        if not wanted.any():
-            return None
-        density = LevelDensity(self.target, self.blocks, self.levels[wanted])
-        return LevelJump(density, self.centres[:, wanted], self.roots[:, wanted])
+
+def _torn_levels(jump: LevelJump, modes: list[Mode]) -> Ints:
+    """The levels that have two places of some weight, in any of the modes."""
+    steps = jump.centres[:, None] - jump.centres
+    distance = np.linalg.norm(np.einsum("alij,abli->ablj", jump.roots, steps), axis=-1)
+    weights = np.array([_place_weights(jump, mode.position) for mode in modes])
+    real = weights > weights.max(axis=1, keepdims=True) - _SLIGHT_LEVEL
+    torn = _far(distance, distance.swapaxes(0, 1)) & real[:, None] & real[:, :, None]
+    return jump.density.levels[torn.any(axis=(0, 1, 2))]
 
 
 def _precision_roots(mode: Mode, parameters: Ints) -> Floats:
@@ -172,10 +169,10 @@ def _precision_roots(mode: Mode, parameters: Ints) -> Floats:
     return np.linalg.cholesky(blocks + np.eye(width) * diagonal[:, None])
 
 
-def _with_best_levels(fisher: Fisher, mode: Mode, choices: list[_LevelChoices]) -> Mode | None:
+def _with_best_levels(fisher: Fisher, mode: Mode, choices: list[LevelJump]) -> Mode | None:
     """The mode that is reached once each level is put in the best of its places."""
     u = mode.position.copy()
     for choice in choices:
-        best = choice.log_weights(u).argmax(axis=0)
-        u[choice.parameters] = choice.centres[best, np.arange(len(best))]
+        best = _place_weights(choice, u).argmax(axis=0)
+        u[choice.density.parameters] = choice.centres[best, np.arange(len(best))]
     return mode if np.array_equal(u, mode.position) else climb(fisher, u)

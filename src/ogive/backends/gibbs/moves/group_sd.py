@@ -13,6 +13,7 @@ from ogive.backends.gibbs.simd.compiler import inline, routine
 from ogive.backends.gibbs.simd.pointers import Pointer, Record, at
 
 _SLICE_WIDTH = 12  # Over the root of the effects' number, so many times a log SD's posterior SD.
+_MOST_SHRINKS = 100  # By then the interval is a point.
 
 
 class _Statistics(NamedTuple):
@@ -33,8 +34,7 @@ def sd_move(posterior: Posterior, state: State, prior: Record, rng: np.random.Ge
         p(s | rest) = prior(s) s^(1 - G) exp(-S / 2 s^2) N(c | 0, w + s^2 / G)
         p(m | s, rest) = N(k c, k w),  k = s^2 / (s^2 + G w)
 
-    up to constants. Without a partner, c = m and w = 0. Given m, the SD of a few groups could
-    hardly move.
+    up to constants. Without a partner, c = m and w = 0. Given m, a few groups would pin their SD.
     """
     (layout, priors), position, value = posterior, state.position, state.value
     j, partner, count = prior.sd, prior.partner, prior.stop - prior.start
@@ -107,7 +107,7 @@ def _slice(prior: Record, t: float, statistics: _Statistics, rng: np.random.Gene
     width = _SLICE_WIDTH / math.sqrt(max(statistics.groups - 1, 1))
     low = t - width * rng.random()
     high = low + width
-    for _ in range(100):  # By then the interval has shrunk to t.
+    for _ in range(_MOST_SHRINKS):
         proposal = low + (high - low) * rng.random()
         if _logdensity(prior, proposal, statistics) > level:
             return proposal

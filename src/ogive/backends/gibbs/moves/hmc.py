@@ -23,7 +23,11 @@ from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store
 # takes anything that the typical set could hold, and CLIMB also any clear gain in density.
 SCATTER, CLIMB, EXACT = range(3)
 _JITTER = 0.3  # Of the step size, so that a path of many steps does not keep coming full circle.
-_SHORT_IN_CLIMB = 0.3  # The metric may be far off then.
+_SHORTENED = 0.75  # The longest step of a shortened trajectory, over the usual one.
+_SHORT_IN_CLIMB = 0.3  # Their share then, when the metric may be far off.
+# The fall in log density that SCATTER allows, and the gain that is clear to CLIMB: so much for each
+# parameter, plus a constant.
+_TYPICAL_FALL, _CLEAR_GAIN = (3.0, 6.0), (2.0, 15.0)
 
 
 class Posterior(NamedTuple):
@@ -64,15 +68,13 @@ def hmc_move(
 ) -> bool:
     """Move each block along its own trajectory, and accept each on its own (Neal 2011).
 
-    With the metric M = L L', the step size e and a momentum p ~ N(0, I), a leapfrog step is
+    With the metric M = L L', the step size e and a momentum r ~ N(0, I), a leapfrog step is
 
-        p += tan(e / 2) inv(L) gradient(x)
-        x += sin(e) inv(L') p
-        p += tan(e / 2) inv(L) gradient(x)
+        r += tan(e / 2) inv(L) gradient(x)
+        x += sin(e) inv(L') r
+        r += tan(e / 2) inv(L) gradient(x)
 
-    and the end is accepted with the chance min(1, exp(gain in logdensity(x) - p . p / 2)). On any
-    target the steps preserve volume and reverse. On a normal one with precision M they conserve
-    energy too, so one long step is enough where the metric fits.
+    and the end is accepted with the chance min(1, exp(gain in logdensity(x) - r . r / 2)).
 
     `has_score`: the state's score is left from this same move. Returns whether it now is.
     """
@@ -85,7 +87,7 @@ def hmc_move(
         factorise(width, n, move.metric, members.precision, move.cholesky)
     scale = 1 - _JITTER * rng.random() if move.steps > 2 else 1.0
     if rng.random() < (_SHORT_IN_CLIMB if rule == CLIMB else move.short_rate):
-        scale *= 0.75 * math.sqrt(rng.random())
+        scale *= _SHORTENED * math.sqrt(rng.random())
     _draw_normals(dimension, path.momentum, path.spare, rng)
 
     for point in range(move.steps + 1):
@@ -178,9 +180,9 @@ def _metropolis(
         if not abs(log_ratio) < math.inf:
             log_ratio = -math.inf
         elif rule == SCATTER:
-            log_ratio = gain + 3.0 * width + 6
+            log_ratio = gain + _TYPICAL_FALL[0] * width + _TYPICAL_FALL[1]
         elif rule == CLIMB:
-            log_ratio = max(log_ratio, gain - 2.0 * width - 15)
+            log_ratio = max(log_ratio, gain - _CLEAR_GAIN[0] * width - _CLEAR_GAIN[1])
         path.log_ratio[b] = log_ratio
         # At equilibrium the mean of tanh(|log ratio| / 2) is the rejection rate, and far less
         # noisy. Three lines stand in for the tanh.

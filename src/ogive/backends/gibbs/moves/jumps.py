@@ -19,6 +19,7 @@ class LevelDensity:
     """The log posterior of some levels of a factor, each given all other parameters."""
 
     def __init__(self, target: Target, blocks: Blocks, levels: Ints) -> None:
+        self.blocks, self.levels = blocks, levels
         design, self.parameters = target.design, blocks.parameters[:, levels].T  # [level, width]
         number = np.full(blocks.parameters.shape[1], -1)
         number[levels] = np.arange(len(levels))
@@ -174,8 +175,7 @@ class ModeJump:
     From x in mode a it proposes y = point_b(scores_a(x)) for another mode b, chosen evenly, and
     accepts with the chance min(1, p(y) |dy / dz| / (p(x) |dx / dz|)).
 
-    A point belongs to the mode whose normal scores give it the highest density. A proposal that
-    does not belong to the mode that it was aimed at has no way back, and is rejected.
+    A proposal that does not belong to the mode that it was aimed at has no way back, and fails.
     """
 
     def __init__(self, target: Target, transports: list[Transport]) -> None:
@@ -192,7 +192,7 @@ class ModeJump:
         return accepted
 
     def locate(self, u: Floats) -> tuple[int, Floats, float]:
-        """The mode that a point belongs to, with its scores and log volume there."""
+        """The mode whose normal scores give a point the highest density; and those scores."""
         scores = [transport.scores(u) for transport in self.transports]
         losses = [z @ z / 2 + log_volume for z, log_volume in scores]
         mode = losses.index(min(losses))

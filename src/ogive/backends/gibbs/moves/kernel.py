@@ -1,5 +1,6 @@
 """The tuning of the Hamiltonian moves: as warm-up sets it, and as the sweep reads it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,9 +15,8 @@ from ogive.backends.gibbs.moves.noncentred import Noncentring
 # correlated, which offsets rejections. Much further, and means would gain at the cost of intervals.
 FULL_STEP = 2.0
 # The share of trajectories with shortened steps, which free a block from a place that is stiffer
-# than its metric: where the posterior is near normal, where it is not, and in a group's funnel.
-SHORT_IF_NORMAL, SHORT_OTHERWISE, _SHORT_IN_FUNNEL = 0.04, 0.2, 0.35
-_FUNNEL_STEPS = 32  # A group that needs this many has a funnel.
+# than its metric: where the posterior is near normal, and where it is not.
+SHORT_IF_NORMAL, SHORT_OTHERWISE = 0.04, 0.2
 
 
 class Move(NamedTuple):
@@ -55,13 +55,13 @@ class Kernel:
             for k in np.flatnonzero(parameters[:, 0] == sd).tolist():
                 self.sds.append((k, np.flatnonzero((start <= effects) & (effects < stop))))
 
-    def moves(self, target: Target) -> list[tuple[Move, Ints]]:
+    def moves(self, target: Target) -> Iterator[tuple[Move, Ints]]:
         """A move for each number of steps, and which of the blocks it holds.
 
         A move takes a range of segments, so only the kernel that the records are sorted by can
         have more than one.
         """
-        layout, blocks, result = target.layout, self.blocks, []
+        layout, blocks = target.layout, self.blocks
         segment_steps = self.steps[blocks.row_block[layout.rows[layout.segments["start"]]]]
         for steps in sorted(set(self.steps.tolist())):
             chosen = np.flatnonzero(self.steps == steps)
@@ -70,14 +70,11 @@ class Kernel:
             segments = range(*np.searchsorted(segment_steps, [steps, steps + 1]))
             step_size = np.tile(self.step_size[chosen], len(blocks.parameters))
             metric = self.metric[..., chosen]
-            short_rate = max(SHORT_IF_NORMAL, self.short_rate / min(steps, 2))
-            if steps >= _FUNNEL_STEPS and not self.is_single:
-                short_rate = _SHORT_IN_FUNNEL
             move = Move(
                 given=new_conditional(layout, target.priors, some, segments),
                 noncentring=self.noncentring,
                 steps=steps,
-                short_rate=short_rate,
+                short_rate=max(SHORT_IF_NORMAL, self.short_rate / min(steps, 2)),
                 pooled=self.pooled,
                 metric=metric,
                 drift=np.sin(step_size),
@@ -85,5 +82,4 @@ class Kernel:
                 cholesky=np.zeros(metric.size),
                 rejection=np.zeros(len(chosen)),
             )
-            result.append((move, chosen))
-        return result
+            yield move, chosen

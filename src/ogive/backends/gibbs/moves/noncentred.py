@@ -4,10 +4,8 @@ Under a normal approximation to the likelihood, an effect b given a block's para
 
     variance v = 1 / (information + prior precision),  mean v h,  h = intercept + regression . x
 
-A move of x keeps the residual z = (b - v h) / sqrt(v) fixed, and b follows. As z is about
-independent of x, x moves as if b were integrated out. The map from (x, z) to (x, b) is one to one
-whatever the approximation, so the move stays exact if its density includes the Jacobian, sqrt(v).
-That matters only where x holds b's SD: otherwise v is constant.
+A move of x keeps the residual z = (b - v h) / sqrt(v) fixed, and b follows. Its density gains the
+Jacobian sqrt(v), which is constant unless x holds b's SD.
 """
 
 import math
