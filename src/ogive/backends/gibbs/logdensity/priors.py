@@ -29,7 +29,7 @@ _PRIOR = np.dtype(
     ]
 )
 # The positions of a set of thresholds, of the one that its gaps run from (-1 if it is pinned), and
-# of the ends of its core (-1 if it has none).
+# if it is, of the ends of its core.
 _SET = np.dtype([(name, int) for name in ("start", "stop", "anchor", "core_low", "core_high")])
 # Priors.kind is a row of Priors.table, or one of these. The first estimated threshold of set s
 # has the kind FIRST_SET - s, and stands for its whole set; the others are PASSIVE.
@@ -89,19 +89,19 @@ def tabulate(design: Design, padding: int) -> Priors:
         kind[sets["start"] + pinned] = FIRST_SET - np.arange(len(sets))
         if not pinned:
             sets["anchor"] = sets["start"] + heuristics.anchors(design)
-        elif thresholds.prior.family == "logistic_normal":
-            sets["core_low"], sets["core_high"] = start + _core(
-                heuristics.category_counts(design)[0]
-            )
+        else:
+            sets["core_low"], sets["core_high"] = start + _core(design)
     return Priors(kind, terms, mean, precision, known, np.array(table, _PRIOR), sets)
 
 
-def _core(counts: Floats) -> Ints:
-    """The innermost two thresholds with hardly an answer beyond them."""
+def _core(design: Design) -> Ints:
+    """The innermost two thresholds with hardly an answer beyond them, or else the outermost."""
+    counts = heuristics.category_counts(design)[0]
     below, last = np.cumsum(counts)[:-1], len(counts) - 2
     low = max(int(np.sum(below <= _OUTSIDE_CORE)) - 1, 0)
     high = min(int(np.sum(counts.sum() - below > _OUTSIDE_CORE)), last)
-    return np.array([low, high] if low < high else [0, last])
+    has_runs = low < high and design.thresholds.prior.family == "logistic_normal"
+    return np.array([low, high] if has_runs else [0, last])
 
 
 def _partner(design: Design, term: Term) -> int:
@@ -140,12 +140,10 @@ def constrain(prior: Record, u: float) -> Scalar:
         share, rest = 1 / (1 + math.exp(-u)), 1 / (1 + math.exp(u))
         value, derivative = lower + (upper - lower) * share, (upper - lower) * share * rest
         log_jacobian, gradient, curvature = math.log(share * rest), rest - share, 0.35
-    elif lower > -math.inf:
-        derivative = math.exp(u)
-        value, log_jacobian, gradient, curvature = lower + derivative, u, 1.0, 1.0
-    elif upper < math.inf:
-        derivative = math.exp(-u)
-        value, log_jacobian, gradient, curvature = upper - derivative, -u, -1.0, 1.0
+    elif lower > -math.inf or upper < math.inf:
+        bound, sign = (lower, 1.0) if lower > -math.inf else (upper, -1.0)
+        derivative = math.exp(sign * u)
+        value, log_jacobian, gradient, curvature = bound + sign * derivative, sign * u, sign, 1.0
     elif prior.reach:  # Within reach the value is about u. Beyond, a heavy tail is drawn in.
         t = u / prior.reach
         value, derivative = prior.loc + prior.reach * math.sinh(t), math.cosh(t)
