@@ -90,7 +90,7 @@ def test_a_gaussian_models_answers_are_its_coefficients():
     fit = ogive.fit(Model("score ~ x + h", family="gaussian"), survey(), seed=1)
     table, found = fit.effects().xs("expected", level="outcome"), fit.contrasts().iloc[0]
     assert table["mean"].tolist() == pytest.approx([draws(fit, n).mean() for n in ("x", "h")])
-    assert found["mu"] == found["expected"] == pytest.approx(draws(fit, "h").mean())
+    assert [found["mu"], found["expected"]] == pytest.approx([draws(fit, "h").mean()] * 2)
 
 
 def test_a_reversed_item_counts_reversed():

@@ -125,10 +125,12 @@ def test_every_method_gives_the_same_number(options, groups):
 def test_the_population_is_the_integral_over_the_groups(link, cdf):
     priors = {"sd": "constant(2.5)", "scale": "constant(0)"}
     fit = ogive.fit(Model("y ~ z + (1 | rater)", link=link, priors=priors), survey(), seed=1)
-    z = (draws(fit, "thresholds[1|2]") - draws(fit, "z"))[0]
+    edges = draws(fit, "thresholds[1|2]") - draws(fit, "z")
+    at = np.argmax(np.abs(edges))  # At zero, the population and a typical group are alike.
+    z = edges[at]
     exact = integrate.quad(lambda u: cdf(z - u) * stats.norm.pdf(u, 0, 2.5), -25, 25)[0]
-    assert fit.predict_draws({"z": [1]})[0, 0, 0] == pytest.approx(exact, abs=5e-5)
-    assert fit.predict_draws({"z": [1]}, groups="typical")[0, 0, 0] == pytest.approx(cdf(z))
+    assert fit.predict_draws({"z": [1]})[at, 0, 0] == pytest.approx(exact, abs=5e-5)
+    assert fit.predict_draws({"z": [1]}, groups="typical")[at, 0, 0] == pytest.approx(cdf(z))
     assert abs(exact - cdf(z)) > 0.01
 
 
