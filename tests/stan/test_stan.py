@@ -18,7 +18,7 @@ from clock import HANG_SECONDS, until
 from tables import histograms, movie_model, shared
 
 import ogive
-from ogive.backends import stan
+from ogive.backends import nuts, stan
 from ogive.backends.base import Settings
 from ogive.errors import BackendError
 from ogive.programs import program
@@ -116,12 +116,12 @@ def test_failures_are_reported_with_their_cause(design):
         executable("model { target += undeclared; }")
     compiled = executable(program(design, "stan").text)
     with pytest.raises(BackendError, match="n_Descrip"), runner(compiled, {}) as ready:
-        ready.sample([{}, {}], 2, print)
+        ready.sample(0, {}, print)
 
 
 def test_the_seed_alone_decides_the_draws(design, monkeypatch):
     first = stan.sample(design, SHORT).values
-    monkeypatch.setattr(stan, "cores", lambda: 1)
+    monkeypatch.setattr(nuts, "cores", lambda: 1)
     np.testing.assert_array_equal(stan.sample(design, SHORT).values, first)
     assert not np.isin(stan.sample(design, replace(SHORT, seed=2)).values, first).any()
     assert not np.isin(first[0], first[1:]).any()

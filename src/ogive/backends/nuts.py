@@ -79,7 +79,7 @@ def initial_values(program: Program, settings: Settings) -> list[dict[str, Float
 
 
 def _scattered(sample: Sample, value: Floats, rng: np.random.Generator) -> Floats:
-    step, (lower, upper) = sample.error * rng.uniform(-1, 1, np.shape(value)), sample.bounds
+    step, (lower, upper) = sample.error * rng.uniform(-1, 1, np.shape(value)), sample.law.bounds
     if sample.support == "zero_sum":
         return value + step - step.mean()
     if sample.support == "simplex":

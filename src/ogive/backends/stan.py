@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,6 @@ from scipy.linalg import helmert
 from scipy.special import expit, softmax
 
 from ogive import programs
-from ogive._runtime.machine import cores
-from ogive._runtime.progress import progress_bar
 from ogive.arrays import Floats
 from ogive.backends import nuts
 from ogive.backends.base import Density, Draws, Settings
@@ -43,7 +42,8 @@ def sample(design: Design, settings: Settings) -> Draws:
     ready = time.perf_counter()
     wanted = {*_STATS.values(), *(variable.name for variable in program.canonical)}
 
-    def read(path: str) -> nuts.Chain:
+    def chain(number: int, report: Callable[[int], None]) -> nuts.Chain:
+        path = stan.sample(number, starts[number], report, **options)
         # cmdstanpy would parse every column, and with a slower parser.
         table = pd.read_csv(
             path, comment="#", usecols=lambda name: name.partition(".")[0] in wanted, dtype=float
@@ -52,16 +52,9 @@ def sample(design: Design, settings: Settings) -> Draws:
         stats["reached_max_treedepth"] = stats["tree_depth"] >= tuned.max_depth
         return _canonical(program, table), stats
 
-    options = _options(program, settings, tuned)
-    total = settings.chains * (options["iter_warmup"] + options["iter_sampling"])
-    with (
-        runner(compiled, program.data | {"predict": 0}) as stan,
-        progress_bar(settings.progress, "stan", total) as bar,
-    ):
-        watch = (lambda done: bar.update(max(done - bar.n, 0))) if settings.progress else None
-        chains = stan.sample(
-            nuts.initial_values(program, settings), cores(), read, watch, **options
-        )
+    starts, options = nuts.initial_values(program, settings), _options(program, settings, tuned)
+    with runner(compiled, program.data | {"predict": 0}) as stan:
+        chains = nuts.run_chains("stan", settings, tuned, chain)
     return nuts.joined(chains, tuned, time.perf_counter() - ready, ready - began)
 
 
@@ -90,6 +83,7 @@ def _options(program: Program, settings: Settings, tuned: nuts.Tuning) -> dict[s
     metric = nuts.first_metric(program.samples)
     return {
         "seed": settings.seed,
+        "refresh": 1 if settings.progress else None,  # The log reaches the disk in whole buffers.
         "iter_warmup": tuned.warmup,
         "iter_sampling": settings.draws * tuned.thinning,
         "thin": tuned.thinning,
@@ -103,7 +97,7 @@ def _options(program: Program, settings: Settings, tuned: nuts.Tuning) -> dict[s
 
 def _constrained(sample: Sample, free: Floats) -> Floats:
     """Stan's own transforms, which CmdStan does not offer apart: [point, ...]."""
-    free, (lower, upper) = free.reshape(len(free), *sample.free_shape), sample.bounds
+    free, (lower, upper) = free.reshape(len(free), *sample.free_shape), sample.law.bounds
     if sample.support != "real":
         zero_sum = free @ helmert(sample.shape[-1].size)
         return softmax(zero_sum, axis=-1) if sample.support == "simplex" else zero_sum

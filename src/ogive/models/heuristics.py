@@ -42,7 +42,7 @@ def partner(design: Design, term: Term) -> str | None:
     rise when the effects do; or None.
     """
     for other in design.terms:
-        same_x = np.array_equal(other.x, term.x)  # type: ignore[arg-type]
+        same_x = other.coding.parts == term.coding.parts and not term.coding.only
         unbounded = other.prior.support == (-np.inf, np.inf)
         if other.parameter == term.parameter and other.index is None and same_x and unbounded:
             return other.name

@@ -18,19 +18,6 @@ class Shift:
     value: Callable[[Floats], float]  # At a vector of canonical parameters.
 
 
-@dataclass(frozen=True, eq=False)
-class Quantity:
-    """What is to be declared: a `Sample` that has no law yet."""
-
-    name: str
-    shape: Shape
-    value: Callable[[Floats], Floats]
-    error: Floats | float
-
-    def mapped(self, name: str, function: Callable[[Floats], Floats]) -> "Quantity":
-        return replace(self, name=name, value=lambda canonical: function(self.value(canonical)))
-
-
 def kind(prior: Prior) -> tuple[object, ...]:
     """Priors of one kind differ only in numbers, so one statement can give them all."""
     return prior.family, prior.df, prior.lower > -np.inf, prior.upper < np.inf, prior.lower == 0
@@ -46,14 +33,14 @@ def law(program: Program, name: str, priors: Sequence[Prior], shape: Shape = ())
 
     lower = number("lower") if first.lower > -np.inf else None
     upper = number("upper") if first.upper < np.inf else None
-    if first.family == "uniform":
-        return Law("uniform", (str(lower), str(upper)), lower, upper)
-    if first.family == "precision_gamma":  # The law of the square.
-        return Law("inv_gamma", (number("shape"), number("rate")), lower)
-    if first.family == "normal" or first.df == 1:
-        family = "normal" if first.family == "normal" else "cauchy"
-        return Law(family, (number("loc"), number("scale")), lower, upper)
-    return Law("student_t", (number("df"), number("loc"), number("scale")), lower, upper)
+    family, fields = first.family, ["loc", "scale"]
+    if family == "student_t":
+        family, fields = ("cauchy", fields) if first.df == 1 else (family, ["df", *fields])
+    elif family == "precision_gamma":  # The law of the square.
+        family, fields = "inv_gamma", ["shape", "rate"]
+    arguments = (str(lower), str(upper)) if family == "uniform" else tuple(map(number, fields))
+    least, most = np.squeeze([(prior.lower, prior.upper) for prior in priors]).T
+    return Law(family, arguments, lower, upper, (least, most))
 
 
 def shifted(base: Law, sign: str, shifts: Sequence[Shift]) -> Law:
@@ -64,30 +51,23 @@ def shifted(base: Law, sign: str, shifts: Sequence[Shift]) -> Law:
     return replace(base, arguments=(*others, loc, scale))
 
 
-def sample(program: Program, quantity: Quantity, distribution: Law, **support: object) -> None:
-    parts = quantity.name, quantity.shape, distribution, quantity.value, quantity.error
-    program.statements.append(Sample(*parts, **support))  # type: ignore[arg-type]
-
-
 def declare(
-    program: Program, quantity: Quantity, priors: Sequence[Prior], shifts: Sequence[Shift] = ()
+    program: Program, parameter: Sample, priors: Sequence[Prior], shifts: Sequence[Shift] = ()
 ) -> None:
-    """Give a quantity its prior. With `shifts`, NUTS moves their sum, which the data see."""
-    name, shape = quantity.name, quantity.shape
+    """Give a parameter its prior. With `shifts`, NUTS moves their sum, which the data see."""
+    name, shape = parameter.name, parameter.shape
     distribution = law(program, name, priors, shape)
-    lower, upper = (np.array([getattr(p, end) for p in priors]) for end in ("lower", "upper"))
-    bounds = (lower, upper) if len(priors) > 1 else (lower[0], upper[0])
     if shifts:
 
         def total(canonical: Floats) -> Floats:
-            return quantity.value(canonical) + sum(shift.value(canonical) for shift in shifts)
+            return parameter.value(canonical) + sum(shift.value(canonical) for shift in shifts)
 
-        summed = replace(quantity, name=program.fresh(f"{name}_total"), value=total)
-        sample(program, summed, shifted(distribution, "+", shifts))
+        summed = replace(parameter, name=program.fresh(f"{name}_total"), value=total)
+        program.sample(summed, shifted(distribution, "+", shifts))
         program.define(name, shape, " - ".join([summed.name, *(shift.name for shift in shifts)]))
     elif distribution.family == "inv_gamma":
-        squared = quantity.mapped(program.fresh(f"{name}_squared"), np.square)
-        sample(program, replace(squared, error=2 * quantity.error), distribution, bounds=bounds)
+        squared = parameter.mapped(program.fresh(f"{name}_squared"), np.square)
+        program.sample(replace(squared, error=2 * parameter.error), distribution)
         program.define(name, shape, f"sqrt({squared.name})")
     else:
-        sample(program, quantity, distribution, bounds=bounds)
+        program.sample(parameter, distribution)

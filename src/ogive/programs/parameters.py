@@ -14,8 +14,8 @@ from ogive.arrays import Floats
 from ogive.models import heuristics
 from ogive.models.design import Design, Term
 from ogive.models.outputs import output_name
-from ogive.programs.laws import Quantity, Shift, declare, kind, law, sample
-from ogive.programs.program import Canonical, Law, Program, Shape
+from ogive.programs.laws import Shift, declare, kind, law
+from ogive.programs.program import Canonical, Law, Program, Sample, Shape
 from ogive.programs.thresholds import add_thresholds, shift_precision
 
 THRESHOLDS = "thresholds"  # No term can have this name.
@@ -63,10 +63,6 @@ def _variable(program: Program, term: Term) -> str:
     return name
 
 
-def _positions(design: Design, term: Term) -> np.ndarray:
-    return np.arange(design.slices[term.name].start, design.slices[term.name].stop)
-
-
 def _error(design: Design, term: Term) -> Floats:
     """A vague prior must not scatter the chains' starts to where the density overflows."""
     unit = design.unit if term.parameter == "location" else 1.0
@@ -80,10 +76,10 @@ def _add_slopes(program: Program, terms: list[Term]) -> None:
     name = program.fresh("b_std" if parameter == "location" else f"b_{parameter}_std")
     labels = [term.name for term in terms]
     shape = (program.dimension(name.replace("_std", "") + " slope", len(terms), labels),)
-    positions = np.concatenate([_positions(design, term) for term in terms])
+    positions = np.concatenate([np.r_[design.slices[term.name]] for term in terms])
     error = np.concatenate([_error(design, term) for term in terms])
-    quantity = Quantity(name, shape, lambda canonical: canonical[positions], error)
-    declare(program, quantity, [term.prior for term in terms])
+    variable = Sample(name, shape, lambda canonical: canonical[positions], error)
+    declare(program, variable, [term.prior for term in terms])
     program.canonical.append(Canonical(name, positions))
     program.variables |= {term.name: (name, at) for at, term in enumerate(terms)}
 
@@ -92,40 +88,35 @@ def _add_coefficients(program: Program, term: Term, shifts: list[Shift]) -> None
     """The Design has log sigma. The program has sigma itself, if that is what a fit reports."""
     design, prior = program.design, term.prior
     name, shape = _variable(program, term), shape_of(program, term)
-    positions, error = _positions(design, term), _error(design, term)
+    positions, error = np.r_[design.slices[term.name]], _error(design, term)
     at = positions if shape else positions[0]
-    quantity = Quantity(name, shape, lambda canonical: canonical[at], error if shape else error[0])
+    variable = Sample(name, shape, lambda canonical: canonical[at], error if shape else error[0])
     is_sigma = output_name(design, term) == "sigma"
     program.canonical.append(Canonical(name, positions, logged=is_sigma))
     if is_sigma and prior.of_sigma:
-        declare(program, quantity.mapped(name, np.exp), [prior])
+        declare(program, variable.mapped(name, np.exp), [prior])
     elif is_sigma and prior.family == "normal" and prior.support == (-np.inf, np.inf):
-        lognormal = replace(law(program, name, [prior]), family="lognormal", lower="0")
-        sample(program, quantity.mapped(name, np.exp), lognormal, bounds=(0.0, np.inf))
+        lognormal = Law("lognormal", law(program, name, [prior]).arguments, "0", None, (0, np.inf))
+        program.sample(variable.mapped(name, np.exp), lognormal)
     elif is_sigma:
-        logged = replace(quantity, name=program.fresh("log_sigma"))
+        logged = replace(variable, name=program.fresh("log_sigma"))
         declare(program, logged, [prior])
         program.define(name, shape, f"exp({logged.name})")
     elif prior.of_sigma:
-        sigma = quantity.mapped(program.fresh(f"exp_{name}"), np.exp)
+        sigma = variable.mapped(program.fresh(f"exp_{name}"), np.exp)
         declare(program, sigma, [prior])
         program.define(name, shape, f"log({sigma.name})")
     else:
-        declare(program, quantity, [prior], shifts)
+        declare(program, variable, [prior], shifts)
 
 
-def _partner(design: Design, term: Term) -> tuple[str, float] | None:
-    """What can stand in for the mean of the effects, and the precision of its prior."""
-    if term.coding.only or term.size < 2:
-        return None
-    for other in design.terms:
-        alike = (other.parameter, other.coding.parts) == (term.parameter, term.coding.parts)
-        unbounded = (other.prior.lower, other.prior.upper) == (-np.inf, np.inf)
-        if alike and unbounded and other.index is None:
-            return other.name, other.prior.scale**-2
-    if term.parameter == "location" and term.x is None and (precision := shift_precision(design)):
-        return THRESHOLDS, precision
-    return None
+def _partner(design: Design, term: Term) -> tuple[str, float]:
+    """What can stand in for the effects' mean, and its prior's precision; 0 if nothing."""
+    name = heuristics.partner(design, term) if term.size > 1 else None
+    if name == THRESHOLDS:
+        return name, shift_precision(design)
+    prior = next((other.prior for other in design.terms if other.name == name), None)
+    return str(name), prior.scale**-2 if prior and not prior.of_sigma else 0.0
 
 
 def _add_group_effects(program: Program, term: Term, shifts: dict[str, list[Shift]]) -> None:
@@ -136,9 +127,12 @@ def _add_group_effects(program: Program, term: Term, shifts: dict[str, list[Shif
     stem, sd = program.names[term.name].removeprefix("u_"), program.names[f"sd({term.name})"]
     sd = program.fresh(f"{sd}_std") if term.coding.parts else sd
     error = (1 + term.size / 4) ** -0.5
-    declare(program, Quantity(sd, (), lambda canonical: canonical[at], error), [term.prior])
+    declare(program, Sample(sd, (), lambda canonical: canonical[at], error), [term.prior])
     program.variables[f"sd({term.name})"] = sd, None
-    program.canonical += [Canonical(sd, np.array([at])), Canonical(name, _positions(design, term))]
+    program.canonical += [
+        Canonical(sd, np.array([at])),
+        Canonical(name, np.r_[design.slices[term.name]]),
+    ]
 
     def spread(label: str, information: Floats | float, dimensions: Shape = ()) -> str:
         about = "A rough precision, which only helps NUTS."
@@ -151,22 +145,23 @@ def _add_group_effects(program: Program, term: Term, shifts: dict[str, list[Shif
 
     z, information = program.fresh(f"z_{stem}"), heuristics.information(design, term)
     about = f"Independent normal(0, {sd}), partly non-centred."
-    if (partner := _partner(design, term)) is None:
+    partner, precision = _partner(design, term)
+    if not precision:
         spreads = spread("", information, shape)
-        quantity = Quantity(z, shape, lambda c: scaled(c, c[effects], information), 1.0)
-        sample(program, quantity, Law("normal", ("0", spreads)))
+        variable = Sample(z, shape, lambda c: scaled(c, c[effects], information), 1.0)
+        program.sample(variable, Law("normal", ("0", spreads)))
         program.define(name, shape, f"{sd} * {program.syntax.divide.format(z, spreads)}", about)
         return
 
     # A zero-sum normal has one scale, so the levels share their mean information.
-    typical, of_mean = float(information.mean()), partner[1] / term.size
+    typical, of_mean = float(information.mean()), precision / term.size
     spreads, mean_spread = spread("", typical), spread("mean_", of_mean)
     mean_z, root = program.fresh(f"mean_z_{stem}"), np.sqrt(term.size)
     mean = Shift(program.fresh(f"mean_u_{stem}"), lambda canonical: canonical[effects].mean())
-    quantity = Quantity(z, shape, lambda c: scaled(c, c[effects] - mean.value(c), typical), 1.0)
-    sample(program, quantity, Law("zero_sum_normal", (spreads,)), support="zero_sum")
-    quantity = Quantity(mean_z, (), lambda c: scaled(c, root * mean.value(c), of_mean), 1.0)
-    sample(program, quantity, Law("normal", ("0", mean_spread)))
+    variable = Sample(z, shape, lambda c: scaled(c, c[effects] - mean.value(c), typical), 1.0)
+    program.sample(variable, Law("zero_sum_normal", (spreads,)))
+    variable = Sample(mean_z, (), lambda c: scaled(c, root * mean.value(c), of_mean), 1.0)
+    program.sample(variable, Law("normal", ("0", mean_spread)))
     program.define(mean.name, (), f"{sd} / {mean_spread} * {mean_z} / sqrt({shape[0].size_name})")
     program.define(name, shape, f"{mean.name} + {sd} / {spreads} * {z}", about)
-    shifts[partner[0]].append(mean)
+    shifts[partner].append(mean)

@@ -77,9 +77,7 @@ class _Writer:
             return expression
         name = f"{safe(term.name)}_data"
         x = self.program.datum(name, term.x[self.rows], self.each, about=_about(term))
-        return (
-            f"{expression} * {x}" if term.index is None else self.syntax.times.format(expression, x)
-        )
+        return ("{} * {}" if term.index is None else self.syntax.times).format(expression, x)
 
     def several(self, terms: list[Term]) -> str:
         program, syntax, first = self.program, self.syntax, terms[0]

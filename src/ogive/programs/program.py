@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from ogive.programs.rendering import render
 from ogive.programs.syntax import Syntax
 
 _READABLE_DIGITS = 6
+_SUPPORTS = {"zero_sum_normal": "zero_sum", "dirichlet": "simplex", "sorted_shares": "simplex"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Law:
     arguments: tuple[str, ...]
     lower: str | None = None
     upper: str | None = None
+    bounds: tuple[Any, Any] = (-np.inf, np.inf)  # The same two, as numbers.
     base: "Law | None" = None  # For sorted values: the law of each before sorting.
 
 
@@ -54,11 +56,16 @@ class Sample:
 
     name: str
     shape: Shape
-    law: Law
     value: Callable[[Floats], Floats]  # At a vector of canonical parameters.
     error: Floats | float  # Its rough posterior SD, once it is unconstrained.
-    support: str = "real"  # Or "zero_sum", or "simplex".
-    bounds: tuple[Any, Any] = (-np.inf, np.inf)
+    law: Law = Law("", ())
+
+    def mapped(self, name: str, function: Callable[[Floats], Floats]) -> "Sample":
+        return replace(self, name=name, value=lambda canonical: function(self.value(canonical)))
+
+    @property
+    def support(self) -> str:
+        return _SUPPORTS.get(self.law.family, "real")
 
     @property
     def free_shape(self) -> tuple[int, ...]:
@@ -99,7 +106,6 @@ class Program:
     reports: list[Definition] = field(default_factory=list)  # Results in the user's units.
     # By term: its variable, and its place there if it shares a vector with other slopes.
     variables: dict[str, tuple[str, int | None]] = field(default_factory=dict)
-    helpers: set[str] = field(default_factory=set)  # The functions that the statements call.
 
     def __post_init__(self) -> None:
         self.names = identifiers(self.design)
@@ -140,6 +146,10 @@ class Program:
             return self.syntax.constant_log.format(text)
         return self.datum(wanted, number)
 
+    def sample(self, parameter: Sample, law: Law) -> str:
+        self.statements.append(replace(parameter, law=law))
+        return parameter.name
+
     def define(self, name: str, shape: Shape, expression: str, about: str = "") -> str:
         self.statements.append(Definition(name, shape, expression, about))
         return name
@@ -171,7 +181,8 @@ class Program:
         return self.render(self.syntax.template)
 
     def render(self, template: str, **context: Any) -> str:
-        uses = {sample.law.family for sample in self.samples} | self.helpers
+        uses = {sample.law.family for sample in self.samples}
+        uses |= {"ladder"} if uses & {"sorted_steps", "logistic_steps"} else set()
         return render(template, program=self, link=self.design.link, uses=uses, **context)
 
     def to_canonical(self, draws: Mapping[str, Floats]) -> Floats:

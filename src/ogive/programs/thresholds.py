@@ -12,8 +12,8 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.models import heuristics
 from ogive.models.design import Design
-from ogive.programs.laws import Quantity, Shift, law, sample, shifted
-from ogive.programs.program import Canonical, Law, Program, Shape
+from ogive.programs.laws import Shift, law, shifted
+from ogive.programs.program import Canonical, Law, Program, Sample, Shape
 
 # Stands for infinity, which would turn a gradient of zero into NaN.
 FAR = "1e20"
@@ -22,7 +22,7 @@ FAR = "1e20"
 def shift_precision(design: Design) -> float:
     """Of the prior against a shift of all thresholds; 0 if they cannot be sampled shifted."""
     thresholds = design.thresholds
-    if thresholds.rule != "free" or thresholds.prior.family == "dirichlet":
+    if thresholds.prior.family == "dirichlet":
         return 0.0
     sizes = thresholds.categories - 1
     if thresholds.prior.family == "logistic_normal":  # Only the ends of a set resist.
@@ -41,10 +41,7 @@ def add_thresholds(program: Program, shifts: list[Shift]) -> None:
     thresholds = design.thresholds
     if thresholds.rule == "none":
         return
-    positions, labels = (
-        program.outputs["thresholds"].positions,
-        program.outputs["thresholds"].labels,
-    )
+    positions, labels = design.threshold_positions, program.outputs["thresholds"].labels
     shape = (program.dimension("threshold", len(positions), labels),)
     name = program.fresh("thresholds_std") if is_recentred(design) else "thresholds"
     program.variables["thresholds"] = name, None
@@ -85,19 +82,17 @@ def _pinned(program: Program) -> str:
 
     error = _gap_errors(heuristics.category_counts(design)[0][1:-1])
     shape = (program.dimension("gap", len(error)),)
-    quantity = Quantity(program.fresh("gaps"), shape, shares, error)
-    gaps = quantity.name
+    parameter = Sample(program.fresh("gaps"), shape, shares, error)
     if prior.family == "logistic_normal":
         name = program.fresh("log_gaps")
-        logs = quantity.mapped(name, lambda gaps: np.log(gaps) - np.log(gaps).mean())
+        logs = parameter.mapped(name, lambda gaps: np.log(gaps) - np.log(gaps).mean())
         spread = program.number("log_gap_sd", prior.shape)
-        sample(program, logs, Law("zero_sum_normal", (spread,)), support="zero_sum")
-        gaps = f"softmax({name})"
+        gaps = f"softmax({program.sample(logs, Law('zero_sum_normal', (spread,)))})"
     elif prior.family == "uniform":
-        sample(program, quantity, Law("dirichlet", ("1",)), support="simplex")
+        gaps = program.sample(parameter, Law("dirichlet", ("1",)))
     else:
         base = law(program, "thresholds", [prior])
-        sample(program, quantity, Law("sorted_shares", (low, width), base=base), support="simplex")
+        gaps = program.sample(parameter, Law("sorted_shares", (low, width), base=base))
     ladder = syntax.cumulative_sum.format(syntax.after_zero.format(gaps))
     return f"{low} + {width} * {ladder}"
 
@@ -138,12 +133,11 @@ def _sets(program: Program, sets: Ints, places: Ints, suffix: str, shifts: list[
             return np.exp(design.family.link.log_interval(lower, upper))
 
         shape = (*outer, program.dimension(f"share{suffix}", size + 1))
-        quantity = Quantity("", shape, cuts, _gap_errors(counts if outer else counts[0]))
-        quantity = quantity.mapped(program.fresh(f"shares{suffix}"), shares)
+        parameter = Sample("", shape, cuts, _gap_errors(counts if outer else counts[0]))
+        parameter = parameter.mapped(program.fresh(f"shares{suffix}"), shares)
         concentration = program.number("concentration", prior.shape)
-        sample(program, quantity, Law("dirichlet", (concentration,)), support="simplex")
-        program.helpers.add("implied")
-        return flatten(f"implied({quantity.name})")
+        program.sample(parameter, Law("dirichlet", (concentration,)))
+        return flatten(f"implied({parameter.name})")
 
     is_logistic = prior.family == "logistic_normal"
     base = law(program, "thresholds", [replace(prior, family="normal") if is_logistic else prior])
@@ -151,31 +145,22 @@ def _sets(program: Program, sets: Ints, places: Ints, suffix: str, shifts: list[
     error = 1.5 * design.unit * _gap_errors(counts.sum(axis=1))
     if size == 1:
         shape = outer or (program.dimensions["threshold"],)
-        quantity = Quantity(program.fresh(f"cut{suffix}"), shape, lambda c: cuts(c).ravel(), error)
-        sample(program, quantity, base)
-        return quantity.name
+        parameter = Sample(program.fresh(f"cut{suffix}"), shape, lambda c: cuts(c).ravel(), error)
+        return program.sample(parameter, base)
 
-    below = np.cumsum(counts.sum(axis=0) + 0.5)
-    middle = int(np.argmin(np.abs(below[:-1] / below[-1] - 0.5)))
+    middle = int(np.median(heuristics.anchors(design)[sets]))
 
     def steps(values: Floats) -> Floats:
         return np.concatenate([values[..., [middle]], np.log(np.diff(values))], axis=-1)
 
-    shape = (
-        *outer,
-        program.dimension(f"step{suffix}", size) if outer else program.dimensions["threshold"],
-    )
+    inner = program.dimension(f"step{suffix}" if outer else "threshold", size)
     error = np.column_stack([error, _gap_errors(counts[:, 1:-1])])
-    quantity = Quantity("", shape, cuts, error if outer else error[0])
-    quantity = quantity.mapped(program.fresh(f"steps{suffix}"), steps)
+    parameter = Sample("", (*outer, inner), cuts, error if outer else error[0])
+    parameter = parameter.mapped(program.fresh(f"steps{suffix}"), steps)
     about = "The threshold nearest the median answer."
     arguments: tuple[str, ...] = (program.index(f"middle{suffix}", middle, about=about),)
     if is_logistic:
         arguments += (program.number("log_gap_sd", prior.shape),)
-    sample(
-        program,
-        quantity,
-        Law("logistic_steps" if is_logistic else "sorted_steps", arguments, base=base),
-    )
-    program.helpers.add("ladder")
-    return flatten(f"ladder({quantity.name}, {arguments[0]})")
+    family = "logistic_steps" if is_logistic else "sorted_steps"
+    program.sample(parameter, Law(family, arguments, base=base))
+    return flatten(f"ladder({parameter.name}, {arguments[0]})")

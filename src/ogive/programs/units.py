@@ -25,15 +25,13 @@ def add_user_units(program: Program) -> None:
         program.reports.append(Definition(name, shape, " + ".join([variable + divisor, *moves])))
         if term.pooled:
             sd = f"sd({term.name})"
-            program.reports.append(
-                Definition(program.names[sd], (), program.variables[sd][0] + divisor)
-            )
+            expression = program.variables[sd][0] + divisor
+            program.reports.append(Definition(program.names[sd], (), expression))
     if program.variables.get("thresholds", ("thresholds",))[0] != "thresholds":
         moves = _moves(program, "thresholds", "thresholds", (), None)
         expression = " + ".join([program.variables["thresholds"][0], *moves])
-        program.reports.append(
-            Definition("thresholds", (program.dimensions["threshold"],), expression)
-        )
+        shape = (program.dimensions["threshold"],)
+        program.reports.append(Definition("thresholds", shape, expression))
 
 
 def _moves(program: Program, target: str, name: str, shape: Shape, term: Term | None) -> list[str]:
@@ -62,12 +60,8 @@ def _moves(program: Program, target: str, name: str, shape: Shape, term: Term | 
         label = f"{name}_per_{variable.removesuffix('_std')}"
         values = matrix.reshape([one.size for one in both])
         weight = program.datum(label, values, *both, about="Undoes the centring.")
-        if not shapes[variable]:
-            moves.append(f"{weight} * {variable}")
-        else:
-            moves.append(
-                (syntax.matrix_product if shape else syntax.dot_product).format(weight, variable)
-            )
+        product = syntax.matrix_product if shape else syntax.dot_product
+        moves.append((product if shapes[variable] else "{} * {}").format(weight, variable))
     if known:
         total = np.sum(known, axis=0)
         moves.append(program.datum(f"{name}_offset", total if shape else total[0], *shape))

@@ -5,12 +5,12 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cmdstanpy
 import pandas as pd
@@ -24,8 +24,7 @@ from ogive.text import as_json
 _DIGITS = 17  # Seventeen lose nothing, so close thresholds stay in order.
 _THREADS = "STAN_NUM_THREADS"
 _OPEN_FILES = 200
-
-Result = TypeVar("Result")
+_WAKE_SECONDS = 0.1
 
 
 @SharedChange
@@ -55,63 +54,40 @@ class Runner:
         return self.folder / "data.json"
 
     def sample(
-        self,
-        starts: Sequence[Mapping[str, Floats]],
-        workers: int,
-        read: Callable[[str], Result],
-        watch: Callable[[int], object] | None = None,
-        **options: Any,
-    ) -> list[Result]:
-        """What `read` makes of a chain's file for each start. `watch` gets the iterations so far.
+        self, number: int, start: Mapping[str, Floats], report: Callable, **options: Any
+    ) -> str:
+        """One chain's file. `report` gets its new iterations, and stops it by raising.
 
         cmdstanpy gets one chain at a time: given several, it starts the rest after an interrupt.
         """
-
-        def chain(number: int) -> Result:
-            # Stan derives each chain's stream from the seed and the id, wherever the chain runs.
-            fit = self.model.sample(
-                self.data,
-                inits=str(_written(self.folder / f"start-{number}.json", starts[number])),
-                chains=1,
-                chain_ids=[number + 1],
-                output_dir=self.folder / str(number),
-                sig_figs=_DIGITS,
-                show_progress=False,
-                refresh=1 if watch else None,  # The log reaches the disk only in whole buffers.
-                **options,
-            )
-            return read(fit.csv_files[0])
-
-        pool, futures = ThreadPoolExecutor(workers), []
-        try:
-            for number in range(len(starts)):
-                futures.append(pool.submit(chain, number))
-            running = set(futures)
-            while running:
-                ended, running = wait(running, 0.5, FIRST_EXCEPTION)
-                for future in ended:
-                    future.result()
-                if watch:
-                    watch(sum(map(_iterations, self.folder.glob("*/*stdout*.txt"))))
-            return [future.result() for future in futures]
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-            self._stop(futures)
+        inits, folder = _written(self.folder / f"{number}.json", start), self.folder / str(number)
+        # Stan derives each chain's stream from the seed and the id, wherever the chain runs.
+        options |= {"chains": 1, "chain_ids": [number + 1], "inits": str(inits)}
+        options |= {"output_dir": folder, "sig_figs": _DIGITS, "show_progress": False}
+        with ThreadPoolExecutor(1) as thread:
+            fit, done = thread.submit(self.model.sample, self.data, **options), 0
+            try:
+                while not fit.done():
+                    wait([fit], _WAKE_SECONDS)
+                    before, done = done, sum(map(_iterations, folder.glob("*stdout*.txt")))
+                    report(done - before)
+                return fit.result().csv_files[0]
+            finally:
+                while not fit.done():
+                    _kill(f"init={inits}")
+                    wait([fit], _WAKE_SECONDS)
 
     def log_prob(self, points: Floats) -> Floats:
         """For each unconstrained point: the log density, then its gradient."""
-        given, output = (
-            _written(self.folder / "u.json", {"params_r": points}),
-            self.folder / "u.csv",
-        )
+        given = _written(self.folder / "u.json", {"params_r": points})
+        output = given.with_suffix(".csv")
         self._call("log_prob", f"unconstrained_params={given}", output=output)
         return pd.read_csv(output, comment="#", dtype=float).to_numpy()
 
     def transformed(self, parameters: Mapping[str, Floats]) -> pd.DataFrame:
         """All variables at each point [point, ...]. A chain that never moves writes them."""
-        points = [
-            dict(zip(parameters, x, strict=True)) for x in zip(*parameters.values(), strict=True)
-        ]
+        by_point = zip(*parameters.values(), strict=True)
+        points = [dict(zip(parameters, point, strict=True)) for point in by_point]
         lines = []
         for first in range(0, len(points), _OPEN_FILES):
             batch = points[first : first + _OPEN_FILES]
@@ -135,14 +111,13 @@ class Runner:
         if ran.returncode:
             raise RuntimeError(ran.stderr)
 
-    def _stop(self, futures: list[Future[Result]]) -> None:
-        """End the chains. cmdstanpy keeps its processes to itself, so know ours by their data."""
-        while running := [future for future in futures if not future.done()]:
-            for child in psutil.Process().children():
-                with suppress(psutil.Error):
-                    if f"file={self.data}" in child.cmdline():
-                        child.kill()
-            wait(running, 0.05)
+
+def _kill(argument: str) -> None:
+    """cmdstanpy keeps its processes to itself, so know ours by their arguments."""
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if argument in child.cmdline():
+                child.kill()
 
 
 @contextmanager
