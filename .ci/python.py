@@ -5,7 +5,7 @@ import sys
 
 import rattler
 
-from ogive._runtime.cache import cache_folder
+from ogive._runtime.machine import cache_folder
 
 
 async def install(version):

@@ -13,18 +13,14 @@ from ogive.models.coding import Factor
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.outputs import from_user, named, outputs, to_user
+from ogive.models.reference import draw_prior
 from ogive.models.response import response_columns
-from ogive.models.simulator import draw_prior
 from ogive.models.spec import Model
 from ogive.models.table import as_table, column_name, has
 
 
 def simulate(
-    model: Model,
-    data: Any,
-    parameters: Mapping[str, Any] | None = None,
-    *,
-    seed: int | None = None,
+    model: Model, data: Any, parameters: Mapping[str, Any] | None = None, *, seed: int | None = None
 ) -> pd.DataFrame:
     """A copy of `data` with new answers.
 

@@ -17,7 +17,7 @@ import ogive
 from ogive.backends import load_backend
 from ogive.cli import main
 from ogive.comparisons.samplers.bands import Bands, counts_below
-from ogive.models.simulator import draw_prior
+from ogive.models.reference import draw_prior
 
 
 @pytest.fixture(autouse=True)

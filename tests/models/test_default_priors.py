@@ -14,7 +14,7 @@ from ogive.backends.gibbs.logdensity.information import Fisher
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.models import reference
 from ogive.models.design import Cells
-from ogive.models.simulator import draw_prior
+from ogive.models.reference import draw_prior
 
 SORTED_NORMAL = {"thresholds": "normal(0, 5)"}
 

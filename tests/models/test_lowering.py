@@ -10,7 +10,7 @@ from ogive import DataError, Model, ModelError
 from ogive.models import reference
 from ogive.models.formula import parse_effects
 from ogive.models.outputs import from_user, named, to_user
-from ogive.models.simulator import draw_prior
+from ogive.models.reference import draw_prior
 
 GROUPS = ["Q 1", "Q.1", "Q1", "a/b", "NA", "007", "Amélie"]
 

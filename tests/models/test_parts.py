@@ -18,7 +18,7 @@ from ogive.models import reference, table
 from ogive.models.links import LINKS
 from ogive.models.links.base import Link, PlainLink, link_named
 from ogive.models.outputs import from_user, parameter_names, to_user
-from ogive.models.simulator import draw_prior
+from ogive.models.reference import draw_prior
 from ogive.results.latent import Posterior, fitted_outcomes
 
 SOURCE = Path(ogive.__file__).parent

@@ -102,7 +102,7 @@ def test_no_name_shadows_another_or_becomes_code_in_python(backend):
         defined |= {name.asname or name.name for line in imports for name in line.names}
         used = {node.id for node in nodes if isinstance(node, ast.Name)}
         assert len(set(assigned)) == len(assigned), written.text
-        assert not set(assigned) & (defined - {"jax", "special"}), written.text
+        assert not set(assigned) & (defined - {"special"}), written.text
         assert used <= {*assigned, *defined, "model", "log_p", "low", "high", "k"}, written.text
         texts = (node.value for node in nodes if isinstance(node, ast.Constant))
         assert all(

@@ -23,7 +23,7 @@ from ogive.backends.pymc import pm
 from ogive.comparisons.samplers.small_design import small_design
 from ogive.models import heuristics, reference
 from ogive.models.outputs import named, to_user
-from ogive.models.simulator import draw_cells, draw_prior
+from ogive.models.reference import draw_cells, draw_prior
 from ogive.programs import program
 from ogive.programs.observations import observed_cells
 from ogive.stan.build import executable

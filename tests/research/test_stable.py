@@ -14,7 +14,7 @@ import ogive
 from ogive.backends import gibbs
 from ogive.cli import main
 from ogive.models import reference
-from ogive.models.stable import FLOOR, stable_cdf
+from ogive.models.links.stable import FLOOR, stable_cdf
 from ogive.research.least_squares import PAPER, bins
 
 EDGES = np.arange(1.5, 10)

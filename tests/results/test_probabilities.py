@@ -9,7 +9,7 @@ import ogive
 from ogive.models import reference
 from ogive.models.links import LINKS
 from ogive.models.links.base import link_named
-from ogive.models.simulator import draw_prior
+from ogive.models.reference import draw_prior
 from ogive.results.checks import predictive_check
 from ogive.results.latent import Posterior, by_parameter
 from ogive.results.loo import probability

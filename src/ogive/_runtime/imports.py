@@ -27,10 +27,8 @@ def imports(code: CodeType, package: str | None) -> Iterator[tuple[str, tuple[st
         for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname == "IMPORT_NAME":
                 with suppress(ImportError):  # It is relative, and there is no such package.
-                    yield (
-                        resolve_name("." * level.argval + step.argval, package),
-                        names.argval or (),
-                    )
+                    module = resolve_name("." * level.argval + step.argval, package)
+                    yield module, names.argval or ()
         if _BY_NAME.intersection(part.co_names):
             texts = (text for text in part.co_consts if isinstance(text, str))
             yield from ((text, ()) for text in texts if text.replace(".", "_").isidentifier())

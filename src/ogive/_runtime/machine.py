@@ -1,4 +1,4 @@
-"""What this process may use of the machine."""
+"""What this process may use of the machine: cores, memory and a folder for caches."""
 
 import math
 import os
@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import psutil
+from platformdirs import user_cache_path
 
 
 def cores() -> int:
@@ -27,3 +28,9 @@ def memory() -> int:
     if hasattr(psutil, "RLIMIT_AS"):
         sizes.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
     return min(size for size in sizes if size > 0)
+
+
+def cache_folder() -> Path:
+    """The folder named by OGIVE_CACHE, or else the platform's usual one. It may not exist yet."""
+    chosen = os.environ.get("OGIVE_CACHE")
+    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("ogive", False)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ogive._runtime.atomic import replacing
-from ogive._runtime.cache import cache_folder
 from ogive._runtime.fingerprints import fingerprint, own_code
+from ogive._runtime.machine import cache_folder
 from ogive.errors import OgiveError
 
 Result = dict[str, Any]  # Arrays, numbers or texts; all arrays once read from disk.

@@ -29,7 +29,7 @@ from ogive.models import reference
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.outputs import parameter_names, to_user
-from ogive.models.simulator import draw_cells, draw_prior
+from ogive.models.reference import draw_cells, draw_prior
 from ogive.models.spec import Model
 
 # Two effective draws for each one that is ranked leave those all but independent.

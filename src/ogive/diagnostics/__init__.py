@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ogive._runtime.threads import in_threads
-from ogive.arrays import Bools, Floats, chunks
+from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.diagnostics.chains import effective_size, r_hat, split
 from ogive.diagnostics.ranks import normal_scores
 from ogive.errors import listing
@@ -115,3 +115,12 @@ def _worst(names: Sequence[str], values: Floats, failed: Bools, sign: int, form:
     worst = where[np.argsort(sign * values[where], kind="stable")[:3]]
     rest = f" and {len(where) - 3:,} more" if len(where) > 3 else ""
     return ", ".join(f"{names[at]!r} ({values[at]:{form}})" for at in worst) + rest
+
+
+def worse_of(reported: Diagnostics, at: Ints, other: Diagnostics) -> Diagnostics:
+    """`reported`, but for each parameter `at` the worse of it and of `other`."""
+    worse = {"r_hat": np.fmax, "ess_bulk": np.fmin, "ess_tail": np.fmin, "stuck": np.logical_or}
+    merged = {name: getattr(reported, name).copy() for name in worse}
+    for name, values in merged.items():
+        values[at] = worse[name](values[at], getattr(other, name))
+    return replace(reported, **merged)

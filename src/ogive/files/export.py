@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -78,8 +78,7 @@ def export_stan(
 
 def pymc_model(model: Model, data: Any) -> Any:
     """The `pymc.Model` that `source(model, data, "pymc")` builds."""
-    backend: Any = load_backend("pymc")
-    return backend.build_model(lower(model, data))
+    return cast(Any, load_backend("pymc")).build_model(_program(model, data, "pymc"))
 
 
 def numpyro_model(model: Model, data: Any) -> Callable[..., None]:
@@ -87,8 +86,7 @@ def numpyro_model(model: Model, data: Any) -> Callable[..., None]:
 
     Run it after `numpyro.enable_x64()`.
     """
-    backend: Any = load_backend("numpyro")
-    return backend.build_model(lower(model, data))
+    return cast(Any, load_backend("numpyro")).build_model(_program(model, data, "numpyro"))
 
 
 def _program(model: Model, data: Any, backend: str) -> Program:

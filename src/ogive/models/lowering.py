@@ -11,13 +11,7 @@ from ogive.errors import DataError, ModelError, listing, suggestion
 from ogive.models import table as tables
 from ogive.models.categories import Categories
 from ogive.models.coding import Factor, sorted_distinct
-from ogive.models.defaults import (
-    LatentScale,
-    check_keys,
-    given_prior,
-    threshold_prior,
-    with_prior,
-)
+from ogive.models.defaults import LatentScale, check_keys, given_prior, threshold_prior, with_prior
 from ogive.models.design import Design, Source, Term, Thresholds, collapse
 from ogive.models.formula import Effect, Variable
 from ogive.models.identify import check_identified

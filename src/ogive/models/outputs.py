@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.errors import ModelError, listing
 from ogive.models.coding import Shift
 from ogive.models.design import Design, Term
@@ -158,3 +158,15 @@ def _apply(design: Design, user: Floats, term: Term, shift: Shift, coefficients:
         np.add.at(user[..., design.slices[shift.target]], (..., shift.to), change)  # type: ignore[arg-type]
     elif term.parameter == "location":  # For the scale, sigma stays 1 at the centre.
         user[..., design.threshold_slice] -= change.sum(axis=-1, keepdims=True)
+
+
+def recentred(design: Design) -> Ints:
+    """The parameters that depend on where some predictor's zero is."""
+    moved = np.zeros(design.size, bool)
+    for term in design.terms + design.constants:
+        for shift in term.coding.shifts:
+            if shift.target != "thresholds":
+                moved[design.slices[shift.target]][shift.to] = True
+            elif term.parameter == "location":
+                moved[design.threshold_slice] = True
+    return np.flatnonzero(moved)

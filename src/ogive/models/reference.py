@@ -1,4 +1,4 @@
-"""The reference density, in plain NumPy and SciPy. Every backend is held against it.
+"""The reference density and simulator, in plain NumPy and SciPy. Backends are held against it.
 
 `values` is always an array [..., design.size] of canonical parameters. Results that have a
 value for each row or cell take a selection, so that callers can work in chunks.
@@ -7,7 +7,7 @@ value for each row or cell take a selection, so that callers can work in chunks.
 import numpy as np
 
 from ogive.arrays import Floats, Ints, chunks
-from ogive.models.design import Cells, Design
+from ogive.models.design import Cells, Design, collapse
 from ogive.models.families.base import Conditions
 
 _ALL = slice(None)
@@ -63,3 +63,16 @@ def log_prior(design: Design, values: Floats) -> Floats:
 def log_density(design: Design, values: Floats) -> Floats:
     """The log posterior density of the canonical parameters, up to a constant: [...]."""
     return log_prior(design, values) + log_likelihood(design, values)
+
+
+def draw_prior(design: Design, draws: int, rng: np.random.Generator) -> Floats:
+    """Canonical parameters from the prior: [draws, design.size]."""
+    parts = [term.draw_prior(draws, rng) for term in design.terms]
+    parts.append(design.thresholds.draw_prior(draws, design.family.link, rng))
+    return design.join({name: value for part in parts for name, value in part.items()}, draws)
+
+
+def draw_cells(design: Design, values: Floats, rng: np.random.Generator) -> Cells:
+    """New answers from one canonical vector, as many in each row as the design has."""
+    given = conditions(design, values, np.arange(design.rows))
+    return collapse(*design.family.draw(given, design.row_counts.astype(np.int64), rng))[0]

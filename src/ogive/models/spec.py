@@ -18,11 +18,7 @@ from ogive.models.links import LINKS
 from ogive.models.links.base import link_named
 from ogive.models.prior import parse_prior
 
-_CHOICES = {
-    "link": LINKS,
-    "thresholds": ("free", "pinned", "fixed"),
-    "family": tuple(FAMILIES),
-}
+_CHOICES = {"link": LINKS, "thresholds": ("free", "pinned", "fixed"), "family": tuple(FAMILIES)}
 _ORDINAL_ONLY = {"link": "probit", "thresholds": "free", "thresholds_by": None, "levels": None}
 
 Label = str | int | float

@@ -26,10 +26,11 @@ _C = """
 # The variables and functions that the templates use beside the user's, and ArviZ's dimensions.
 _TEMPLATES = """
     Counts Ordinal Shares Steps alpha_row beta_row cell_count chain concatenate coords counts
-    counts_data cumsum dist draw edge_above edge_below edges exp full hstack i implied jnp k ladder
-    location log log_interval log_lik log_p log_probability logistic_normal logp n_category n_obs
-    log_intervals node node_weight np numpyro own_edges pm predict row_edges row_total s scale
-    set_start softmax sqrt square stable_below stable_integral stack y y_above y_below y_data y_rep
+    counts_data cumsum dist draw edge_above edge_below edges exp full hstack i implied jax jnp k
+    ladder location log log_interval log_intervals log_lik log_p log_probability logistic_normal
+    logp n_category n_obs node node_weight np numpyro own_edges pm predict row_edges row_total s
+    scale set_start softmax sqrt square stable_below stable_integral stack y y_above y_below y_data
+    y_rep
 """
 RESERVED = frozenset([*keyword.kwlist, *f"{_STAN} {_C} {_TEMPLATES}".split()])
 

@@ -21,6 +21,7 @@ class Syntax:
     between: str = "concatenate([[{}], {}, [{}]])"  # A vector, with a number at each end.
     repeat: str = "full({size}, {value})"
     cumulative_sum: str = "cumsum({})"
+    softmax: str = "pm.math.softmax({})"
     flatten: str = "{}.ravel()"
     constant_log: str = "np.log({})"  # PyTensor would take a number's log in single precision.
 
@@ -31,6 +32,7 @@ SYNTAX = {
     "numpyro": replace(
         _PYTHON,
         template="backends/numpyro/model.py.jinja",
+        softmax="jax.nn.softmax({})",
         after_zero="hstack([0, {}])",
         between="hstack([{}, {}, {}])",
     ),
@@ -50,6 +52,7 @@ SYNTAX = {
         between="append_row({}, append_row({}, {}))",
         repeat="rep_vector({value}, {size})",
         cumulative_sum="cumulative_sum({})",
+        softmax="softmax({})",
         flatten="{}",
         constant_log="log({})",
     ),

@@ -12,6 +12,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.models import heuristics
 from ogive.models.design import Design
+from ogive.models.outputs import recentred
 from ogive.programs.laws import Shift, law, shifted
 from ogive.programs.program import Canonical, Law, Program, Sample, Shape
 
@@ -30,12 +31,6 @@ def shift_precision(design: Design) -> float:
     return float(sizes.sum() * thresholds.prior.scale**-2)
 
 
-def is_recentred(design: Design) -> bool:
-    """Whether the thresholds that a fit reports differ from those at the predictors' means."""
-    terms = (t for t in design.terms + design.constants if t.parameter == "location")
-    return any(shift.target == "thresholds" for term in terms for shift in term.coding.shifts)
-
-
 def add_thresholds(program: Program, shifts: list[Shift]) -> None:
     design, syntax = program.design, program.syntax
     thresholds = design.thresholds
@@ -43,7 +38,8 @@ def add_thresholds(program: Program, shifts: list[Shift]) -> None:
         return
     positions, labels = design.threshold_positions, program.outputs["thresholds"].labels
     shape = (program.dimension("threshold", len(positions), labels),)
-    name = program.fresh("thresholds_std") if is_recentred(design) else "thresholds"
+    moved = np.isin(positions, recentred(design)).any()
+    name = program.fresh("thresholds_std") if moved else "thresholds"
     program.variables["thresholds"] = name, None
     if not thresholds.estimated.any():
         expression = program.datum("known_thresholds", thresholds.known, *shape)
@@ -87,7 +83,7 @@ def _pinned(program: Program) -> str:
         name = program.fresh("log_gaps")
         logs = parameter.mapped(name, lambda gaps: np.log(gaps) - np.log(gaps).mean())
         spread = program.number("log_gap_sd", prior.shape)
-        gaps = f"softmax({program.sample(logs, Law('zero_sum_normal', (spread,)))})"
+        gaps = syntax.softmax.format(program.sample(logs, Law("zero_sum_normal", (spread,))))
     elif prior.family == "uniform":
         gaps = program.sample(parameter, Law("dirichlet", ("1",)))
     else:

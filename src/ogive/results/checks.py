@@ -11,7 +11,7 @@ from ogive.arrays import Floats, chunks
 from ogive.models import reference
 from ogive.models.design import Design
 from ogive.models.lowering import lower
-from ogive.models.simulator import draw_prior
+from ogive.models.reference import draw_prior
 from ogive.models.spec import Model
 from ogive.results import misfit
 from ogive.results.bands import Units, sort_answers

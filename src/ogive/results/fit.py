@@ -13,19 +13,18 @@ from ogive._runtime.resuming import Result
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, chunks
 from ogive.backends.base import Draws, Settings
-from ogive.diagnostics import Convergence, Diagnostics, diagnose, judge
+from ogive.diagnostics import Convergence, Diagnostics, diagnose, judge, worse_of
 from ogive.diagnostics.trajectories import cautions, energy_has_mixed
 from ogive.errors import ConvergenceWarning, check_whole
 from ogive.files import storage
 from ogive.models import description
 from ogive.models.design import Design
-from ogive.models.outputs import is_plain, named, outputs, to_user
+from ogive.models.outputs import is_plain, named, outputs, recentred, to_user
 from ogive.models.spec import Model
 from ogive.quoting import printable
 from ogive.results import items, shapes
 from ogive.results.checks import Check, predictive_check
 from ogive.results.loo import Loo, loo
-from ogive.results.mixing import strict_diagnostics
 from ogive.results.modes import modes_problem
 from ogive.results.moments import COLUMNS, moments
 from ogive.results.refits import default_refits, own_settings, refit_by_gibbs, with_refits
@@ -90,7 +89,10 @@ class Fit(Summaries):
     @cached_property
     def strict_diagnostics(self) -> Diagnostics:
         """The worse of `diagnostics`, and of the same with the predictors centred."""
-        return strict_diagnostics(self.design, self.draws.values, self.diagnostics)
+        # At a far origin a threshold is mostly a multiple of the slope, which hides how it mixes.
+        if not len(at := recentred(self.design)):
+            return self.diagnostics
+        return worse_of(self.diagnostics, at, diagnose(self.draws.values[..., at]))
 
     @cached_property
     def convergence(self) -> Convergence:

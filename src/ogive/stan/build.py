@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from ogive._runtime.cache import cache_folder
+from ogive._runtime.machine import cache_folder
 from ogive.errors import BackendError
 from ogive.stan.install import conda_compiler, find_cmdstan, version
 

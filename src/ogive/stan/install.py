@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ogive._runtime.cache import cache_folder
+from ogive._runtime.machine import cache_folder
 from ogive.errors import BackendError
 
 OLDEST = (2, 37)  # The oldest that cmdstanpy runs.

@@ -16,7 +16,7 @@ import ogive
 from ogive.backends.base import Settings
 from ogive.backends.gibbs import tuned_chains
 from ogive.backends.gibbs.logdensity.target import Target, unconstrained
-from ogive.models.simulator import draw_cells, draw_prior
+from ogive.models.reference import draw_cells, draw_prior
 
 # Priors about as strong as the data keep the joint chain moving.
 PRIORS = {"location": "normal(0, 0.4)", "scale": "normal(0, 0.3)", "thresholds": "normal(0, 1)"}

@@ -1,6 +1,6 @@
 """The `gibbs` backend: exact Metropolis-within-Gibbs on the cells, without latent scores.
 
-docs/sampler.md has the mathematics, and the job of each folder.
+docs/sampler.md has the mathematics, and what each folder holds.
 """
 
 import time

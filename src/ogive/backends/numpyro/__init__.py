@@ -32,9 +32,8 @@ _STATS = {
 }
 
 
-def build_model(design: Design) -> Callable[..., None]:
+def build_model(program: Program) -> Callable[..., None]:
     """The program's function, with its data bound."""
-    program = programs.program(design, "numpyro")
     return partial(nuts.defined(program.text, "model"), **program.data)
 
 
@@ -57,7 +56,7 @@ def sample(design: Design, settings: Settings) -> Draws:
 
 def density(design: Design) -> Density:
     program = programs.program(design, "numpyro")
-    model = partial(nuts.defined(program.text, "model"), **program.data)
+    model = build_model(program)
     with jax.enable_x64(True):
         unravel = ravel_pytree({one.name: np.zeros(one.free_shape) for one in program.samples})[1]
 
@@ -107,9 +106,7 @@ class _Run:
             start = jax.tree.map(np.asarray, self.starts[number])
             state = self.begin(key, start, self.inputs)
             if not np.isfinite(state.potential_energy):
-                raise BackendError(
-                    "NumPyro has no finite density at its start; try another backend."
-                )
+                raise RuntimeError("there is no finite density at the start")
             for done in range(0, total, _BLOCK):
                 state, draws, fields = self.advance(state, start, self.inputs)
                 counted = np.arange(done, done + _BLOCK) - warmup

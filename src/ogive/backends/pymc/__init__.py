@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
 from pickle import UnpicklingError
 from typing import Any
@@ -44,21 +44,9 @@ _STATS = {
     "tree_depth": "depth",
     "reached_max_treedepth": "maxdepth_reached",
 }
-
-
-@dataclass(frozen=True)
-class _Compiled:
-    model: Any  # nutpie's.
-    unconstrain: Callable[..., list[Floats]]  # From each sampled variable's value, by name.
-
-
-_compiled: dict[tuple, _Compiled] = {}
+_compiled: dict[tuple, tuple[Any, Callable[..., list[Floats]]]] = {}
 # PyTensor saves and restores its own flags and the warning filters, which threads cannot share.
 _compiling = threading.Lock()
-
-
-def build_model(design: Design) -> pm.Model:
-    return _model(programs.program(design, "pymc"))
 
 
 def prepare(design: Design, _: Settings) -> None:
@@ -74,7 +62,7 @@ def sample(design: Design, settings: Settings) -> Draws:
     def chain(number: int, report: Callable[[int], None]) -> nuts.Chain:
         # nutpie does not say which chain it wants a start for, so each is a run of its own.
         sampler = nutpie.sample(
-            replace(compiled.model, initial_point_func=lambda _: points[number]),
+            replace(compiled, initial_point_func=lambda _: points[number]),
             draws=settings.draws * tuned.thinning,
             tune=tuned.warmup,
             chains=1,
@@ -98,9 +86,9 @@ def sample(design: Design, settings: Settings) -> Draws:
 
     with _contained():
         before = time.perf_counter()
-        compiled = _compile(program)
+        compiled, unconstrain = _compile(program)
         compiling = time.perf_counter() - before
-        points = [np.concatenate(compiled.unconstrain(**start), axis=None) for start in starts]
+        points = [np.concatenate(unconstrain(**start), axis=None) for start in starts]
         chains = nuts.run_chains("pymc", settings, tuned, chain)
     return nuts.joined(chains, tuned, time.perf_counter() - began - compiling, compiling)
 
@@ -110,7 +98,7 @@ def density(design: Design) -> Density:
     program = programs.program(design, "pymc")
     names = [variable.name for variable in program.canonical]
     with _contained(), _compiling, _flags():
-        model = _model(program)
+        model = build_model(program)
         logp, variables = model.logp(), model.replace_rvs_by_values([model[x] for x in names])
         functions = [
             pytensor.function(model.value_vars, outputs, "FAST_COMPILE", on_unused_input="ignore")
@@ -176,29 +164,27 @@ def _flags() -> Any:
     return pytensor.config.change_flags(cxx="", floatX="float64")
 
 
-def _model(program: Program) -> pm.Model:
+def build_model(program: Program) -> pm.Model:
     return nuts.defined(program.text, "build")(program.data, program.coords)
 
 
-def _compile(program: Program) -> _Compiled:
-    """Once for each text and size of the parameters. Other answers only replace the data."""
-    sizes = (
-        size for name, size in program.data.items() if isinstance(size, int) and name != "n_obs"
-    )
+def _compile(program: Program) -> tuple[Any, Callable[..., list[Floats]]]:
+    """nutpie's model, and the map to its coordinates. Other answers only replace its data."""
+    sizes = (one.size for one in program.dimensions.values() if one.size_name != "n_obs")
     key = program.text, *sizes
     with _compiling:
         if key not in _compiled:
             with _flags():
-                model = _model(program)
+                model = build_model(program)
                 names = [variable.name for variable in program.canonical]
                 compiled = nutpie.compile_pymc_model(model, var_names=names)
-                _compiled[key] = _Compiled(compiled, _unconstraining(model))
+                _compiled[key] = compiled, _unconstraining(model)
             if len(_compiled) > _KEPT_COMPILED:
                 del _compiled[next(iter(_compiled))]
-        found = _compiled[key]
+        compiled, unconstrain = _compiled[key]
     data = program.data | {f"{name}_data": program.data.get(name) for name in ("y", "counts")}
-    shared = {name: data[name] for name in found.model.shared_data if name in data}
-    return replace(found, model=found.model.with_data(**shared))
+    shared = {name: data[name] for name in compiled.shared_data if name in data}
+    return compiled.with_data(**shared), unconstrain
 
 
 def _unconstraining(model: pm.Model) -> Callable[..., list[Floats]]:

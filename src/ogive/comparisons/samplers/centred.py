@@ -12,8 +12,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.comparisons.samplers.quantities import Layout
 from ogive.models.design import Design
-from ogive.models.outputs import outputs, parameter_names, sigma_slice
-from ogive.results.mixing import recentred
+from ogive.models.outputs import outputs, parameter_names, recentred, sigma_slice
 
 CENTRED = " at the predictor means"
 
