@@ -106,6 +106,11 @@ def test_many_answers_in_a_row(backend, form):
     assert check_density(design, backend).status == "passed"
 
 
+def test_a_pymc_model_with_very_many_variables():
+    model = ogive.Model("y ~ x * z + (1 + x * z | h) + (1 + x * z | f)")
+    assert check_density(ogive.lower(model, survey()), "pymc").status == "passed"
+
+
 @pytest.mark.parametrize("seen", [(4, 8), (1, 6), (6, 12), (1, 12), (6, 6)])
 def test_pinned_thresholds_with_empty_ends(seen):
     """The coordinates of `gibbs` depend on which categories have answers."""

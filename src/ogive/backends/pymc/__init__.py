@@ -99,7 +99,8 @@ def density(design: Design) -> Density:
     names = [variable.name for variable in program.canonical]
     with _contained(), _compiling, _flags():
         model = build_model(program)
-        logp, variables = model.logp(), model.replace_rvs_by_values([model[x] for x in names])
+        logp = sum(term.sum() for term in model.logp(sum=False))  # NumPy adds at most 32 at once.
+        variables = model.replace_rvs_by_values([model[name] for name in names])
         functions = [
             pytensor.function(model.value_vars, outputs, "FAST_COMPILE", on_unused_input="ignore")
             for outputs in (logp, pytensor.grad(logp, model.value_vars), variables)
