@@ -99,10 +99,11 @@ def density(design: Design) -> Density:
     names = [variable.name for variable in program.canonical]
     with _contained(), _compiling, _flags():
         model = build_model(program)
-        logp = sum(term.sum() for term in model.logp(sum=False))  # NumPy adds at most 32 at once.
+        # Any other rewrite would join this into one sum, and NumPy takes at most 32 operands.
+        logp, mode = sum(x.sum() for x in model.logp(sum=False)), pytensor.compile.Mode("py", "merge")
         variables = model.replace_rvs_by_values([model[name] for name in names])
         functions = [
-            pytensor.function(model.value_vars, outputs, "FAST_COMPILE", on_unused_input="ignore")
+            pytensor.function(model.value_vars, outputs, mode, on_unused_input="ignore")
             for outputs in (logp, pytensor.grad(logp, model.value_vars), variables)
         ]
     shapes = [sample.free_shape for sample in program.samples]
