@@ -106,6 +106,13 @@ def test_many_answers_in_a_row(backend, form):
     assert check_density(design, backend).status == "passed"
 
 
+@pytest.mark.parametrize("backend", ["numpyro", "pymc"])
+@pytest.mark.parametrize("link", sorted({*LINKS} - {"stable"}))
+def test_each_links_quantile_under_a_dirichlet_prior(backend, link):
+    model = ogive.Model("y ~ 1", link=link, priors={"thresholds": "dirichlet(2)"})
+    assert check_density(ogive.lower(model, survey()), backend).status == "passed"
+
+
 def test_a_pymc_model_with_very_many_variables():
     model = ogive.Model("y ~ x * z + (1 + x * z | h) + (1 + x * z | f)")
     assert check_density(ogive.lower(model, survey()), "pymc").status == "passed"
@@ -148,7 +155,7 @@ def change_in_logp(backend, design, counts):
 
 
 @pytest.mark.parametrize("backend", ["numpyro", "pymc"])
-@pytest.mark.parametrize("link", ["cloglog", "loglog", "cauchit"])
+@pytest.mark.parametrize("link", sorted({*LINKS} - {"probit", "logit", "stable"}))
 def test_other_links_far_in_the_tails(backend, link):
     test_backend_far_in_the_tails(backend, link, farthest=100)
 

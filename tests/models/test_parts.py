@@ -49,7 +49,7 @@ def test_the_layout_follows_from_the_parameters():
 
 @pytest.mark.parametrize("name", LINKS)
 def test_a_links_functions_describe_one_distribution(name):
-    link, z = link_named(name), np.linspace(-2, 2, 9)
+    link, z = link_named(name), np.linspace(-1.9, 2.1, 9)  # A link may have a kink at 0.
     shapes = [SHAPES[shape] for shape in link.shapes]
     narrow = np.exp(link.log_interval(z - 0.01, z + 0.01, shapes, 10))
     np.testing.assert_allclose(link.density(z, shapes), narrow / 0.02, rtol=2e-3)

@@ -15,6 +15,7 @@ from tables import survey
 
 import ogive
 from ogive._runtime import threads
+from ogive.models.links import LINKS
 from ogive.models.reference import log_probability
 from ogive.results.loo import loo
 from ogive.results.psis import psis
@@ -67,7 +68,7 @@ def test_loo_on_counts_equals_arviz_on_the_expanded_rows():
     assert found.pareto_k[cell] == pytest.approx(k)
 
 
-@pytest.mark.parametrize("link", ["probit", "logit", "cloglog", "loglog", "cauchit"])
+@pytest.mark.parametrize("link", sorted({*LINKS} - {"stable"}))
 @pytest.mark.parametrize("slope", [0.5, 8, 400])
 def test_loo_follows_the_reference_however_far_into_the_tails(link, slope):
     design = ogive.lower(ogive.Model("y ~ x", scale="h", link=link), survey(40))
