@@ -18,11 +18,6 @@ class Shift:
     value: Callable[[Floats], float]  # At a vector of canonical parameters.
 
 
-def kind(prior: Prior) -> tuple[object, ...]:
-    """Priors of one kind differ only in numbers, so one statement can give them all."""
-    return prior.family, prior.df, prior.lower > -np.inf, prior.upper < np.inf, prior.lower == 0
-
-
 def law(program: Program, name: str, priors: Sequence[Prior], shape: Shape = ()) -> Law:
     """The law of priors of one kind: a single prior, or one for each element."""
     first = priors[0]

@@ -14,7 +14,7 @@ from ogive.arrays import Floats
 from ogive.models import heuristics
 from ogive.models.design import Design, Term
 from ogive.models.outputs import output_name
-from ogive.programs.laws import Shift, declare, kind, law
+from ogive.programs.laws import Shift, declare, law
 from ogive.programs.program import Canonical, Law, Program, Sample, Shape
 from ogive.programs.thresholds import add_thresholds, shift_precision
 
@@ -30,7 +30,9 @@ def add_parameters(program: Program) -> None:
     slopes = defaultdict(list)
     for term in design.terms:
         if term.index is None and term.x is not None and term.name not in shifts:
-            slopes[term.parameter, kind(term.prior)].append(term)
+            prior = term.prior  # Those of one kind differ only in numbers.
+            kind = prior.family, prior.df, prior.lower == 0, *np.isinf([prior.lower, prior.upper])
+            slopes[term.parameter, kind].append(term)
     for block in slopes.values():
         if len(block) > 1:
             _add_slopes(program, block)

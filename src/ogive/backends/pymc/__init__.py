@@ -100,10 +100,8 @@ def density(design: Design) -> Density:
     with _contained(), _compiling, _flags():
         model = build_model(program)
         # Any other rewrite would join this into one sum, and NumPy takes at most 32 operands.
-        logp, mode = (
-            sum(x.sum() for x in model.logp(sum=False)),
-            pytensor.compile.Mode("py", "merge"),
-        )
+        logp = sum(term.sum() for term in model.logp(sum=False))
+        mode = pytensor.compile.Mode("py", "merge")
         variables = model.replace_rvs_by_values([model[name] for name in names])
         functions = [
             pytensor.function(model.value_vars, outputs, mode, on_unused_input="ignore")
