@@ -64,7 +64,8 @@ def test_a_users_own_program_compiles_with_its_checks(tmp_path, monkeypatch):
     (tmp_path / "mine.stan").write_text(text)
     model, options = ogive.compile_stan(tmp_path / "mine.stan"), {"chains": 1, "fixed_param": True}
     assert model.sample({"at": 2}, **options).stan_variable("answer")[0] == 42
-    assert np.isnan(model.sample({"at": 3}, **options).stan_variable("answer")).all()
+    with pytest.raises(RuntimeError, match="out of range"):
+        model.sample({"at": 3}, **options)
 
 
 def test_a_missing_cmdstan_names_the_command_and_downloads_nothing(design, no_cmdstan, tmp_path):

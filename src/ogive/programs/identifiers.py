@@ -28,7 +28,7 @@ _TEMPLATES = """
     Counts Ordinal Shares Steps alpha_row beta_row cell_count chain concatenate coords counts
     counts_data cumsum dist draw edge_above edge_below edges exp full hstack i implied jax jnp k
     ladder location log log_interval log_intervals log_lik log_p log_probability logistic_normal
-    logp n_category n_obs node node_weight np numpyro own_edges pm predict row_edges row_total s
+    logp n_category n_obs node node_weight np numpyro own_edges pm predict pt row_edges row_total s
     scale set_start softmax sqrt square stable_below stable_integral stack y y_above y_below y_data
     y_rep
 """

@@ -100,8 +100,7 @@ class Runner:
                 text = (self.folder / f"at_{chain}.csv").read_text()
                 header, line = re.findall(r"^[^#\n].*", text, re.MULTILINE)
                 lines.append(line)
-        table = io.StringIO("\n".join([header, *lines]))
-        return pd.read_csv(table, dtype=float, float_precision="round_trip")
+        return pd.read_csv(io.StringIO("\n".join([header, *lines])), dtype=float)
 
     def _call(self, *words: str, output: Path) -> None:
         """cmdstanpy offers neither of those at given points."""
