@@ -21,7 +21,7 @@ from ogive.programs.program import Program, Sample
 MAX_DEPTH = 10  # As in all three libraries.
 _DENSE_METRIC = 100  # Parameters. Warm-up is too short to estimate a larger covariance matrix.
 _DRAWS_FOR_EACH = 10  # Parameter, in warm-up. With fewer, a dense metric is near singular.
-_FEW_LEVELS = 10  # With fewer, a group SD is uncertain enough to leave a trace of its funnel.
+_FEW_LEVELS, _MANY_LEVELS = 10, 100  # With fewer, a group SD leaves a trace of its funnel.
 _LITTLE_INFORMATION = 25  # A log sigma known less well than this makes a funnel with its mu.
 _WEAK_EFFECTS = 5  # Their information, times their prior variance.
 _WAKE_SECONDS = 0.2
@@ -53,9 +53,8 @@ def target_acceptance(design: Design) -> float:
     scales = (term for term in design.terms if term.parameter == "scale" and not term.pooled)
     if any(heuristics.information(design, term).min() < _LITTLE_INFORMATION for term in scales):
         return 0.99
-    if any(term.pooled and term.size < _FEW_LEVELS for term in design.terms):
-        return 0.95
-    return 0.85 if design.sd_positions else 0.8
+    levels = min((term.size for term in design.terms if term.pooled), default=_MANY_LEVELS)
+    return 0.95 if levels < _FEW_LEVELS else 0.85 if levels < _MANY_LEVELS else 0.8
 
 
 def _thinning(design: Design) -> int:
