@@ -140,7 +140,8 @@ def _add_group_effects(program: Program, term: Term, shifts: dict[str, list[Shif
         about = "A rough precision, which only helps NUTS."
         given = program.datum(f"{label}information_{stem}", information, *dimensions, about=about)
         variable = program.fresh(f"{label}spread_{stem}")
-        return program.define(variable, dimensions, f"sqrt(1 + {given} * square({sd}))")
+        about = "" if label else "The prior SD of z, which cancels in the effects."
+        return program.define(variable, dimensions, f"sqrt(1 + {given} * square({sd}))", about)
 
     def scaled(canonical: Floats, values: Floats, information: Floats | float) -> Floats:
         return values * np.sqrt(information + canonical[at] ** -2)
