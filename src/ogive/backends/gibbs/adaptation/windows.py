@@ -14,8 +14,8 @@ from ogive.backends.gibbs.logdensity.conditional import Blocks
 from ogive.backends.gibbs.moves.hmc import CLIMB, EXACT, SCATTER
 from ogive.backends.gibbs.moves.kernel import SHORT_OTHERWISE, Kernel
 
-# What each window may spend on its metric, in records evaluated. Only the last one's is kept.
-_WINDOWS = 2e6, 8e6
+# A metric may cost so many records evaluated. The last is kept, so it may cost so many sweeps.
+_LEAST_BUDGET, _MOST_BUDGET, _BUDGET_SWEEPS = 2e6, 8e6, 200
 _CALL_OVERHEAD = 1e4  # In records, for each gradient.
 _CATEGORY_COST = 4  # In gradients, for the expected information.
 _METRIC_POSITIONS = 2, 32  # The fewest and the most, whatever the budget.
@@ -56,8 +56,8 @@ def scatter(chains: Chains, mode: Mode) -> None:
 def window_adaptation(chains: Chains) -> None:
     draws = _find_typical_set(chains)
     _add_noncentred_sd_moves(chains)
-    for budget in _WINDOWS:
-        _adapt_metric(chains, draws, budget)
+    for sweeps in 0, _BUDGET_SWEEPS:
+        _adapt_metric(chains, draws, np.clip(sweeps * chains.cost, _LEAST_BUDGET, _MOST_BUDGET))
         draws = _adapt_step_sizes(chains, steps.BATCHES, EXACT)
         steps.choose_steps(chains)
     _adapt_step_sizes(chains, steps.BATCHES, EXACT)
@@ -99,7 +99,7 @@ def _find_typical_set(chains: Chains) -> Floats:
         if abs(logdensity.mean() - before) < _MOST_DRIFT[0] + _MOST_DRIFT[1] * sd:
             break
         before = logdensity.mean()
-        _adapt_metric(chains, draws[:, -_LATEST_DRAWS:], _WINDOWS[0])
+        _adapt_metric(chains, draws[:, -_LATEST_DRAWS:], _LEAST_BUDGET)
     return draws
 
 
