@@ -89,7 +89,7 @@ def from_python(fit, table, folder):
 
 
 def from_peers(fit, table, folder):
-    some, cells, tree = fit.values[..., :200], fit.design.cells, fit.idata
+    some, cells, tree = fit.values[..., :200], fit.design.cells, fit.to_datatree()
     log_p = log_probability(fit.design, fit.canonical, cells.row[:1000], cells.y[:1000]).T.copy()
 
     def diagnostics():

@@ -9,7 +9,11 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 DISTRIBUTIONS = {"rattler": "py-rattler", "distributed": "dask"}  # Where the names differ.
-INDIRECT = {"h5netcdf", "h5py"}  # The engine that xarray is told to use, and what it runs on.
+INDIRECT = {
+    "arviz",
+    "h5netcdf",
+    "h5py",
+}  # Imported by name; xarray's engine, and what that runs on.
 
 
 def names(requirements):

@@ -8,6 +8,8 @@ from pathlib import Path
 from matplotlib.image import imread
 from tables import shared
 
+import ogive
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -45,3 +47,16 @@ def test_alcohol_counts_more_in_red_wine_and_density_in_white(tmp_path):
     assert red > white > 0
     red, white = numbers(printed, "density")
     assert white < red < 0
+
+
+def test_eight_schools_agrees_with_stan_and_the_planted_bug_is_named():
+    path = EXAMPLES / "eight_schools.py"
+    ran = subprocess.run([sys.executable, path], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert re.findall(r"^(?:The|Every) .*", ran.stdout, re.MULTILINE) == [
+        "The samplers agree.",
+        "Every step leaves the posterior invariant.",
+        "The samplers disagree.",
+        "The step 'variance' does not leave the posterior invariant.",
+    ]
+    assert set(re.findall(r"\bogive\.(\w+)", path.read_text())) <= set(ogive.__all__)

@@ -1,32 +1,37 @@
 """`fit`: from a model and a table to a labelled posterior."""
 
 import secrets
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from ogive import limits
 from ogive._runtime.interrupts import heeding_interrupts
 from ogive._runtime.machine import memory
 from ogive.backends import NUTS_BACKENDS, check_backend, load_backend
-from ogive.backends.base import Draws, Settings
+from ogive.backends.base import Backend, Draws, Settings
 from ogive.backends.options import with_options
-from ogive.errors import ModelError, check_whole, listing
+from ogive.errors import BackendError, ModelError, check_whole, listing
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.models.table import as_table
 from ogive.models.ties import check_ties
+from ogive.own_samplers import bound
 from ogive.results.fit import Fit
 from ogive.results.modes import dominant_starts
+
+Sampler = str | Backend | Callable[..., Any]
 
 
 def fit(
     model: Model,
     data: Any,
-    backend: str = "gibbs",
+    backend: Sampler = "gibbs",
     *,
     chains: int = 4,
     draws: int = 1000,
@@ -40,7 +45,9 @@ def fit(
     Args:
         model: What to fit.
         data: A DataFrame.
-        backend: "gibbs", "pymc", "numpyro", "stan" or "albert-chib".
+        backend: "gibbs", "pymc", "numpyro", "stan" or "albert-chib". Or your own function:
+            `f(table, seed)`, which returns draws under the names that a fit reports, or
+            `f(design, settings)`, which returns canonical draws [chain, draw, parameter].
         chains: The number of independent chains.
         draws: The draws kept in each chain.
         warmup: The iterations discarded first. By default the backend chooses.
@@ -49,7 +56,7 @@ def fit(
             parameter or a list of one for each chain.
         progress: Show progress on stderr.
     """
-    check_backend(backend)
+    check_sampler(backend)
     settings = checked_settings(chains, draws, warmup, seed, progress)
     table = as_table(data) if isinstance(model, Model) else data  # `lower` refuses other models.
     return fit_design(model, lower(model, table), backend, settings, table, options)
@@ -58,25 +65,57 @@ def fit(
 def fit_design(
     model: Model,
     design: Design,
-    backend: str,
+    backend: Sampler,
     settings: Settings,
     table: pd.DataFrame | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Fit:
     """Sample a model that is already lowered."""
-    settings = with_options(settings, options, design)
+    settings, name = with_options(settings, options, design), sampler_name(backend)
     if options and backend not in NUTS_BACKENDS:
         raise ModelError(
-            f"{listing(options)} is for NUTS, and {backend!r} tunes itself; leave it out, or use "
+            f"{listing(options)} is for NUTS, and {name!r} tunes itself; leave it out, or use "
             "the pymc, numpyro or stan backend."
         )
     check_room(design, settings)
     check_ties(design)
     with heeding_interrupts():
-        draws = sample(backend, design, settings)
+        draws = run_backend(bound(backend, model, table, design), design, settings)
     # A shallow copy shares the values, and does not see columns that are later replaced.
     kept = None if table is None else table.copy(deep=False)
-    return Fit(model, design, draws, backend, settings.seed, table=kept)
+    return Fit(model, design, draws, name, settings.seed, table=kept)
+
+
+def check_sampler(sampler: Any) -> None:
+    if not (callable(sampler) or hasattr(sampler, "sample")):
+        check_backend(sampler)
+
+
+def sampler_name(sampler: Sampler) -> str:
+    if isinstance(sampler, str):
+        return sampler
+    return getattr(sampler, "__name__", type(sampler).__name__)
+
+
+def run_backend(sampler: Sampler, design: Design, settings: Settings) -> Draws:
+    """Draws from a named backend, an object like one, or a user's function."""
+    if isinstance(sampler, str):
+        return sample(sampler, design, settings)
+    start, backend = time.perf_counter(), cast(Any, sampler)
+    result = getattr(backend, "sample", backend)(design, settings)
+    draws = result if isinstance(result, Draws) else Draws(result, time.perf_counter() - start)
+    if isinstance(draws.values, Mapping):
+        raise BackendError(
+            "It returned named draws, so it seems to want the table; call its arguments "
+            "(table, seed)."
+        )
+    values = np.asarray(draws.values, float)
+    if values.shape[2:] != (design.size,) or len(values) < 1 or values.shape[1] < 4:
+        raise BackendError(
+            f"It returned an array of shape {values.shape}; return the canonical parameters as "
+            f"[chain, draw, {design.size}], with 4 or more draws."
+        )
+    return replace(draws, values=values)
 
 
 def sample(backend: str, design: Design, settings: Settings) -> Draws:

@@ -8,5 +8,6 @@ COUNT = 10**12
 FILE_BYTES = 2 * 10**9
 WORKBOOK_BYTES = 200 * 10**6
 DRAW_BYTES = 16 * 10**9
+ARVIZ_BYTES = 4 * 10**9
 CHAINS = 1_000
 SILENT_SECONDS = 7_200  # With no fit of many finishing, after which they count as hung.

@@ -9,12 +9,11 @@ import pandas as pd
 from ogive.arrays import Floats
 from ogive.errors import ModelError, check_whole, listing, suggestion
 from ogive.models import reference
-from ogive.models.coding import Factor
+from ogive.models.answering import with_answers
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.outputs import from_user, named, outputs, to_user
 from ogive.models.reference import draw_prior
-from ogive.models.response import response_columns
 from ogive.models.spec import Model
 from ogive.models.table import as_table, column_name, has
 
@@ -51,20 +50,12 @@ def simulate(
     values = (
         draw_prior(design, 1, rng)[0] if parameters is None else _given(design, parameters, rng)
     )
-    result = _answers(model, design, values, table, rng)
-    if model.response.form != "counts" and design.family.discrete:
-        for name in response_columns(model, result):
-            result[name] = _keeping_order(result[name], design.levels)
+    given = reference.conditions(design, values, design.cells.row[design.source.cell])
+    answers = design.family.draw(given, design.source.count.astype(np.int64), rng)
+    result = with_answers(model, design, table, *answers)
     used = named(design, to_user(design, values))
     result.attrs["parameters"] = {name: value.tolist() for name, value in used.items()}
     return result
-
-
-def _keeping_order(answers: pd.Series, levels: Factor) -> pd.Series:
-    """Answers in words carry their order, so that the same model can be fitted to them."""
-    if levels.labels == ("False", "True"):
-        return answers.map({"False": False, "True": True}).astype("boolean")
-    return answers if levels.numeric else answers.astype(pd.CategoricalDtype(levels.index(), True))
 
 
 def _given(design: Design, parameters: Mapping[str, Any], rng: np.random.Generator) -> Floats:
@@ -93,27 +84,3 @@ def _given(design: Design, parameters: Mapping[str, Any], rng: np.random.Generat
         if not np.isfinite(reference.log_prior(design, values)):
             raise ModelError("Keep the `parameters` within their priors, with thresholds in order.")
     return values
-
-
-def _answers(
-    model: Model, design: Design, values: Floats, table: pd.DataFrame, rng: np.random.Generator
-) -> pd.DataFrame:
-    names, source = response_columns(model, table), design.source
-    line, column = np.divmod(source.position, len(names))
-    rows, totals = design.cells.row[source.cell], source.count.astype(np.int64)
-    entry, y, count = design.family.draw(reference.conditions(design, values, rows), totals, rng)
-    if model.response.form == "counts" and design.family.discrete:
-        counts = np.zeros((len(table), len(names)), np.int64)
-        np.add.at(counts, (line[entry], y), count)
-        table[names] = counts
-        return table.assign(**({model.weights: 1} if model.weights else {}))
-    if model.response.form == "counts" or (model.weights and len(names) > 1):
-        raise ModelError("New answers would not fit this table's layout; give one answer a row.")
-    labels = design.levels.index().to_numpy()[design.thresholds.levels]
-    y = design.family.recode(labels, design.thresholds.row_set[rows[entry]], y)
-    if model.weights:  # The people in one row need not give the same answer.
-        return table.iloc[line[entry]].assign(**{names[0]: y, model.weights: count})
-    for at, name in enumerate(names):
-        answers = pd.Series(y[column == at], line[column == at]).reindex(range(len(table)))
-        table[name] = answers.to_numpy()
-    return table

@@ -20,7 +20,7 @@ from ogive import limits
 from ogive._runtime.interrupts import heeding_interrupts
 from ogive._runtime.parallel import run_tasks
 from ogive.cli import main
-from ogive.comparisons.samplers import runs
+from ogive.comparisons.samplers import model_runs
 from ogive.results.fit import Fit
 
 OGIVE = [sys.executable, "-m", "ogive"]
@@ -201,7 +201,7 @@ def test_an_interrupted_validation_resumes_from_its_finished_runs(tmp_path, monk
         raise KeyboardInterrupt
 
     monkeypatch.setenv("OGIVE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(runs, "_WORTH_KEEPING", 0)
+    monkeypatch.setattr(model_runs, "_WORTH_KEEPING", 0)
     with pytest.raises(KeyboardInterrupt):
         validate(interrupted)
     [kept] = tmp_path.rglob("*.npz")

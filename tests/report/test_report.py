@@ -13,8 +13,8 @@ from tables import histograms, movie_model, survey
 
 import ogive
 from ogive.cli import main
-from ogive.comparisons.samplers.external import read_draws
 from ogive.comparisons.samplers.timing import Benchmark
+from ogive.files.draws.canonical import canonical_draws, read_for
 from ogive.report import files, page
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")
@@ -105,7 +105,7 @@ def test_labels_stay_text(written, run):
 
 def test_the_draws_and_the_fit_read_back(fit, written):
     assert np.array_equal(ogive.load(written.parent / "fit.nc").values, fit.values)
-    draws, _ = read_draws(fit.design, written.parent / "draws.csv", "saved")
+    draws, _ = canonical_draws(fit.design, read_for(fit.design, written.parent / "draws.csv"))
     np.testing.assert_allclose(draws.values, fit.draws.values, atol=1e-8)
 
 

@@ -76,7 +76,7 @@ def test_loo_follows_the_reference_however_far_into_the_tails(link, slope):
     log_p = log_probability(design, values.reshape(-1, 5), design.cells.row, design.cells.y)
     pointwise, k = psis(log_p.T)
     found = loo(design, values)
-    assert found.pointwise == pytest.approx(pointwise, rel=1e-9)
+    assert found.by_cell == pytest.approx(pointwise, rel=1e-9)
     assert found.pareto_k[pointwise < -1e-3] == pytest.approx(k[pointwise < -1e-3], abs=1e-6)
 
 

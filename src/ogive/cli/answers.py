@@ -67,6 +67,6 @@ def add_answers(output: Output, fit: Summaries, asked: Asked) -> None:
 
 
 def refuse_without_posterior(options: Namespace) -> None:
-    for name in "loo", "check", "prior_check":
+    for name in "loo", "loo_calibration", "check", "prior_check":
         if getattr(options, name) not in (None, False):
             raise ModelError(f"--{name.replace('_', '-')} needs a posterior; leave out --mle.")

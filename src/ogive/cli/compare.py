@@ -6,11 +6,15 @@ from collections.abc import Iterable
 
 from ogive._runtime.parallel import cluster
 from ogive.cli import FINE, UNDECIDED
-from ogive.cli.inputs import backends, read_inputs, sampling
+from ogive.cli.inputs import backends, read_inputs, runs_of_files, sampling
 from ogive.cli.output import Output, check_out
-from ogive.comparisons.models.grid import compare_grid
+from ogive.cli.predict import add_predictions, read_new_rows
+from ogive.comparisons.models.grid import Grid, compare_grid
+from ogive.comparisons.models.ranking import compare
+from ogive.comparisons.models.stacking import stack
 from ogive.errors import ModelError
 from ogive.models import table as tables
+from ogive.models.lowering import lower
 from ogive.quoting import printable
 
 _CELL_COUNT = re.compile(r"[\d,]+ answers in [\d,]+ cells\.")
@@ -18,14 +22,23 @@ _CELL_COUNT = re.compile(r"[\d,]+ answers in [\d,]+ cells\.")
 
 def run(options: Namespace) -> int:
     names, inputs = backends(options), read_inputs(options, both_named=True)
-    if len(inputs.models) < 2:
+    foreign = runs_of_files(options.log_lik)
+    if foreign and options.folds:
+        raise ModelError("--log-lik gives leave-one-out scores; leave --folds out.")
+    if len(inputs.models) + len(foreign) < 2:
         raise ModelError("Give two or more models to compare, as formulas or .toml files.")
     wide = any(model.response.form == "items" for model in inputs.models.values())
     if options.drivers and not wide:  # Refuse a misspelt name before the sampling.
         tables.column(inputs.table, options.drivers)
     name = "loo" if options.folds is None else "kfold"
     fits = [f"{model} {backend}" for backend in names for model in inputs.models]
-    check_out(options, inputs.paths, [name] + ["drivers"] * bool(options.drivers), fits)
+    asked = {"drivers": options.drivers, "with_others": foreign, "predictions": options.predict}
+    paths = inputs.paths + [options.predict] * bool(options.predict)
+    paths += [str(path) for files in foreign.values() for path in files]
+    check_out(options, paths, [name, *(table for table in asked if asked[table])], fits)
+    for model in inputs.models.values() if options.predict else ():
+        shared = {"decimal": options.decimal, "encoding": options.encoding}
+        new_rows = read_new_rows(lower(model, inputs.table), options.predict, **shared)
     with cluster(options.scheduler) as executor:
         grid = compare_grid(
             inputs.models,
@@ -48,9 +61,25 @@ def run(options: Namespace) -> int:
         if options.drivers and len(grid.scores) > len({backend for _, backend in grid.scores}):
             drivers = grid.drivers(options.drivers)
             output.add("drivers", drivers, "The groups that differ most:", drivers.head(20))
-    finally:  # The ranking is not lost to an error in the drivers.
-        output.deliver(options, inputs.paths)
-    return UNDECIDED if grid.problems else FINE
+        backend, doubted = _first_finished(grid), bool(grid.problems)
+        scores = {model: score for (model, on), score in grid.scores.items() if on == backend}
+        if foreign:
+            table = compare(scores | foreign)
+            output.add("with_others", table, "With the other fits:")
+            doubted |= bool(table["high_k"].any() or not table["converged"].all())
+        if options.predict:
+            weights = grid.table["weight"].xs(backend, level="backend")[list(scores)]
+            stacked = stack({model: grid.fits[model, backend] for model in scores}, weights)
+            add_predictions(output, stacked, new_rows)
+    finally:  # The ranking is not lost to an error in what follows from it.
+        output.deliver(options, paths)
+    return UNDECIDED if doubted else FINE
+
+
+def _first_finished(grid: Grid) -> str:
+    """The first backend of those on which the most models finished."""
+    finished = [backend for _, backend in grid.scores]
+    return max(grid.backends, key=finished.count)
 
 
 def _merged(notes: Iterable[list[str]]) -> list[str]:

@@ -31,6 +31,7 @@ def run(options: Namespace) -> int:
     asked = asked_for(options, design, factor)
     paths = inputs.paths + [options.predict] * bool(options.predict)
     tables = [*asked, *["predictions"] * bool(options.predict)]
+    tables += ["loo_calibration"] * options.loo_calibration
 
     def summarise(output: Output, found: Fit | Mle) -> None:
         output.add("summary", found.summary())
@@ -63,6 +64,9 @@ def run(options: Namespace) -> int:
         if loo:
             output.text.append(repr(loo))
             output.data["loo"] = {key: getattr(loo, key) for key in _LOO_KEYS}
+        if options.loo_calibration:
+            heading = "Held-out probabilities, and how often they came true:"
+            output.add("loo_calibration", fit.loo_calibration(), heading)
         mark_if_unconverged(output, fit)
     output.report_on(fit, factor, loo)
     output.deliver(options, paths)

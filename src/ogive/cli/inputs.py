@@ -12,6 +12,7 @@ import pandas as pd
 
 from ogive.backends import DEFAULT_BACKENDS, check_backend
 from ogive.errors import ModelError, listing
+from ogive.files.draws.formats import expanded, runs_among
 from ogive.files.reading import read
 from ogive.models import named
 from ogive.models.formula import quote
@@ -104,6 +105,37 @@ def nuts_options(options: Namespace) -> dict[str, Any]:
                 f'Cannot read {options.starts!r} ({error}); give JSON such as {{"price": 0.1}}.'
             ) from None
     return {name: value for name, value in given.items() if value is not None}
+
+
+def naming(options: Namespace) -> dict[str, Any]:
+    return {
+        "rename": _pairs(options.rename, "mu_hat=mu"),
+        "derived": _pairs(options.derived, "gap=c[2] - c[1]", first=True),
+    }
+
+
+def runs_of_files(words: list[str]) -> dict[str, list[Path]]:
+    """Each run's files by its name. A shell may have spelt out a file for every chain.
+
+    A report is sent on, so a name has the folders above a file only to tell two apart.
+    """
+    named, loose = {}, []
+    for word in words:
+        name, _, path = word.partition("=")
+        if path and not os.path.exists(word):
+            named[name] = expanded(path)
+        else:
+            loose += [(word, path) for path in expanded(word)]
+    word_of = {path: word for word, path in loose}
+    runs = runs_among(list(word_of))
+    given = [os.path.commonprefix([word_of[path] for path in files]) for files in runs]  # noqa: RUF071
+    given = [x if x in words else f"{x}*" for x in given]
+    short = [Path(x).name if Path(x).is_absolute() else x for x in given]
+    names = next(
+        (x for x in (short, given) if len({*x, *named}) == len(runs) + len(named)),
+        [str(files[0]) for files in runs],
+    )
+    return dict(zip(names, runs, strict=True)) | named
 
 
 def backends(options: Namespace) -> list[str]:

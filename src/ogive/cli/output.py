@@ -24,7 +24,12 @@ if TYPE_CHECKING:
     from ogive.report.page import Report
 
 VERDICT_CODES = {"agree": FINE, "disagree": DISAGREE, "inconclusive": UNDECIDED}
-VERDICT_CODES |= {"calibrated": FINE, "miscalibrated": DISAGREE}
+VERDICT_CODES |= {
+    "calibrated": FINE,
+    "miscalibrated": DISAGREE,
+    "same": FINE,
+    "different": DISAGREE,
+}
 
 
 def check_out(

@@ -51,7 +51,12 @@ def build_parser() -> ArgumentParser:
     summary = "predict new rows from a saved fit"
     command("predict", summary, "results/fit.nc new.csv", _reading, _output, _predict)
     summary = "say whether samplers agree on a model"
-    command("validate", summary, stars, _model, _chains, _backends, _output, _validate)
+    command("validate", summary, stars, _model, _chains, _backends, _output, _validate, _naming)
+    summary = "say whether sets of draws, of any model, agree"
+    command("agree", summary, "mine.csv stan/output_*.csv", _agree, _naming, _output)
+    summary = "say whether a hand-written Stan program is a model"
+    example = "data.csv model.toml --program mine.stan --program-data data.json"
+    command("check-program", summary, example, _model, _check_program, _naming)
     summary, models = "rank models by cross-validation", "data.csv first.toml second.toml"
     command("compare", summary, models, _model, _sampling, _cluster, _output, _compare)
     summary = "time the backends on a model, and recommend one"
@@ -77,6 +82,7 @@ def _fit(parser: ArgumentParser) -> None:
     add("--groups", metavar="FACTOR", help="also rank this factor's levels")
     add("--predict", metavar="FILE", help="also predict the rows of this table")
     add("--loo", action="store_true", help="also cross-validate")
+    add("--loo-calibration", action="store_true", help="also check held-out probabilities")
     add("--effects", action="store_true", help="also give average effects")
     by_column = partial(add, nargs="?", const="", metavar="COLUMN")
     by_column("--contrasts", help="also compare this factor's levels")
@@ -98,8 +104,28 @@ def _predict(parser: ArgumentParser) -> None:
 
 
 def _validate(parser: ArgumentParser) -> None:
-    meaning = "in each chain (default: 1000); or a netCDF or CSV file of your own sampler's draws"
+    meaning = "in each chain (default: 1000); or your own sampler's draws, as for `ogive agree`"
     parser.add_argument("--draws", action="append", metavar="N|FILE", help=meaning)
+
+
+def _agree(parser: ArgumentParser) -> None:
+    forms = "netCDF, CSV, CmdStan or CODA files, or a folder of the last two; NAME=PATH names a run"
+    parser.add_argument("runs", nargs="+", metavar="DRAWS", help=forms)
+    parser.add_argument("--variables", nargs="+", metavar="NAME", help="compare only these")
+
+
+def _check_program(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--program", required=True, metavar="FILE", help="a .stan file")
+    add("--program-data", metavar="FILE", help="its data, as JSON")
+    add("--json", action="store_true", help="print JSON")
+    parser.set_defaults(out=None)
+
+
+def _naming(parser: ArgumentParser) -> None:
+    add = partial(parser.add_argument, action="append", default=[])
+    add("--rename", metavar="OLD=NEW", help="of a variable or an element")
+    add("--derived", metavar="NAME=ARITHMETIC", help="such as 'gap=c[2] - c[1]'")
 
 
 def _compare(parser: ArgumentParser) -> None:
@@ -109,6 +135,9 @@ def _compare(parser: ArgumentParser) -> None:
     add("--refits", type=int, default=20, metavar="N", help=refits)
     add("--folds", type=int, metavar="K", help="K-fold, in place of leave-one-out")
     add("--fold-by", metavar="FACTOR", help="with --folds: leave out whole groups")
+    theirs = "also rank another package's fit, by its pointwise log-likelihood"
+    add("--log-lik", action="append", default=[], metavar="[NAME=]FILE", help=theirs)
+    add("--predict", metavar="FILE", help="predict this table's rows from the stacked models")
     add("--drivers", metavar="FACTOR", help="show which groups drive the difference")
 
 

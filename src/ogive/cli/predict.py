@@ -1,6 +1,7 @@
 """`ogive predict`."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from ogive.cli import FINE, UNDECIDED
 from ogive.cli.inputs import reading
 from ogive.cli.output import Output
+from ogive.comparisons.models.stacking import Stack
 from ogive.errors import listing
 from ogive.files.folder import Folder
 from ogive.files.reading import read
@@ -42,7 +44,9 @@ def read_new_rows(design: Design, path: str, **keywords: Any) -> pd.DataFrame:
     return rows
 
 
-def add_predictions(output: Output, fit: Summaries, rows: pd.DataFrame, **keywords: Any) -> None:
+def add_predictions(
+    output: Output, fit: Summaries | Stack, rows: pd.DataFrame, **keywords: Any
+) -> None:
     """The keywords are those of `predict`."""
     table, notes = fit.predict(rows, **keywords), list(rows.attrs.get("notes", ()))
     if not (keywords.get("by") or keywords.get("weights")):
@@ -50,16 +54,20 @@ def add_predictions(output: Output, fit: Summaries, rows: pd.DataFrame, **keywor
         table.index = pd.RangeIndex(1, len(table) + 1, name="row")
         if gaps := int(table["expected"].isna().sum()):
             notes.append(f"No prediction for {gaps:,} rows with an empty predictor.")
-    given = [name for name in fit.design.factors if has(rows, name)]
-    for name, factor in read_rows(fit.design, rows, given)[1].items():
-        if new := factor.labels[len(fit.design.factors[name]) :]:
-            notes.append(f"Predicted as new levels of {name!r}, being unseen: {listing(new, 5)}.")
-    bounds = [
-        f"p_{label}_{end}" for label in fit.design.levels.labels for end in ("lower", "upper")
-    ]
+    designs = [x.design for x in fit.fits.values()] if isinstance(fit, Stack) else [fit.design]
+    notes += dict.fromkeys(note for design in designs for note in _unseen_levels(design, rows))
+    labels = designs[0].levels.labels
+    bounds = [f"p_{label}_{end}" for label in labels for end in ("lower", "upper")]
     output.add("predictions", table, "Predictions, with 95% intervals:", table.drop(columns=bounds))
     output.text += notes
     output.data["prediction_notes"] = notes
+
+
+def _unseen_levels(design: Design, rows: pd.DataFrame) -> Iterator[str]:
+    given = [name for name in design.factors if has(rows, name)]
+    for name, factor in read_rows(design, rows, given)[1].items():
+        if new := factor.labels[len(design.factors[name]) :]:
+            yield f"Predicted as new levels of {name!r}, being unseen: {listing(new, 5)}."
 
 
 def mark_if_unconverged(output: Output, fit: Fit) -> None:

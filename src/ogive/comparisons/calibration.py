@@ -7,10 +7,12 @@ their rank among a correct sampler's independent draws is uniform.
 import math
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -21,16 +23,16 @@ from ogive._runtime.parallel import run_tasks
 from ogive._runtime.resuming import Store
 from ogive.arrays import Floats
 from ogive.backends.base import Settings
-from ogive.comparisons.samplers.ranks import BINS, Calibration
-from ogive.comparisons.sampling import Sampler, named_samplers, run_backend
-from ogive.diagnostics import diagnose, too_divergent
-from ogive.fitting import check_room, check_whole, checked_settings
-from ogive.models import reference
-from ogive.models.design import Design
+from ogive.comparisons.samplers.calibrated import BINS, Calibration
+from ogive.comparisons.sampling import named_samplers
+from ogive.comparisons.simulators import Simulate, check_simulate
+from ogive.comparisons.trials import ModelTrial, OwnModel, OwnTrial, Trial, simulated
+from ogive.diagnostics import too_divergent
+from ogive.errors import ModelError, check_whole
+from ogive.fitting import Sampler, check_room, checked_settings, sampler_name
 from ogive.models.lowering import lower
-from ogive.models.outputs import parameter_names, to_user
-from ogive.models.reference import draw_cells, draw_prior
 from ogive.models.spec import Model
+from ogive.own_samplers import bound
 
 # Two effective draws for each one that is ranked leave those all but independent.
 _LEAST_ESS = 2 * BINS
@@ -39,10 +41,13 @@ _BLANK_RUN = {"status": "", "draws": 0, "ess": np.nan, "divergent": False, "prob
 
 
 def calibrate(
-    model: Model,
-    data: Any,
+    model: Model | None = None,
+    data: Any = None,
     backend: Sampler = "gibbs",
     *,
+    simulate: Simulate | None = None,
+    sample: Callable[..., Any] | None = None,
+    log_likelihood: Callable[..., float] | None = None,
     runs: int = 200,
     chains: int = 4,
     draws: int = 150,
@@ -52,15 +57,20 @@ def calibrate(
     timeout: float = limits.SILENT_SECONDS,
     progress: bool = False,
 ) -> Calibration:
-    """Test a sampler on data simulated from the model's priors.
+    """Test a sampler on data simulated from the priors: a Model's, or those of any model.
 
     The verdict is "calibrated", "miscalibrated" or "inconclusive".
 
     Args:
         model: The model, whose priors generate the data.
         data: A DataFrame. Its predictors and its numbers of answers are kept.
-        backend: A backend's name, or a function `f(design, settings)` that returns canonical
-            draws [chain, draw, parameter] for the data in `design.cells`.
+        backend: A backend's name, or a function as for `fit`.
+        simulate: In place of those three, `simulate(rng)` returns true values by name, drawn from
+            the prior, and data drawn from them.
+        sample: With it, `sample(data, seed)` returns draws, in any form that `agree` takes. It is
+            also given `chains` and `draws`, if it has such arguments.
+        log_likelihood: With those, `log_likelihood(values, data)` of one draw. It is ranked too,
+            and alone shows a sampler that ignores the data.
         runs: The number of data sets to simulate and fit.
         chains: The number of chains in each fit.
         draws: The draws in each chain at first. A fit with too low an ESS is repeated with more.
@@ -73,18 +83,17 @@ def calibrate(
         progress: Show progress on stderr.
     """
     start = time.perf_counter()
-    [name] = named_samplers([backend])
     check_whole("runs", runs, 1)
     seed = 0 if seed is None and store is not None else seed
     settings = checked_settings(chains, draws, None, seed, False)
-    design = lower(model, data)
-    check_room(design, settings)
+    own = OwnModel(cast(Any, simulate), cast(Any, sample), log_likelihood)
+    name, new_trial = _trials(model, data, backend, own, settings)
     if progress:
         print(f"Calibrating with seed {settings.seed}, which also resumes it.", file=sys.stderr)
     with Store(store) as kept:
         results = run_tasks(
             _one_run,
-            [(design, backend, settings, run) for run in range(runs)],
+            [(new_trial, settings, run) for run in range(runs)],
             executor=executor,
             store=kept,
             timeout=timeout,
@@ -95,70 +104,68 @@ def calibrate(
     rows = [_BLANK_RUN | {key: x[key].item() for key in _BLANK_RUN if key in x} for x in results]
     table = pd.DataFrame(rows).rename_axis("run")
     ranked = table.index[table["status"] == "ranked"]
-    names = [*parameter_names(design), "log likelihood", "log prior"]
+    names = results[ranked[0]]["names"].tolist() if len(ranked) else []
+    if any(results[run]["names"].tolist() != names for run in ranked):
+        raise ModelError("`sample` must return the same variables and shapes each time.")
     ranks = pd.DataFrame([results[run]["ranks"] for run in ranked], ranked, names, dtype=int)
     return Calibration(name, ranks, table, settings.seed, time.perf_counter() - start)
 
 
-def simulated(design: Design, seed: int, run: int) -> tuple[Floats, Design]:
-    """The true canonical parameters and the data of one run, to look into it by hand."""
-    rng = np.random.default_rng([seed, run, 0])
-    truth = draw_prior(design, 1, rng)[0]
-    return truth, design.with_cells(draw_cells(design, truth, rng))
+def _trials(
+    model: Model | None, data: Any, backend: Sampler, own: OwnModel, settings: Settings
+) -> tuple[str, Callable[[int, int], Trial]]:
+    """The sampler's name, and what makes a trial of a seed and a run."""
+    if own.simulate is None and own.sample is None and own.log_likelihood is None:
+        [name] = named_samplers([backend])
+        design = lower(model, data)  # type: ignore[arg-type]
+        check_room(design, settings)
+        simulated(design, settings.seed, 0)  # It refuses a prior that cannot be drawn from.
+        return name, partial(ModelTrial, design, bound(backend, cast(Model, model), data, design))
+    if model is not None or data is not None or not callable(own.sample):
+        raise ModelError("Give either a model and its table, or both `simulate` and `sample`.")
+    check_simulate(own.simulate, settings.seed)
+    return sampler_name(own.sample), partial(OwnTrial, own)
 
 
-def _one_run(design: Design, sampler: Sampler, settings: Settings, run: int) -> dict[str, Any]:
+def _one_run(new_trial: Callable[..., Trial], settings: Settings, run: int) -> dict[str, Any]:
     try:
         with np.errstate(all="ignore"):  # Priors reach values that no real data would.
-            truth, design = simulated(design, settings.seed, run)
             rng = np.random.default_rng([settings.seed, run, 1])
-            return _ranked(truth, design, sampler, settings, rng)
+            return _ranked(new_trial(settings.seed, run), settings, rng)
     except Exception as error:  # Whatever it was, it is counted, and the other runs go on.
         return {"status": "failed", "problem": cause(error)}
 
 
-def _ranked(
-    truth: Floats, design: Design, sampler: Sampler, settings: Settings, rng: np.random.Generator
-) -> dict[str, Any]:
+def _ranked(trial: Trial, settings: Settings, rng: np.random.Generator) -> dict[str, Any]:
     length, most, before = settings.draws, _LONGEST * settings.draws, 0
     while True:
-        attempt = replace(settings, draws=length, seed=int(rng.integers(2**31)))
-        check_room(design, attempt)
-        draws = run_backend(sampler, design, attempt)
+        draws = trial.draw(replace(settings, draws=length, seed=int(rng.integers(2**31))))
         values = draws.values
         if not np.isfinite(values).all():
             return {"status": "failed", "problem": "its draws are not all finite"}
-        ess, total = _least_ess(design, values), values[..., 0].size
-        if ess >= _LEAST_ESS or length >= most or total <= before:
+        ess, total = _least_ess(trial, values), values[..., 0].size
+        if ess >= _LEAST_ESS or length >= most or total <= before or not trial.can_grow:
             break
         growth = np.clip(2 * _LEAST_ESS / max(ess, 1), 2, 8)
         length, before = min(most, math.ceil(length * growth)), total
     divergent = too_divergent(draws.divergences, total)
     found = {"draws": total, "ess": ess, "divergent": divergent}
     if ess < _LEAST_ESS or total < BINS:
-        problem = f"the ESS stayed below {_LEAST_ESS} with {total:,} draws; raise `draws`"
+        remedy = "raise `draws`" if trial.can_grow else "give the function an argument `draws`"
+        problem = f"the ESS stayed below {_LEAST_ESS} with {total:,} draws; {remedy}"
         return found | {"status": "not converged", "problem": problem}
     spaced = ((np.arange(BINS - 1) + 0.5) * total / (BINS - 1)).astype(int)
-    quantities = _quantities(design, np.vstack([truth, values.reshape(total, -1)[spaced]]))
+    quantities = trial.quantities(np.vstack([trial.truth, values.reshape(total, -1)[spaced]]))
     true, drawn = quantities[0], quantities[1:]
     # Ties are broken at random: with extreme data, many draws have a likelihood of exactly 1.
     ranks = (drawn < true).sum(axis=0) + rng.integers((drawn == true).sum(axis=0) + 1)
-    return found | {"status": "ranked", "ranks": ranks.astype(np.int16)}
+    return found | {"status": "ranked", "ranks": ranks.astype(np.int16), "names": trial.names}
 
 
-def _quantities(design: Design, values: Floats) -> Floats:
-    """The parameters in the user's units, the log likelihood and the log prior."""
-    logs = np.stack(
-        [reference.log_likelihood(design, values), reference.log_prior(design, values)], axis=-1
-    )
-    return np.concatenate([to_user(design, values), np.where(np.isnan(logs), -np.inf, logs)], -1)
-
-
-def _least_ess(design: Design, values: Floats) -> float:
+def _least_ess(trial: Trial, values: Floats) -> float:
     # A thousand draws show whether the ranked ones are independent, at a bounded cost.
     step = max(1, values[..., 0].size // (10 * _LEAST_ESS))
-    found = diagnose(_quantities(design, np.ascontiguousarray(values[:, ::step])))
-    if found.stuck[: design.size].any():
+    found = trial.diagnose(np.ascontiguousarray(values[:, ::step]))
+    if found.stuck.any():
         return 0.0
-    # The log likelihood or a flat log prior may be constant, which has no ESS.
     return float(np.nan_to_num(np.nanmin([found.ess_bulk, found.ess_tail])))

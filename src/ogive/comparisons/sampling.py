@@ -1,24 +1,18 @@
-"""What every comparison needs: to name samplers, run them, and store their draws."""
+"""What every comparison needs: to name samplers, and store their draws."""
 
-import time
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from typing import Any, cast
-
-import numpy as np
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ogive._runtime.resuming import Result
-from ogive.arrays import Floats
-from ogive.backends import check_backend
-from ogive.backends.base import Backend, Draws, Settings
-from ogive.errors import BackendError, ModelError
-from ogive.fitting import check_room, sample
+from ogive.backends.base import Draws, Settings
+from ogive.errors import ModelError
+from ogive.fitting import Sampler, check_room, check_sampler, sampler_name
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
 from ogive.models.ties import check_ties
+from ogive.own_samplers import takes_table
 
-Sampler = str | Backend | Callable[[Design, Settings], Draws | Floats]
 Backends = Iterable[Sampler] | Mapping[str, Sampler]
 
 
@@ -37,16 +31,20 @@ def named_samplers(backends: Any) -> dict[str, Sampler]:
     if isinstance(backends, Mapping):
         pairs = [(str(name), sampler) for name, sampler in backends.items()]
     else:
-        pairs = [(_name(sampler), sampler) for sampler in backends]
+        pairs = [(sampler_name(sampler), sampler) for sampler in backends]
     for _, sampler in pairs:
         check_sampler(sampler)
     check_names([name for name, _ in pairs])
     return dict(pairs)
 
 
-def check_sampler(sampler: Any) -> None:
-    if not (callable(sampler) or hasattr(sampler, "sample")):
-        check_backend(sampler)
+def check_refittable(sampler: Any) -> None:
+    check_sampler(sampler)
+    if takes_table(sampler):
+        raise ModelError(
+            "Refits hold answers out of the cells, which a function of the table cannot see; give "
+            "it to `fit` and that fit to `compare`, or write it as f(design, settings)."
+        )
 
 
 def check_names(names: list[str]) -> None:
@@ -55,28 +53,6 @@ def check_names(names: list[str]) -> None:
             f"Two runs are called {twice[0]!r}; name each, as in "
             "backends={'first': 'gibbs', 'second': 'gibbs'}."
         )
-
-
-def _name(sampler: Sampler) -> str:
-    if isinstance(sampler, str):
-        return sampler
-    return getattr(sampler, "__name__", type(sampler).__name__)
-
-
-def run_backend(sampler: Sampler, design: Design, settings: Settings) -> Draws:
-    """Draws from a named backend, an object like one, or a user's function."""
-    if isinstance(sampler, str):
-        return sample(sampler, design, settings)
-    start, backend = time.perf_counter(), cast(Any, sampler)
-    result = getattr(backend, "sample", backend)(design, settings)
-    draws = result if isinstance(result, Draws) else Draws(result, time.perf_counter() - start)
-    values = np.asarray(draws.values, float)
-    if values.shape[2:] != (design.size,) or len(values) < 1 or values.shape[1] < 4:
-        raise BackendError(
-            f"It returned an array of shape {values.shape}; return the canonical parameters as "
-            f"[chain, draw, {design.size}], with 4 or more draws."
-        )
-    return replace(draws, values=values)
 
 
 def storable(draws: Draws) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ogive.errors import listing
 TAILS = (0.05, 0.95)
 LEAST_DRAWS = 100  # In each chain. With fewer, the diagnostics themselves are noise.
 MOST_DIVERGENT = 0.001
+_WORSE = {"r_hat": np.fmax, "ess_bulk": np.fmin, "ess_tail": np.fmin, "stuck": np.logical_or}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,24 @@ def _diagnose(values: Floats) -> Floats:
     return np.vstack([np.where(usable, statistics, np.nan), stuck])
 
 
+def allowing_ties(diagnostics: Diagnostics, values: Floats) -> Diagnostics:
+    """For variables that may be discrete or constant, in which a chain may rightly stand still.
+
+    It may do so at the commonest value, if every chain meets that. A constant counts in full.
+    """
+    found = replace(diagnostics, **{k: getattr(diagnostics, k).copy() for k in _WORSE})
+    for at in np.flatnonzero(diagnostics.stuck & np.isfinite(values).all(axis=(0, 1))):
+        levels, counts = np.unique(values[..., at], return_counts=True)
+        common, halves = levels[counts.argmax()], split(values[..., at, None])[0]
+        still = (halves == halves[:, :1]).all(axis=1)
+        if (halves[still] == common).all() and (values[..., at] == common).any(axis=1).all():
+            found.stuck[at] = False
+        if still.all() and not found.stuck[at]:
+            found.r_hat[at] = 1.0
+            found.ess_bulk[at] = found.ess_tail[at] = halves.size
+    return found
+
+
 def limits(parameters: int) -> tuple[float, float]:
     """The largest R-hat and the smallest ESS to accept: 1.01 and 400 for a single parameter."""
     # R-hat - 1 of four sound chains is a scaled chi-square on 7 degrees of freedom. This follows
@@ -75,10 +94,23 @@ def too_divergent(divergences: int, total_draws: int) -> bool:
 
 
 def judge(
-    diagnostics: Diagnostics, names: Sequence[str], divergences: int, total_draws: int
+    diagnostics: Diagnostics,
+    names: Sequence[str],
+    divergences: int,
+    total_draws: int,
+    own_model: bool = True,
 ) -> Convergence:
-    """Hold the diagnostics against limits that allow for the number of parameters."""
+    """Hold the diagnostics against limits that allow for the number of parameters.
+
+    The remedies name ogive's backends only for its `own_model`.
+    """
     problems = []
+    otherwise = "use another backend" if own_model else "check the sampler"
+    smaller_steps = (
+        "raise `target_accept` (--target-accept), or use the gibbs backend or tighter priors"
+        if own_model
+        else "raise the target acceptance, or reparametrise the model"
+    )
     highest, lowest = limits(len(names))
     if diagnostics.draws < LEAST_DRAWS:
         problems.append(
@@ -86,26 +118,23 @@ def judge(
         )
     if diagnostics.stuck.any():
         stuck = listing((names[at] for at in np.flatnonzero(diagnostics.stuck).tolist()), 3)
-        problems.append(
-            f"A chain is stuck, or its draws are not finite, in {stuck}; use another backend."
-        )
+        problems.append(f"A chain is stuck, or its draws are not finite, in {stuck}; {otherwise}.")
     if (high := diagnostics.r_hat > highest).any():
         worst = _worst(names, diagnostics.r_hat, high, -1, ".3f")
         problems.append(
             f"The chains have not mixed: R-hat is above {highest:.3f} for {worst}; "
-            "take more draws, or use another backend."
+            f"take more draws, or {otherwise}."
         )
     ess = np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail)
     if (low := ess < lowest).any():
         problems.append(
             f"The bulk or tail ESS is below {lowest:.0f} for {_worst(names, ess, low, 1, '.0f')}; "
-            f"take at least {math.ceil(400 / ess[low].min())} times the draws, or use another "
-            "backend."
+            f"take at least {math.ceil(400 / ess[low].min())} times the draws, or {otherwise}."
         )
     if too_divergent(divergences, total_draws):
         problems.append(
             f"{divergences:,} of {total_draws:,} draws diverged, more than {MOST_DIVERGENT:.1%}; "
-            "raise `target_accept` (--target-accept), or use the gibbs backend or tighter priors."
+            f"{smaller_steps}."
         )
     return Convergence(not problems, tuple(problems))
 
@@ -119,8 +148,7 @@ def _worst(names: Sequence[str], values: Floats, failed: Bools, sign: int, form:
 
 def worse_of(reported: Diagnostics, at: Ints, other: Diagnostics) -> Diagnostics:
     """`reported`, but for each parameter `at` the worse of it and of `other`."""
-    worse = {"r_hat": np.fmax, "ess_bulk": np.fmin, "ess_tail": np.fmin, "stuck": np.logical_or}
-    merged = {name: getattr(reported, name).copy() for name in worse}
+    merged = {name: getattr(reported, name).copy() for name in _WORSE}
     for name, values in merged.items():
-        values[at] = worse[name](values[at], getattr(other, name))
+        values[at] = _WORSE[name](values[at], getattr(other, name))
     return replace(reported, **merged)

@@ -9,7 +9,8 @@ import pandas as pd
 
 from ogive.arrays import Floats, Ints
 from ogive.errors import DataError
-from ogive.models.formula import SLOPES, TRANSFORMS, Variable
+from ogive.models.arithmetic import FUNCTIONS
+from ogive.models.formula import SLOPES, Variable
 
 Columns = Mapping[str, Floats | Ints]
 
@@ -113,7 +114,7 @@ def product(variables: Sequence[Variable], columns: Columns) -> Floats:
     for variable in variables:
         given = columns[variable.column]
         with np.errstate(all="ignore"):
-            value = TRANSFORMS[variable.transform](given) if variable.transform else given
+            value = FUNCTIONS[variable.transform](given) if variable.transform else given
         if not (usable := np.abs(value) < 1e50).all():
             raise DataError(
                 f"{variable} is undefined or too large where column {variable.column!r} is "

@@ -15,6 +15,7 @@ _FEW_CATEGORIES = 5  # Up to here, a prior on each threshold weighs little in al
 _VARIANCE_PER_GAP = 0.55
 # An SD. A wider one moves no slope, but empty categories then make sampling several times slower.
 _WIDEST_LOG_GAP = 2.0
+_HEAVY_TAILED = "cauchit", "stable"  # Under these links, flat gaps may leave no posterior.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def with_prior(term: Term, given: Prior | None, latent: LatentScale, link: Link)
     if given is None:
         return replace(term, prior=_default(term, latent, link))
     flat = given.family == "uniform" and given.upper == math.inf
-    if flat or given.family in ("dirichlet", "logistic_normal"):
+    if flat or given.family in ("dirichlet", "logistic_normal", "first_normal"):
         raise ModelError(
             f"The prior {given} suits thresholds only; give {term.name!r} a proper one, "
             "such as normal(0, 2) or uniform(0, 10)."
@@ -106,6 +107,10 @@ def _default(term: Term, latent: LatentScale, link: Link) -> Prior:
     return Prior("normal", 0.0, (2.5 if term.coding.parts else 5.0) * unit)
 
 
+def has_first_normal(model: Model) -> bool:
+    return parse_prior(model.priors.get("thresholds", "uniform")).family == "first_normal"
+
+
 def threshold_prior(model: Model, latent: LatentScale, categories: int) -> Prior:
     """The prior of every set of thresholds, of which the largest has `categories`."""
     free = model.thresholds == "free"
@@ -117,6 +122,8 @@ def threshold_prior(model: Model, latent: LatentScale, categories: int) -> Prior
         allowed.append("uniform")
     elif not model.distribution.link.shapes:
         allowed.append("dirichlet")
+    if free and model.link not in _HEAVY_TAILED and not model.thresholds_by:
+        allowed.append("first_normal")
     if prior.family not in allowed or prior.lower > -math.inf:
         raise ModelError(
             f"With the {model.link} link, {model.thresholds} thresholds cannot have the prior "

@@ -65,7 +65,7 @@ def priors(design: Design) -> dict[str, str]:
     texts = {}
     if design.thresholds.estimated.any():
         prior = design.thresholds.prior
-        is_sorted = prior.family not in ("dirichlet", "logistic_normal")
+        is_sorted = prior.family not in ("dirichlet", "logistic_normal", "first_normal")
         texts["thresholds"] = str(prior) + ", in order" * is_sorted
     for term in design.terms + design.constants:
         texts[f"sd({term.name})" if term.coding.grouped else term.name] = _prior(design, term)

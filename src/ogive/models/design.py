@@ -44,6 +44,7 @@ class Source:
     notes: tuple[str, ...]
     # For some columns: a hash of the values, and one of their order too.
     digests: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    columns: tuple[str, ...] = ()  # The response's.
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,16 +11,8 @@ import numpy as np
 from ogive import limits
 from ogive.arrays import Floats
 from ogive.errors import ModelError, suggestion
+from ogive.models.arithmetic import FUNCTIONS, NAME, QUOTED
 
-TRANSFORMS = {
-    "log": np.log,
-    "log2": np.log2,
-    "log10": np.log10,
-    "log1p": np.log1p,
-    "sqrt": np.sqrt,
-    "exp": np.exp,
-    "abs": np.abs,
-}
 SLOPES: dict[str, Callable[[Floats], Floats]] = {
     "": np.ones_like,
     "log": lambda x: 1 / x,
@@ -31,8 +23,7 @@ SLOPES: dict[str, Callable[[Floats], Floats]] = {
     "exp": np.exp,
     "abs": np.sign,
 }
-_NAME = r"[^\W\d][\w.]*"
-_TOKEN = re.compile(rf"`(?:[^`]|``)+`|{_NAME}|\d+|\|\||\*\*|\S")
+_TOKEN = re.compile(rf"{QUOTED}|{NAME}|\d+|\|\||\*\*|\S")
 
 
 @dataclass(frozen=True)
@@ -79,7 +70,7 @@ class Response:
 
 def quote(column: str) -> str:
     """A column's name as a formula must spell it."""
-    return column if re.fullmatch(_NAME, column) else "`" + column.replace("`", "``") + "`"
+    return column if re.fullmatch(NAME, column) else "`" + column.replace("`", "``") + "`"
 
 
 @lru_cache(maxsize=128)
@@ -129,7 +120,7 @@ class _Parser:
         token = self.tokens[-1]
         if len(token) > 2 and token[0] == "`":
             return self.tokens.pop()[1:-1].replace("``", "`")
-        if not re.fullmatch(_NAME, token):
+        if not re.fullmatch(NAME, token):
             self.fail("a column's name")
         return self.tokens.pop()
 
@@ -227,7 +218,7 @@ class _Parser:
         name = self.name()
         if not self.take("("):
             return Variable(name)
-        functions = [*TRANSFORMS, "C", "factor", "I"]
+        functions = [*FUNCTIONS, "C", "factor", "I"]
         if name not in functions:
             raise ModelError(f"A formula has no function {name!r}; {suggestion(name, functions)}")
         variable = Variable(self.name(), "C" if name == "factor" else name)

@@ -172,3 +172,13 @@ def _null_vector(matrix: Floats | sparse.csr_array) -> Floats:
     if np.linalg.norm(matrix @ (vector / norm)) < _TOLERANCE * length:
         null[used] = vector
     return null
+
+
+def check_proper(design: Design) -> None:
+    """Only answers above it can hold down a threshold with a flat prior."""
+    top = design.thresholds.categories[0] - 1
+    if design.thresholds.prior.family == "first_normal" and top > 1 and design.cells.y.max() < top:
+        raise ModelError(
+            f"Nobody chose {design.levels.labels[-1]!r}, so the flat gaps of first_normal leave no "
+            "posterior; leave it out of `levels`, or give the thresholds another prior."
+        )

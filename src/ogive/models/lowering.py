@@ -11,10 +11,17 @@ from ogive.errors import DataError, ModelError, listing, suggestion
 from ogive.models import table as tables
 from ogive.models.categories import Categories
 from ogive.models.coding import Factor, sorted_distinct
-from ogive.models.defaults import LatentScale, check_keys, given_prior, threshold_prior, with_prior
+from ogive.models.defaults import (
+    LatentScale,
+    check_keys,
+    given_prior,
+    has_first_normal,
+    threshold_prior,
+    with_prior,
+)
 from ogive.models.design import Design, Source, Term, Thresholds, collapse
 from ogive.models.formula import Effect, Variable
-from ogive.models.identify import check_identified
+from ogive.models.identify import check_identified, check_proper
 from ogive.models.items import check_keyed, partial_votes
 from ogive.models.named import for_two_categories
 from ogive.models.predictors import Predictor, read_predictor, with_baseline
@@ -60,6 +67,7 @@ def lower(model: Model, data: Any) -> Design:
     notes = (*map(str, read if isinstance(read, list) else ()), *entries.notes)
     notes += _shorter_scales(thresholds, rows)
     digests = tables.Digests(table, rows.columns)
+    origin = entries.position, cell, entries.count, entries.dropped, notes, digests
     design = Design(
         family=model.distribution,
         terms=tuple(term for term in terms if term.prior.family != "constant"),
@@ -70,12 +78,13 @@ def lower(model: Model, data: Any) -> Design:
         levels=answers.levels,
         factors=rows.factors,
         columns=dict(rows.columns),
-        source=Source(entries.position, cell, entries.count, entries.dropped, notes, digests),
+        source=Source(*origin, tuple(map(str, answers.names))),
     )
     if design.size == 0:
         raise ModelError("Every parameter of this model is constant; free at least one.")
     check_identified(design)
     check_keyed(design)
+    check_proper(design)
     return design
 
 
@@ -209,6 +218,8 @@ def _terms(model: Model, rows: Rows, latent: LatentScale) -> tuple[list[Term], L
         prior = given[term.name]
         return prior is None or (term.coding.baseline and prior.family != "constant")
 
+    # The textbook's intercept has its prior where the predictors are 0.
+    implied["location"] = free and not has_first_normal(model)
     terms = [
         with_prior(term, given[term.name], latent, link)
         for parameter, built in coded.items()

@@ -17,6 +17,7 @@ _ARGUMENTS = {
     "precision_gamma": ("shape", "rate"),
     "dirichlet": ("shape",),
     "logistic_normal": ("shape", "loc", "scale"),
+    "first_normal": ("loc", "scale"),
     "constant": ("loc",),
 }
 _POSITIVE = ("scale", "df", "shape", "rate")
@@ -31,6 +32,7 @@ class Prior:
     precision_gamma: 1 / value^2 ~ Gamma(shape, rate). constant: loc.
     logistic_normal: shape is the SD of the log gaps between thresholds; loc and scale are those of
     the outer two thresholds, and the scale is infinite where none is stated.
+    first_normal: loc and scale are those of the first threshold, and the gaps are flat.
     """
 
     family: str

@@ -6,10 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from ogive.arrays import Bools, Floats, Ints
+from ogive.errors import ModelError
 from ogive.models.distributions import draw, log_kernel
 from ogive.models.links.base import Link, PlainLink
 from ogive.models.parameters import Parameter, Values
 from ogive.models.prior import Prior
+
+_FLAT = 1e6  # An SD.
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,7 @@ class Thresholds:
     # normal or student_t: a sorted sample. uniform: flat and ordered (pinned only).
     # dirichlet: on the category probabilities at mu = 0 and sigma = 1 (free only).
     # logistic_normal: on the gaps' shares of a set's range, whose ends if free are a sorted pair.
+    # first_normal: on the first threshold, with flat gaps (free only).
     prior: Prior
     by: str | None  # The factor whose levels are the sets.
     levels: Ints  # [set, category]: the position in `Design.levels`, or -1 past the set's end.
@@ -66,6 +70,8 @@ class Thresholds:
             return Prior("uniform", lower=self.known[0], upper=self.known[-1])
         if prior.family == "logistic_normal":  # Each lies between two ends that have this prior.
             return Prior("normal", prior.loc, prior.scale)
+        if prior.family == "first_normal":
+            return Prior("normal", prior.loc, prior.scale if len(self.known) == 1 else _FLAT)
         return Prior("normal", scale=2.5) if prior.family == "dirichlet" else prior
 
     def log_prior(self, estimated: Floats, link: Link) -> Floats:
@@ -82,6 +88,8 @@ class Thresholds:
                 total += (prior.shape - 1) * link.log_interval(lower, upper).sum(axis=-1)
         elif prior.family == "logistic_normal":
             total = sum(_logistic_normal(prior, one) for one in np.split(cuts, offsets[1:-1], -1))
+        elif prior.family == "first_normal":
+            total = log_kernel(replace(prior, family="normal"), cuts[..., 0])
         else:
             total = log_kernel(prior, estimated).sum(axis=-1)
         return np.where((lower <= upper).all(axis=-1), total, -np.inf)
@@ -106,7 +114,12 @@ class Thresholds:
             assert isinstance(link, PlainLink)
             shares = rng.dirichlet(np.full(count + 1, prior.shape), draws)
             return link.quantile(shares.cumsum(axis=1)[:, :-1])
-        if prior.family == "logistic_normal":
+        if prior.family == "first_normal" and count > 1:
+            raise ModelError(
+                "Nothing can be drawn from the flat gaps of first_normal; give the thresholds "
+                "another prior, such as normal(0, 5)."
+            )
+        if prior.family in ("logistic_normal", "first_normal"):
             ends = np.sort(rng.normal(prior.loc, prior.scale, (draws, min(count, 2))))
             return _share_out(prior, ends, count, rng) if count > 2 else ends
         return np.sort(draw(prior, (draws, count), rng))

@@ -1,7 +1,7 @@
 """Plots. Each function returns a Matplotlib Figure, and none uses pyplot."""
 
 from ogive.plots.answers import bands, histograms, latent_curves
-from ogive.plots.comparisons import backends, loo_differences, speed
+from ogive.plots.comparisons import backends, loo_calibration, loo_differences, speed
 from ogive.plots.groups import mean_against_mu, plane, rank_shifts, ranking
 from ogive.plots.parameters import intervals, recovery, traces
 from ogive.plots.predictors import conditional, slopes
@@ -13,6 +13,7 @@ __all__ = [
     "histograms",
     "intervals",
     "latent_curves",
+    "loo_calibration",
     "loo_differences",
     "mean_against_mu",
     "plane",

@@ -12,8 +12,10 @@ from ogive.drawing import style
 from ogive.drawing.style import BLUE, FONT, GREY, MOST_ROWS, PALE, finish, new_rows, short
 from ogive.errors import ModelError
 from ogive.plots.parameters import MOST_PANELS, Names, positions
+from ogive.results.fit import Fit
 
 _MOST_POINTS = 400  # For each pair of backends.
+_MOST_CATEGORIES = 12
 _UNSETTLED = " (not converged)"
 
 
@@ -22,7 +24,7 @@ def backends(validation: Validation, parameters: Names = None) -> Figure:
 
     By default the overlays are of the parameters whose centres differ most.
     """
-    fits = validation.fits
+    fits = {run.name: run for run in validation.runs if run.draws}
     if len(fits) < 2:
         raise ModelError("This plot takes two finished runs; add a backend, or external draws.")
     first, pairs = next(iter(fits.values())), validation.pairs
@@ -84,6 +86,7 @@ def backends(validation: Validation, parameters: Names = None) -> Figure:
 def speed(result: Validation | Benchmark) -> Figure:
     """Each backend's effective draws a second, for its worst parameter."""
     whole = (result.validation if isinstance(result, Benchmark) else result).backends
+    whole = whole.reindex(columns=["status", "ess_per_second"])
     table = whole[whole["ess_per_second"] > 0].sort_values("ess_per_second", ascending=False)
     if table.empty:
         raise ModelError("No backend was timed; run at least one, and not external draws alone.")
@@ -128,3 +131,24 @@ def loo_differences(comparison: pd.DataFrame | Grid) -> Figure:
         "Some estimates are unreliable (high Pareto k)." * bool((table["high_k"] > 0).any()),
     ]
     return finish(figure, "Which model predicts better", notes, bool(table["converged"].all()))
+
+
+def loo_calibration(fit: Fit) -> Figure:
+    """For each category, how often it was chosen, against its leave-one-out probability."""
+    table = fit.loo_calibration()
+    categories = table.index.unique("category")
+    shown = categories[:: -(-len(categories) // _MOST_CATEGORIES)]
+    figure, panels = style.new_plot(1.2 + 2.0 * -(-len(shown) // 2), len(shown), 2)
+    for category, axes in zip(shown, panels, strict=True):
+        own = table.xs(category, level="category")
+        axes.axline((0, 0), slope=1, color=GREY, lw=0.8)
+        axes.vlines(own["predicted"], own["lower"], own["upper"], color=PALE, lw=4)
+        for rows, mark, colour in (~own["outside"], "o", BLUE), (own["outside"], "x", style.RED):
+            axes.plot(own["predicted"][rows], own["observed"][rows], mark, color=colour, ms=4)
+        axes.set_title(short(category, style.letters(2)), loc="left", fontsize=FONT)
+        axes.set(xlabel="Predicted", ylabel="Observed")
+    notes = [
+        "A point is a band of predicted probability. If the model is right, 95% lie on their bars.",
+        f"{len(categories) - len(shown)} categories are left out." * (len(shown) < len(categories)),
+    ]
+    return finish(figure, "Calibration of held-out answers", notes, fit.converged)

@@ -7,9 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ogive.arrays import Ints
+from ogive.comparisons.samplers.runs import Run
 from ogive.drawing import style
 from ogive.drawing.style import FONT, GREY, MOST_ROWS, finish, new_plot, new_rows, short
 from ogive.errors import ModelError, suggestion
+from ogive.files.draws.named import stem
 from ogive.models.outputs import outputs
 from ogive.plots.groups import draw_intervals
 from ogive.results.fit import Fit
@@ -20,12 +22,12 @@ MOST_PANELS = 4
 _TRACED_DRAWS, _RANK_BINS = 500, 20
 
 
-def positions(fit: Fit, parameters: str | Sequence[str]) -> Ints:
+def positions(fit: Fit | Run, parameters: str | Sequence[str]) -> Ints:
     """Where named parameters lie in `fit.values`. "mu" stands for every "mu[...]"."""
-    known: dict[str, Any] = {name: [at] for at, name in enumerate(fit.names)}
-    for output in outputs(fit.design):
-        if len(estimated := output.positions[output.positions >= 0]):
-            known[output.name] = estimated
+    known: dict[str, list[int]] = {}
+    for at, name in enumerate(fit.names):
+        for key in {name, stem(name), name.rpartition("[")[0] or name}:
+            known.setdefault(key, []).append(at)
     names = [parameters] if isinstance(parameters, str) else list(parameters)
     for name in names or [""]:
         if name not in known:
@@ -60,7 +62,7 @@ def intervals(fit: Fit, parameters: Names = None) -> Figure:
     return finish(figure, "Coefficients", notes, fit.converged)
 
 
-def traces(fit: Fit, parameters: Names = None) -> Figure:
+def traces(fit: Fit | Run, parameters: Names = None) -> Figure:
     """Each chain's draws and their ranks. By default, of the parameters with the worst R-hat."""
     worst = np.argsort(-np.nan_to_num(fit.diagnostics.r_hat, nan=np.inf), kind="stable")
     at = (worst if parameters is None else positions(fit, parameters))[:MOST_PANELS]

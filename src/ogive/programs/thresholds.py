@@ -28,6 +28,8 @@ def shift_precision(design: Design) -> float:
     sizes = thresholds.categories - 1
     if thresholds.prior.family == "logistic_normal":  # Only the ends of a set resist.
         sizes = np.minimum(sizes, 2)
+    if thresholds.prior.family == "first_normal":
+        sizes = np.minimum(sizes, 1)
     return float(sizes.sum() * thresholds.prior.scale**-2)
 
 
@@ -136,13 +138,22 @@ def _sets(program: Program, sets: Ints, places: Ints, suffix: str, shifts: list[
         return flatten(f"implied({parameter.name})")
 
     is_logistic = prior.family == "logistic_normal"
-    base = law(program, "thresholds", [replace(prior, family="normal") if is_logistic else prior])
-    base = shifted(base, "-", shifts)
+    each = replace(prior, family="normal") if prior.family.endswith("normal") else prior
+    base = shifted(law(program, "thresholds", [each]), "-", shifts)
     error = 1.5 * design.unit * _gap_errors(counts.sum(axis=1))
     if size == 1:
         shape = outer or (program.dimensions["threshold"],)
         parameter = Sample(program.fresh(f"cut{suffix}"), shape, lambda c: cuts(c).ravel(), error)
         return program.sample(parameter, base)
+
+    if prior.family == "first_normal":
+        first = Sample(program.fresh("first_cut"), (), lambda c: cuts(c)[0], error[0])
+        shape, errors = (program.dimension("gap", size - 1),), _gap_errors(counts[0, 1:-1])
+        gaps = Sample(program.fresh("gaps"), shape, lambda c: np.diff(cuts(c)), errors)
+        program.sample(first, base)
+        program.sample(gaps, Law("flat", (), "0", None, (0, np.inf)))
+        rungs = program.syntax.cumulative_sum.format(program.syntax.after_zero.format(gaps.name))
+        return f"{first.name} + {rungs}"
 
     middle = int(np.median(heuristics.anchors(design)[sets]))
 

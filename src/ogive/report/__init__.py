@@ -21,8 +21,8 @@ def write_report(
     """Write a report, and return the path of its page.
 
     Args:
-        result: What `fit`, `mle`, `validate`, `compare_grid` or `benchmark` returned, or fits by
-            name, which are compared.
+        result: What `fit`, `mle`, `agree`, `validate`, `compare_grid` or `benchmark` returned, or
+            fits by name, which are compared.
         path: A folder, which also gets the tables, the draws and the fits; or a name that ends
             in .html, for the page alone.
         factor: The factor whose levels the report is mainly about.

@@ -73,7 +73,7 @@ def about_answers(design: Design) -> str:
 
 
 def about_verdict(validation: Validation) -> str:
-    names = listing(validation.fits)
+    names = listing(run.name for run in validation.runs if run.draws)
     return {
         "agree": f"The samplers agree: {names} give the same answers, so these do not depend on "
         "the software.",

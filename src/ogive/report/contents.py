@@ -39,7 +39,7 @@ def fits_of(result: Any) -> dict[str, Fit]:
         case Mapping() if result and all(isinstance(fit, Fit) for fit in result.values()):
             return {str(name): fit for name, fit in result.items()}
     raise ModelError(
-        "Give a result of fit, mle, validate, compare_grid or benchmark, or fits by name, "
+        "Give a result of fit, mle, agree, validate, compare_grid or benchmark, or fits by name, "
         f"not {type(result).__name__}."
     )
 
@@ -87,9 +87,10 @@ def _maximum_likelihood(found: Mle) -> Report:
 
 def _validation(validation: Validation, factor: str | None) -> Report:
     report = Report(f"Do the samplers agree? Verdict: {validation.verdict}")
-    report.run["Seed"] = str(validation.seed)
+    if validation.seed is not None:
+        report.run["Seed"] = str(validation.seed)
     report.conclusions.append(conclusions.about_verdict(validation))
-    report.conclusions += omissions(validation.not_compared)
+    report.conclusions += omissions(validation.runs)
     add_verdict(report, validation)
     if validation.verdict != "agree":
         report.conclusions.append("The reasons, and what to do about them, follow.")
@@ -103,7 +104,6 @@ def _validation(validation: Validation, factor: str | None) -> Report:
 
 def add_verdict(report: Report, validation: Validation, model: str | None = None) -> None:
     """A section on the samplers. Given the name of one `model` among several, it is brief."""
-    fits = validation.fits
     blocks: list[Block] = [*validation.reasons]
     if validation.pairs:
         alt = "Each backend's posterior, overlaid, and their differences in Monte Carlo errors."
@@ -115,11 +115,11 @@ def add_verdict(report: Report, validation: Validation, model: str | None = None
             blocks.append(
                 report.table("differences", "Differences, the worst first.", table, most=10)
             )
-        if (validation.backends["ess_per_second"] > 0).any():
+        if not all(run.is_given or run.failure for run in validation.runs):
             blocks.append(picture("speed", "Each backend's effective draws a second.", validation))
-        if unsettled := next((name for name, fit in fits.items() if not fit.converged), None):
-            alt = f"The chains of “{unsettled}”, which have not converged."
-            blocks += [alt, picture("traces", alt, fits[unsettled])]
+        if unsettled := next((x for x in validation.runs if x.draws and not x.converged), None):
+            alt = f"The chains of “{unsettled.name}”, which have not converged."
+            blocks += [alt, picture("traces", alt, unsettled)]
     report.sections.append((f"The samplers{f' on the {model}' if model else ''}", blocks))
 
 

@@ -1,7 +1,7 @@
 """`Fit`: a labelled posterior, the same from every backend."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -19,12 +19,14 @@ from ogive.errors import ConvergenceWarning, check_whole
 from ogive.files import storage
 from ogive.models import description
 from ogive.models.design import Design
-from ogive.models.outputs import is_plain, named, outputs, recentred, to_user
+from ogive.models.outputs import is_plain, outputs, recentred, to_user
 from ogive.models.spec import Model
 from ogive.quoting import printable
-from ogive.results import items, shapes
+from ogive.results import inference_data, items, shapes
 from ogive.results.checks import Check, predictive_check
+from ogive.results.entries import Entries
 from ogive.results.loo import Loo, loo
+from ogive.results.loo_calibration import loo_calibration
 from ogive.results.modes import modes_problem
 from ogive.results.moments import COLUMNS, moments
 from ogive.results.refits import default_refits, own_settings, refit_by_gibbs, with_refits
@@ -119,10 +121,35 @@ class Fit(Summaries):
         return prior_decides(self.design, self.canonical)
 
     @cached_property
-    def idata(self) -> "DataTree":
-        """The draws as an ArviZ tree. `posterior["thresholds"]` includes the known ones."""
+    def idata(self) -> Any:
+        """The `posterior` and `sample_stats`, in the form that the installed ArviZ takes.
+
+        `posterior["thresholds"]` includes the known ones.
+        """
         self.warn_if_unconverged(4)
-        return posterior_tree(self)
+        return inference_data.for_arviz(self._groups())
+
+    def to_arviz(self) -> Any:
+        """`idata` with `log_likelihood`, `observed_data` and `posterior_predictive`.
+
+        Each has a variable `y`, with a value for every single answer in the table's order.
+        """
+        inference_data.check_room(self.design, self.draws)
+        self.warn_if_unconverged()
+        answers = inference_data.by_answer(self._entries, self.draws, self.seed)
+        return inference_data.for_arviz(self._groups() | answers)
+
+    def to_datatree(self) -> "DataTree":
+        """The draws as an `xarray.DataTree` whatever ArviZ is installed, as they are saved."""
+        facts = {"backend": self.backend, "seed": self.seed, "converged": int(self.converged)}
+        return inference_data.posterior_tree(self.design, self.draws, self.values, facts)
+
+    def _groups(self) -> dict[str, Any]:
+        return inference_data.with_sample_stats(self.to_datatree(), self.design, self.draws)
+
+    @property
+    def _entries(self) -> Entries:
+        return Entries(self.model, self.design, None if self.table is None else self.table.index)
 
     def summary(self, interval: float = 0.95) -> pd.DataFrame:
         """A row for each estimated parameter: mean, sd, interval, ESS and R-hat."""
@@ -200,7 +227,21 @@ class Fit(Summaries):
         if result.high_k:
             remedy = "Allow more `refits`, or use `ogive.kfold`, which needs no Pareto k."
             warnings.warn(f"{result.trust} {remedy}", ConvergenceWarning, stacklevel=2)
-        return result
+        return replace(result, entries=self._entries)
+
+    def loo_calibration(self, interval: float = 0.95) -> pd.DataFrame:
+        """Whether each category is chosen as often as predicted, when an answer is left out.
+
+        A row for each (category, band of predicted probability): its `n` answers, their mean
+        `predicted` probability, and the `observed` share. For a calibrated model that share is
+        between `lower` and `upper` with probability `interval`; `outside` marks the others.
+        """
+        self.warn_if_unconverged()
+        table = loo_calibration(self.design, self.canonical, interval)
+        if self.unchecked_loo.high_k:
+            text = f"{self.unchecked_loo.trust} Their probabilities are too kind to the model."
+            warnings.warn(text, ConvergenceWarning, stacklevel=2)
+        return table
 
     def refitted_loo(self, refits: int | None = None) -> Loo:
         """`loo()` without the warnings, for tables that show convergence beside it."""
@@ -230,7 +271,7 @@ class Fit(Summaries):
     def save(self, path: str | PathLike[str]) -> None:
         """Write a netCDF file that `ogive.load` and ArviZ both open."""
         run = storage.Run(self.model, self.design, self.draws, self.backend, self.seed)
-        storage.write(run, posterior_tree(self), self.values, path)
+        storage.write(run, self.to_datatree(), self.values, path)
 
     @property
     def status(self) -> str:
@@ -273,29 +314,3 @@ class Fit(Summaries):
 def load(path: str | PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote. It needs neither the table nor the backend."""
     return Fit(*storage.read(path))
-
-
-def posterior_tree(fit: Fit) -> "DataTree":
-    """The draws in the user's units, with the facts of the run as attributes."""
-    import xarray
-
-    design, user = fit.design, fit.values
-    attrs = {
-        "backend": fit.backend,
-        "seed": fit.seed,
-        "converged": int(fit.converged),
-        "divergences": fit.draws.divergences,
-        "thinning": fit.draws.thinning,
-    }
-    values, labelled = named(design, user), [o for o in outputs(design) if o.dimension]
-    dimensions = {output.name: (output.dimension,) for output in labelled}
-    coords = {"chain": range(user.shape[0]), "draw": range(user.shape[1])}
-    posterior = xarray.Dataset(
-        {name: ((*coords, *dimensions.get(name, ())), v) for name, v in values.items()},
-        coords | {output.dimension: output.labels for output in labelled},
-        attrs,
-    )
-    groups = {"posterior": posterior}
-    if stats := {name: (tuple(coords), v) for name, v in fit.draws.stats.items()}:
-        groups["sample_stats"] = xarray.Dataset(stats, coords)
-    return xarray.DataTree.from_dict(groups)

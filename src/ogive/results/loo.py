@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, Ints, chunks
@@ -11,6 +12,7 @@ from ogive.diagnostics.chains import effective_size, split
 from ogive.models.design import Design
 from ogive.models.families.tabulated import between
 from ogive.models.reference import log_probability
+from ogive.results.entries import Entries
 from ogive.results.latent import Posterior, by_parameter, entry
 from ogive.results.psis import k_limit, psis, psis_of_weights
 from ogive.text import notebook_html
@@ -25,11 +27,30 @@ class Loo:
     se: float  # Its error from having these answers and not others.
     p_loo: float  # The effective number of parameters.
     mcse: float  # The error of `elpd` from having these draws and not others.
-    pointwise: Floats  # For one answer of each cell.
+    by_cell: Floats  # The elpd of one answer of each cell.
     pareto_k: Floats  # For each cell, before any refit.
     k_limit: float
     influence: Floats  # [chain, draw]: `mcse` is the error of its mean, and of any refits.
     refitted: int = 0  # The cells over the limit whose estimate an exact refit has replaced.
+    entries: Entries | None = None  # `Fit.loo` adds them.
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By the table's rows: their `answers`, the `elpd` of one of those, and its `pareto_k`.
+
+        A wide table has a row for each of its rows and columns that holds an answer.
+        """
+        assert self.entries is not None
+        source = self.entries.design.source
+        columns = {"elpd": self.by_cell[source.cell], "pareto_k": self.pareto_k[source.cell]}
+        return pd.DataFrame(
+            {"answers": source.count.astype(np.int64)} | columns, self.entries.index
+        )
+
+    @property
+    def pointwise(self) -> pd.Series:
+        """The elpd of one answer, by the table's rows as in `table`."""
+        return self.table["elpd"]
 
     @property
     def high_k(self) -> int:
@@ -93,6 +114,25 @@ def probability(posterior: Posterior, rows: Ints, y: Ints) -> Floats:
     between(table, new, slots, x, locations, coefficients, posterior.cuts, edges, work, p)
     if (far := ~(p.min(axis=1) > _LEAST)).any():
         p[far] = np.exp(log_probability(design, values, rows[far], y[far])).T
+    return p
+
+
+def log_probability_of(posterior: Posterior, rows: Ints, y: Ints) -> Floats:
+    """The log of `probability`, even where that underflows."""
+    with np.errstate(all="ignore"):
+        if (p := probability(posterior, rows, y)).min() > _NEAR_UNDERFLOW:
+            return np.log(p)
+        return log_probability(posterior.design, posterior.values, rows, y).T
+
+
+def category_probabilities(posterior: Posterior, rows: Ints) -> Floats:
+    """[row, category, draw], and 0 past the end of a row's scale."""
+    thresholds = posterior.design.thresholds
+    sizes = thresholds.categories[thresholds.row_set[rows]]
+    at, y = np.nonzero(np.arange(thresholds.categories.max()) < sizes[:, None])
+    p = np.zeros((len(rows), thresholds.categories.max(), len(posterior.values)))
+    with np.errstate(all="ignore"):
+        p[at, y] = probability(posterior, rows[at], y)
     return p
 
 

@@ -61,22 +61,27 @@ class Prediction:
         self.design, self.shape = design, (len(outcome_names(design)), len(values))
         self.parts = list(chunks(design.rows, math.prod(self.shape)))
 
-    def _at(self, rows: slice) -> Floats:
+    def _at(self, rows: Ints | slice) -> Floats:
         """[row, outcome, draw]"""
         latent = self.posterior.latent(self.matrices, rows)
         return self.outcomes(latent, self.design.thresholds.row_set[rows], self.posterior.cuts)
 
-    def draws(self) -> Floats:
-        """[row, outcome, draw]; NaN for a row with an empty predictor."""
-        gap = np.full((1, *self.shape), np.nan)
-        return np.concatenate([*in_threads(self._at, self.parts), gap])[self.row]
+    def draws(self, lines: slice = slice(None)) -> Floats:
+        """[line of the data, outcome, draw]; NaN for one with an empty predictor."""
+        rows, at = np.unique(self.row[lines], return_inverse=True)
+        gaps, rows = np.full((int(np.sum(rows < 0)), *self.shape), np.nan), rows[rows >= 0]
+        parts = (rows[part] for part in chunks(len(rows), math.prod(self.shape)))
+        return np.concatenate([gaps, *in_threads(self._at, parts)])[at]
 
     def table(self, interval: float) -> pd.DataFrame:
         parts = in_threads(lambda at: self.posterior.describe(self._at(at), interval), self.parts)
         gap = np.full((1, self.shape[0], 4), np.nan)
         described = np.concatenate([*parts, gap])[self.row]
         table = outcomes_table(self.design, described, self.data.index).assign(**self.new)
-        for at, name in enumerate(self.given):
+        return self.beside_predictors(table, self.given)
+
+    def beside_predictors(self, table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+        for at, name in enumerate(names):
             column = tables.column(self.data, name).array
             table.insert(at, f"{name} (given)" if name in table else name, column)
         return table

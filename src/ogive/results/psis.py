@@ -41,6 +41,17 @@ def psis_of_weights(weights: Floats) -> tuple[Floats, Floats]:
     return np.log(gained / (rest.sum(axis=1) + most * smooth.sum(axis=1))), k
 
 
+def smoothed_weights(weights: Floats) -> Floats:
+    """Weights [cell, draw], with their tails smoothed, and scaled to add up to 1."""
+    tail = _largest(weights)[0]
+    smooth = _smoothed(tail / tail[:, -1:])[0] * tail[:, -1:]
+    largest = np.argpartition(weights, -tail.shape[1])[:, -smooth.shape[1] :]
+    order = np.argsort(np.take_along_axis(weights, largest, 1))
+    weights = weights.copy()
+    np.put_along_axis(weights, np.take_along_axis(largest, order, 1), smooth, 1)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
 def _largest(values: Floats) -> tuple[Floats, Floats]:
     """Each row's cutoff and the tail above it, sorted; and the values that are not in the tail."""
     draws = values.shape[1]

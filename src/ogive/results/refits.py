@@ -67,7 +67,7 @@ def with_refits(found: Loo, design: Design, values: Floats, results: Mapping[int
     exact = {cell: result for cell, result in results.items() if result.get("converged")}
     if not exact:
         return found
-    pointwise, count = found.pointwise.copy(), design.cells.count
+    pointwise, count = found.by_cell.copy(), design.cells.count
     pointwise[list(exact)] = [result["log_p"][0] for result in exact.values()]
     elpd, se = total_and_se(pointwise, count)
     # The refitted cells' share of the error is now that of their own, independent, draws.
@@ -80,7 +80,7 @@ def with_refits(found: Loo, design: Design, values: Floats, results: Mapping[int
         se=se,
         p_loo=found.p_loo + found.elpd - elpd,
         mcse=math.hypot(monte_carlo_error(rest), *own),
-        pointwise=pointwise,
+        by_cell=pointwise,
         influence=rest,
         refitted=len(exact),
     )

@@ -156,7 +156,7 @@ class Summaries(ABC):
             prediction = Prediction(self.posterior, data, self.seed, groups)
             if by is None and weights is None:
                 return prediction.table(interval)
-            return prediction.averaged_table(_names(by), weights, interval)
+            return prediction.averaged_table(by_names(by), weights, interval)
 
     def predict_draws(
         self, data: Any, *, by: By = None, weights: str | None = None, groups: str = "population"
@@ -167,13 +167,13 @@ class Summaries(ABC):
             prediction = Prediction(self.posterior, data, self.seed, groups)
             if by is None and weights is None:
                 return prediction.draws().transpose(2, 0, 1)
-            return prediction.averages(_names(by), weights)[2].transpose(2, 0, 1)
+            return prediction.averages(by_names(by), weights)[2].transpose(2, 0, 1)
 
     def _question(self, by: By, groups: str) -> Question:
-        question = Question(self.posterior, _names(by), groups)
+        question = Question(self.posterior, by_names(by), groups)
         self.warn_if_unconverged(4)
         return question
 
 
-def _names(by: By) -> list[str]:
+def by_names(by: By) -> list[str]:
     return [by] if isinstance(by, str) else list(by or ())

@@ -24,6 +24,10 @@ from ogive.text import as_json
 _DIGITS = 17  # Seventeen lose nothing, so close thresholds stay in order.
 _THREADS = "STAN_NUM_THREADS"
 _OPEN_FILES = 200
+_STANDING_STILL = (
+    *("sample", "algorithm=fixed_param", "num_warmup=0", "num_samples=1"),
+    *("adapt", "engaged=0"),
+)
 _WAKE_SECONDS = 0.1
 
 
@@ -84,6 +88,18 @@ class Runner:
         self._call("log_prob", f"unconstrained_params={given}", output=output)
         return pd.read_csv(output, comment="#", dtype=float).to_numpy()
 
+    def log_prob_at(self, point: Mapping[str, Floats]) -> pd.DataFrame:
+        """The log density of the parameters themselves, then its gradient in the unconstrained."""
+        given = _written(self.folder / "point.json", point)
+        output = given.with_suffix(".csv")
+        self._call("log_prob", "jacobian=0", f"constrained_params={given}", output=output)
+        return pd.read_csv(output, comment="#", dtype=float)
+
+    def at_zero(self) -> pd.DataFrame:
+        """All variables where the unconstrained parameters are 0."""
+        self._call(*_STANDING_STILL, "init=0", output=self.folder / "zero.csv")
+        return pd.read_csv(self.folder / "zero.csv", comment="#", dtype=float)
+
     def transformed(self, parameters: Mapping[str, Floats]) -> pd.DataFrame:
         """All variables at each point [point, ...]. A chain that never moves writes them."""
         by_point = zip(*parameters.values(), strict=True)
@@ -93,8 +109,7 @@ class Runner:
             batch = points[first : first + _OPEN_FILES]
             for chain, point in enumerate([*batch, batch[0]], 1):  # One chain has other file names.
                 _written(self.folder / f"at_{chain}.json", point)
-            words = ["sample", "algorithm=fixed_param", "num_warmup=0", "num_samples=1"]
-            words += ["adapt", "engaged=0", f"num_chains={len(batch) + 1}"]
+            words = [*_STANDING_STILL, f"num_chains={len(batch) + 1}"]
             self._call(*words, f"init={self.folder / 'at.json'}", output=self.folder / "at.csv")
             for chain in range(1, len(batch) + 1):
                 text = (self.folder / f"at_{chain}.csv").read_text()
@@ -103,7 +118,7 @@ class Runner:
         return pd.read_csv(io.StringIO("\n".join([header, *lines])), dtype=float)
 
     def _call(self, *words: str, output: Path) -> None:
-        """cmdstanpy offers neither of those at given points."""
+        """cmdstanpy offers none of those at given points."""
         command = [self.model.exe_file, *words, "data", f"file={self.data}"]
         command += ["output", f"file={output}", f"sig_figs={_DIGITS}"]
         ran = subprocess.run(command, capture_output=True, text=True, errors="replace")

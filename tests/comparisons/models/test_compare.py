@@ -25,7 +25,7 @@ def fits():
 def test_models_with_different_cells_are_paired_answer_by_answer():
     table = ogive.compare(fits())
     assert table.index[0] == "both" and table["elpd"].is_monotonic_decreasing
-    rows = {name: fit.loo().pointwise[fit.design.source.cell] for name, fit in fits().items()}
+    rows = {name: fit.loo().pointwise.to_numpy() for name, fit in fits().items()}
     for name, own in rows.items():
         gap = own - rows["both"]
         assert table.loc[name, "elpd_diff"] == pytest.approx(gap.sum())

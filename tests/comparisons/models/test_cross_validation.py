@@ -102,7 +102,7 @@ def test_the_worst_cells_go_first_and_the_rest_are_flagged(here):
     assert grid.table[["refitted", "high_k"]].to_numpy().tolist() == [[1, 2]]
     assert "too high in 2 cells" in str(grid)
     found, cell = lonely().unchecked_loo, lonely().design.source.cell
-    changed = grid.scores["means", "gibbs"].pointwise != found.pointwise[cell]
+    changed = grid.scores["means", "gibbs"].pointwise != found.by_cell[cell]
     assert cell[changed].tolist() == [found.pareto_k.argmax()]
 
 

@@ -14,8 +14,8 @@ from tables import histograms, movie_model, survey
 import ogive
 from ogive.backends import load_backend
 from ogive.cli import main
-from ogive.comparisons.samplers import runs
-from ogive.comparisons.samplers.external import read_draws
+from ogive.comparisons.samplers import model_runs
+from ogive.files.draws.canonical import canonical_draws, read_for
 from ogive.models.outputs import named, outputs
 from ogive.report.contents import describe
 
@@ -25,6 +25,10 @@ TABLE = histograms((4, 6, 9, 7, 4), (2, 3, 5, 9, 11), (9, 5, 4, 5, 7))
 
 def validate(backends, budget=np.inf, **options):
     return ogive.validate(MODEL, TABLE, backends, seed=1, budget=budget, **options)
+
+
+def read_draws(design, source):
+    return canonical_draws(design, read_for(design, source))
 
 
 def gibbs(design, settings):
@@ -144,7 +148,7 @@ def test_twenty_draws_agree_only_once_lengthened():
 
 
 def test_lengthening_stays_within_memory(monkeypatch):
-    monkeypatch.setattr(runs, "memory", lambda: 1e6)
+    monkeypatch.setattr(model_runs, "memory", lambda: 1e6)
     result = validate([gibbs, sticky])
     assert result.verdict == "inconclusive" and "more than memory holds" in str(result)
 
@@ -205,7 +209,7 @@ def test_every_form_of_external_draws_reads_the_same(tmp_path):
         str(tmp_path / "draws.csv"),
     ]
     for source in sources:
-        found = read_draws(finished().design, source, "mine")[0].values
+        found = read_draws(finished().design, source)[0].values
         np.testing.assert_allclose(found, finished().draws.values, atol=1e-12)
 
 
@@ -244,7 +248,7 @@ def test_divergences_are_counted_in_every_form(tmp_path):
 def test_a_slope_named_divergent_is_no_divergence():
     table = survey().rename(columns={"z": "divergent"})
     fit = ogive.fit(ogive.Model("y ~ divergent"), table, seed=1)
-    assert read_draws(fit.design, fit.idata, "mine")[0].divergences == 0
+    assert read_draws(fit.design, fit.idata)[0].divergences == 0
 
 
 def test_what_the_model_lacks_is_listed_as_not_compared(tmp_path, capsys):
@@ -254,7 +258,7 @@ def test_what_the_model_lacks_is_listed_as_not_compared(tmp_path, capsys):
     external["b"] = frame().assign(**extra)
     result = validate([], external=external)
     assert result.verdict == "agree"
-    assert result.to_dict()["not_compared"] == {"a": ["rho"], "b": ["rho", "mu[g9]", "log_lik"]}
+    assert result.to_dict()["not_compared"] == {"a": ["rho"], "b": ["mu[g9]", "rho", "log_lik"]}
     assert "not compared" in str(result).splitlines()[0] and "'rho' in 'a'" in str(result)
     assert any("'rho' in 'a'" in line for line in describe(result).conclusions)
     assert "ompared" not in str(validate([], external={"a": other, "b": frame()}))
@@ -298,4 +302,4 @@ def test_what_the_model_lacks_is_listed_as_not_compared(tmp_path, capsys):
 )
 def test_mismatched_external_draws_get_a_clear_error(source, reason):
     with pytest.raises(ogive.DataError, match=reason):
-        read_draws(finished().design, source(), "mine")
+        read_draws(finished().design, source())

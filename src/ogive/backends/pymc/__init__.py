@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ogive import programs
+from ogive._runtime.arviz import import_arviz
 from ogive._runtime.process_state import dropping_new_filters, ignoring_warnings, one_blas_thread
 from ogive.arrays import Floats
 from ogive.backends import nuts
@@ -21,7 +22,8 @@ from ogive.errors import BackendError
 from ogive.models.design import Design
 from ogive.programs.program import Program
 
-with dropping_new_filters(), ignoring_warnings():  # ArviZ 0.x announces its next version on import.
+import_arviz()  # Before PyMC does.
+with dropping_new_filters(), ignoring_warnings():
     import nutpie
     import pymc as pm
     import pytensor
@@ -100,7 +102,7 @@ def density(design: Design) -> Density:
     with _contained(), _compiling, _flags():
         model = build_model(program)
         # Any other rewrite would join this into one sum, and NumPy takes at most 32 operands.
-        logp = sum(term.sum() for term in model.logp(sum=False))
+        logp: Any = sum(term.sum() for term in model.logp(sum=False))
         mode = pytensor.compile.Mode("py", "merge")
         variables = model.replace_rvs_by_values([model[name] for name in names])
         functions = [

@@ -16,9 +16,9 @@ from ogive.arrays import Floats, Ints
 from ogive.backends.base import Settings
 from ogive.comparisons.models.refits import Plan, held_out, succeeded
 from ogive.comparisons.models.scores import Score, Split, entry_levels
-from ogive.comparisons.sampling import Sampler, check_sampler, checked_design
+from ogive.comparisons.sampling import check_refittable, checked_design
 from ogive.errors import BackendError, DataError, ModelError, check_whole
-from ogive.fitting import checked_settings
+from ogive.fitting import Sampler, checked_settings
 from ogive.models.design import Design
 from ogive.models.spec import Model
 from ogive.models.table import as_table
@@ -52,7 +52,7 @@ def kfold(
             answer's probability is then averaged over the effects that a new group might have.
             A model with an unpooled term in that column has no such answer, and is refused.
             Without it, single answers are dealt to the folds, and counts are split.
-        backend: A backend's name, or a function as for `validate`.
+        backend: A backend's name, or a function `f(design, settings)` as for `fit`.
         chains: The number of chains of each fit.
         draws: The draws kept in each chain.
         seed: Decides the folds and the draws. The default is 0, so that results can be compared.
@@ -61,7 +61,7 @@ def kfold(
         timeout: The seconds with no fit finishing, after which a backend counts as hung.
         progress: Show progress on stderr.
     """
-    check_sampler(backend)
+    check_refittable(backend)
     settings = checked_settings(chains, draws, None, 0 if seed is None else seed, progress)
     design = checked_design(model, data, settings)
     split = fold_split(model, [design], as_table(data), folds, by, settings.seed)

@@ -20,9 +20,9 @@ from ogive.comparisons.models.folds import fold_plan, fold_split
 from ogive.comparisons.models.ranking import check_comparable, check_finite, rank
 from ogive.comparisons.models.refits import held_out, loo_plan, succeeded
 from ogive.comparisons.models.scores import Score, Split, entry_levels
-from ogive.comparisons.sampling import Backends, Sampler
+from ogive.comparisons.sampling import Backends
 from ogive.errors import BackendError, ModelError, check_whole
-from ogive.fitting import checked_settings
+from ogive.fitting import Sampler, checked_settings, run_backend
 from ogive.models.design import Design
 from ogive.models.spec import Model
 from ogive.models.table import as_table
@@ -55,7 +55,7 @@ def compare_grid(
     Args:
         models: Models by name.
         data: A DataFrame.
-        backends: Names or functions, as for `validate`. One that fails is reported in the result.
+        backends: Names, or functions `f(design, settings)`. One that fails is reported.
         refits: For each fit, the most cells with a high Pareto k to refit exactly, worst first.
         folds: Use K-fold cross-validation with this many folds, in place of leave-one-out.
         fold_by: With `folds`, a column whose groups are held out whole. See `kfold`.
@@ -71,6 +71,8 @@ def compare_grid(
         raise ModelError("Give the models by name, as in {'equal': model_a, 'unequal': model_b}.")
     if not (samplers := sampling.named_samplers(backends)):
         raise ModelError("Name at least one backend, such as 'gibbs'.")
+    for sampler in samplers.values():
+        sampling.check_refittable(sampler)
     if fold_by is not None and folds is None:
         raise ModelError("Holding out groups needs a number of folds; give that too.")
     check_whole("refits", refits, 0)
@@ -223,6 +225,6 @@ def _fill(
 
 def _sampled(sampler: Sampler, design: Design, settings: Settings) -> Result:
     try:
-        return sampling.storable(sampling.run_backend(sampler, design, settings))
+        return sampling.storable(run_backend(sampler, design, settings))
     except Exception as error:  # Whatever it was, the other models must still finish.
         return {"failure": cause(error)}

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ogive.arrays import Floats, Ints
+from ogive.comparisons.models.foreign import foreign_score
 from ogive.comparisons.models.refits import loo_score
 from ogive.comparisons.models.scores import Score
 from ogive.errors import ConvergenceWarning, DataError, ModelError, check_whole, listing
@@ -14,14 +16,16 @@ from ogive.models.design import Design
 from ogive.results.fit import Fit
 
 
-def compare(fits: Mapping[str, Fit | Score], *, refits: int | None = None) -> pd.DataFrame:
+def compare(fits: Mapping[str, Any], *, refits: int | None = None) -> pd.DataFrame:
     """Rank fits by leave-one-answer-out elpd, or results of `kfold` by theirs; best first.
 
     Cells with a high Pareto k are refitted exactly, as by `Fit.loo`. Any that are left over raise
     a ConvergenceWarning.
 
     Args:
-        fits: Fits of the same table by name, or results of `kfold` on the same folds.
+        fits: Fits of the same table by name, or results of `kfold` on the same folds. Beside
+            a Fit, another package's pointwise log-likelihood: an array [chain, draw, answer] in the
+            table's order, or draws in any form that `agree` takes, with 'log_lik' among them.
         refits: The most refits for each fit. By default 20, or fewer if at the fit's own speed
             they would take over a minute.
 
@@ -31,16 +35,19 @@ def compare(fits: Mapping[str, Fit | Score], *, refits: int | None = None) -> pd
         the largest Pareto k, `max_k`; the cells `refitted`, and those left over, `high_k`;
         and `converged`.
     """
-    named = isinstance(fits, Mapping) and fits
-    if not (named and all(isinstance(fit, Fit | Score) for fit in fits.values())):
+    given = fits.items() if isinstance(fits, Mapping) else ()
+    ours = {name: fit for name, fit in given if isinstance(fit, Fit | Score)}
+    if not ours:
         raise ModelError("Give `compare` fits by name, as in {'equal': fit_a, 'unequal': fit_b}.")
     if refits is not None:
         check_whole("refits", refits, 0)
-    check_comparable({name: fit.design for name, fit in fits.items()})
+    check_comparable({name: fit.design for name, fit in ours.items()})
     scores = {
         name: fit if isinstance(fit, Score) else loo_score(fit, fit.refitted_loo(refits))
-        for name, fit in fits.items()
+        for name, fit in ours.items()
     }
+    first = next(iter(scores.values()))
+    scores |= {name: foreign_score(name, fit, first) for name, fit in given if name not in ours}
     table = rank(scores)
     for name, score in scores.items():
         if score.doubt:

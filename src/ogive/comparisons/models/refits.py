@@ -9,8 +9,8 @@ from ogive._runtime.isolation import cause
 from ogive._runtime.resuming import Result
 from ogive.arrays import Floats, Ints
 from ogive.backends.base import Settings
-from ogive.comparisons.models.scores import Score, Split
-from ogive.comparisons.sampling import Sampler, run_backend
+from ogive.comparisons.models.scores import LEAVE_ONE_OUT, Score, Split
+from ogive.fitting import Sampler, run_backend
 from ogive.models.design import Design
 from ogive.results.fit import Fit
 from ogive.results.loo import Loo
@@ -49,8 +49,8 @@ def loo_score(fit: Fit, found: Loo) -> Score:
     source = fit.design.source
     return Score(
         fit.design,
-        Split("leave-one-out cross-validation", np.arange(len(source.cell)), source.count),
-        found.pointwise[source.cell],
+        Split(LEAVE_ONE_OUT, np.arange(len(source.cell)), source.count),
+        found.by_cell[source.cell],
         found.mcse,
         fit.converged,
         p_loo=found.p_loo,

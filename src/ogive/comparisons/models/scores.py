@@ -16,6 +16,8 @@ from ogive.models.spec import Model
 from ogive.quoting import printable
 from ogive.results.loo import total_and_se
 
+LEAVE_ONE_OUT = "leave-one-out cross-validation"
+
 
 @dataclass(frozen=True, eq=False)
 class Split:

@@ -13,7 +13,11 @@ from scipy.special import ndtr, ndtri, stdtr
 
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, Ints, chunks
-from ogive.comparisons.samplers.dependence import contrasts_with_the_rest, correlated_pairs
+from ogive.comparisons.samplers.dependence import (
+    contrasts_with_the_rest,
+    correlated_pairs,
+    rounding,
+)
 from ogive.comparisons.samplers.quantities import LOG_DENSITY, THE_REST, Sample
 from ogive.diagnostics.chains import effective_size, split
 from ogive.diagnostics.ranks import normal_scores
@@ -40,6 +44,7 @@ _DRAWS_PER_DEGREE = 10
 _DOUBTFUL_ESS = 800
 _TAIL = float(ndtri(0.95))
 _SHARES = np.array([0.5, ndtr(-1), ndtr(1), 0.025, 0.975])
+_ATOM = 0.05  # A share of the draws.
 _CHUNK = 128_000  # Numbers: few enough to stay in the cache.
 
 
@@ -54,6 +59,8 @@ class Differences:
     gap: Floats  # The first run's statistic less the second's, on the scale of its margin.
     variance: Floats  # [entry, 2]: what each run adds to the Monte Carlo variance of the gap.
     chance: Floats  # Of so large a gap between correct runs.
+    # One value holds many of the draws. The first three `quantiles` are then from mean and SD.
+    discrete: Bools
 
     @property
     def spread(self) -> Floats:
@@ -107,17 +114,23 @@ def differences(a: Sample, b: Sample) -> Differences:
             + run.take(pairs[part, 1], run.testing) * weights[part, 1]
             for run in (a, b)
         )
-        return _compare(first, second, pairs[part], joint)
+        parts = np.abs(a.take(pairs[part].ravel(), slice(1))[0, 0] * weights[part].ravel())
+        return contrasts(first, second, pairs[part], rounding(parts.reshape(-1, 2).sum(axis=1)))
+
+    def contrasts(first: Floats, second: Floats, which: Ints, noise: Floats) -> Differences:
+        # An identity, as between a parameter and its double, leaves only rounding to compare.
+        real = ~(np.maximum(first.std(axis=(0, 1)), second.std(axis=(0, 1))) <= noise)
+        return _compare(first[..., real], second[..., real], which[real], joint)
 
     single = np.arange(a.size + len(a.gaps))
     found = list(in_threads(alone, (single[part] for part in chunks(len(single), draws, _CHUNK))))
     if len(a.summaries):
         found.append(alone(a.summaries, joint))
     found += in_threads(paired, chunks(len(pairs), draws, _CHUNK))
-    targets, first, second = contrasts_with_the_rest(a, b)
+    targets, first, second, noise = contrasts_with_the_rest(a, b)
     against = np.column_stack([targets, np.full(len(targets), THE_REST)])
     found += in_threads(
-        lambda part: _compare(first[..., part], second[..., part], against[part], joint),
+        lambda part: contrasts(first[..., part], second[..., part], against[part], noise),
         chunks(len(targets), draws, _CHUNK),
     )
     if a.log_density is not None and b.log_density is not None:
@@ -149,12 +162,21 @@ def _feature(statistic: int, scores: Floats) -> Floats:
 
 def _compare(a: Floats, b: Floats, parameters: Ints, statistics: range) -> Differences:
     blocks = split(a), split(b)
-    rows = [block.reshape(len(block), -1) for block in blocks]
+    rows = [block.reshape(len(block), math.prod(block.shape[1:])) for block in blocks]
     lengths = np.array([row.shape[1] for row in rows])
     quantiles = np.stack([_quantiles(row) for row in rows], axis=1)
-    scores, found = normal_scores(np.hstack(rows))[1], []
+    (ordered, scores, _), found = normal_scores(np.hstack(rows)), []
+    reach = math.ceil(_ATOM * lengths.sum())
+    discrete = (ordered[:, reach:] == ordered[:, :-reach]).any(axis=1)
+    for run, row in enumerate(rows):
+        with np.errstate(all="ignore"):
+            mean, sd = row[discrete].mean(axis=1), row[discrete].std(axis=1)
+        quantiles[discrete, run, :3] = np.column_stack([mean, mean - sd, mean + sd])
     for statistic in statistics:
         feature = _feature(statistic, scores)
+        if statistic == CENTRE and discrete.any():  # Ties narrow the scores; a margin is in SDs.
+            sd = feature.std(axis=1, keepdims=True)
+            feature = feature / np.where(discrete[:, None] & (sd > 1e-6), sd, 1.0)
         own = np.hsplit(feature, lengths[:1])
         sizes = [effective_size(x.reshape(k.shape)) for x, k in zip(own, blocks, strict=True)]
         ess = np.minimum(np.column_stack(sizes), lengths)
@@ -166,7 +188,7 @@ def _compare(a: Floats, b: Floats, parameters: Ints, statistics: range) -> Diffe
         degrees = total**2 / (variance**2 * _DRAWS_PER_DEGREE / ess).sum(axis=1)
         chance = 2 * stdtr(degrees, -np.abs(gap) / np.sqrt(total))
         kind = np.full(len(gap), statistic)
-        found.append(Differences(kind, parameters, quantiles, gap, variance, chance))
+        found.append(Differences(kind, parameters, quantiles, gap, variance, chance, discrete))
     return _joined(found)
 
 

@@ -21,6 +21,8 @@ from ogive.diagnostics.ranks import centre_and_spread
 _LEAST_DRAWS = 20  # Fewer cannot choose a contrast.
 _PAIRING_DRAWS, _REGRESSION_DRAWS = 400, 600  # From each run; up to twice as many are used.
 _WEAKEST_PAIR = 0.3  # A correlation.
+_IDENTICAL = 0.999_999  # A copy of a quantity must not hide its real partner.
+_ROUNDING, _MOST_ROUNDING = 3e-5, 0.05  # Ten times the error of six digits; and in spreads.
 _MOST_PAIRS = 1e8  # That are searched: all of them up to 10,000 parameters.
 _ALWAYS_SEARCHED = 100  # The last quantities, where the SDs, thresholds and summaries are.
 _MOST_REGRESSED = 200  # Parameters, each on all the rest.
@@ -28,6 +30,11 @@ _CLIP = 3  # In spreads, so that no heavy tail decides a correlation.
 _SIGNAL_TO_NOISE = 2  # What the ridge penalty expects of a regression.
 
 _known_pairs: WeakKeyDictionary[Sample, tuple[Ints, Floats]] = WeakKeyDictionary()
+
+
+def rounding(size: Floats) -> Floats:
+    """The SD that a file's rounding may give a contrast, whose parts are `size` spreads from 0."""
+    return np.minimum(_ROUNDING * (1 + size), _MOST_ROUNDING)
 
 
 def correlated_pairs(a: Sample, b: Sample) -> tuple[Ints, Floats]:
@@ -52,7 +59,7 @@ def _closest_partners(run: Sample) -> tuple[Ints, Floats]:
     partner, correlation, others = np.empty(size, int), np.empty(size), z[:, candidates]
     for part in chunks(size, len(candidates), 4_000_000):
         table = z[:, part].T @ others
-        table[every[part, None] == candidates] = 0
+        table[(every[part, None] == candidates) | (np.abs(table) > _IDENTICAL)] = 0
         best = np.abs(table).argmax(axis=1)
         partner[part], correlation[part] = candidates[best], table[np.arange(len(best)), best]
     strong = np.abs(correlation) >= _WEAKEST_PAIR
@@ -62,8 +69,8 @@ def _closest_partners(run: Sample) -> tuple[Ints, Floats]:
     return quantities[pairs], weights
 
 
-def contrasts_with_the_rest(a: Sample, b: Sample) -> tuple[Ints, Floats, Floats]:
-    """Parameters and blocks, and each run's draws of their contrasts [chain, draw, contrast].
+def contrasts_with_the_rest(a: Sample, b: Sample) -> tuple[Ints, Floats, Floats, Floats]:
+    """Parameters and blocks, each run's contrasts [chain, draw, contrast], and their `rounding`.
 
     A parameter is set against its ridge regression on all the others. A block is represented by
     its first canonical variate: the sum of its members that the others predict best.
@@ -71,7 +78,7 @@ def contrasts_with_the_rest(a: Sample, b: Sample) -> tuple[Ints, Floats, Floats]
     columns, penalty, targets = _inputs(a)
     held_out = sum(len(run.values) * run.held_out for run in (a, b))
     if held_out < _LEAST_DRAWS or a.size < 2:
-        return np.empty(0, int), a.values[..., :0], b.values[..., :0]
+        return np.empty(0, int), a.values[..., :0], b.values[..., :0], np.zeros(1)
     z, centre, spread = _held_out([a, b], columns, _REGRESSION_DRAWS)
     weights = _regressions(z, penalty, targets).astype(np.float32)
 
@@ -87,7 +94,8 @@ def contrasts_with_the_rest(a: Sample, b: Sample) -> tuple[Ints, Floats, Floats]
     # A ridge shrinks its predictions, so they are scaled afresh, alike in both runs.
     sd = np.maximum(np.vstack([_flat(side) for side in sides]).std(axis=0), 1e-12)
     first, second = (np.subtract(*np.split(side / sd, 2, axis=2)) for side in sides)
-    return np.array(list(targets)), first, second
+    size = np.abs(centre[spread > 0] / spread[spread > 0]).max(initial=0)
+    return np.array(list(targets)), first, second, rounding(size)
 
 
 def _inputs(run: Sample) -> tuple[Ints, Floats, dict[int, Ints]]:

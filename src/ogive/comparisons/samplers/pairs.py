@@ -1,17 +1,26 @@
 """Two runs held against each other, and the table of their differences."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
+from math import comb
 
 import numpy as np
 import pandas as pd
 
 from ogive.arrays import Bools
-from ogive.comparisons.samplers.agreement import CENTRE, JOINT, MARGINS, Differences
-from ogive.comparisons.samplers.centred import in_user_units, quantity_names
+from ogive.comparisons.samplers.agreement import (
+    CENTRE,
+    FALSE_ALARMS,
+    JOINT,
+    MARGINS,
+    Differences,
+    differences,
+)
 from ogive.comparisons.samplers.quantities import LOG_DENSITY
 from ogive.comparisons.samplers.runs import Run
-from ogive.results.modes import Modes, separate_modes
+from ogive.results.modes import Modes
 
 DIFFERENCE_COLUMNS = [
     *("a", "b", "parameter", "statistic", "value_a", "value_b"),
@@ -43,28 +52,25 @@ class Pair:
     @cached_property
     def modes(self) -> Modes | None:
         """How the runs differ, if each sits in a mode of its own."""
-        a, b = self.a.fit, self.b.fit
-        assert a is not None and b is not None
-        if self.a.split_chains or self.b.split_chains:
-            return None
-        return separate_modes(a.design, a.draws.values, b.draws.values)
+        return self.a.modes_against(self.b)
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """Every statistic, with the `kind` of its quantity and a `severity` to sort by."""
         a, b = self.a, self.b
-        assert a.fit is not None and a.sample is not None
+        assert a.sample is not None
         first, second = self.found.parameters.T
         alone, quantiles = first == second, self.found.quantiles.copy()
-        quantiles[alone] = in_user_units(a.fit.design, first[alone], quantiles[alone])
+        quantiles[alone] = a.in_user_units(first[alone], quantiles[alone])
         found = replace(self.found, quantiles=quantiles)
-        names = np.array(quantity_names(a.fit.design), object)
+        names = np.array(a.quantity_names(), object)
         parameter = names[first]
         parameter[~alone] += " with " + names[second[~alone]]
         trusted = [a.converged or not b.converged, b.converged or not a.converged]
         with np.errstate(all="ignore"):
             sd = np.sqrt((found.spread[:, trusted] ** 2).mean(axis=1))
             sds = (found.values[:, 0] - found.values[:, 1]) / sd
+        sds[found.values[:, 0] == found.values[:, 1]] = 0
         settled = np.where(found.within_margin & self.converged, "within margin", "undecided")
         columns = [
             *(a.name, b.name, parameter, np.array(list(MARGINS), object)[found.statistic]),
@@ -81,7 +87,24 @@ class Pair:
         # Ranks cannot tell far from very far, and the distance in SDs can.
         far = (found.statistic == CENTRE) & (np.abs(sds) > 1) & (first >= 0)
         severity = np.where(far, np.abs(sds) / found.margin, table["of_margin"])
-        return table.assign(kind=kind, severity=severity)
+        # A discrete quantity's outer points seldom show what has moved, so its mean and SD lead.
+        in_tail = table["statistic"].str.endswith("tail") & found.discrete
+        severity = np.where(in_tail, 0.0, severity)
+        return table.assign(kind=kind, severity=severity, discrete=found.discrete)
+
+
+def pairs_of(
+    runs: Sequence[Run], look: int = 1, earlier: Sequence[Pair] = (), fresh: Collection[Run] = ()
+) -> list[Pair]:
+    """Each two runs held against each other. An `earlier` pair stands, unless a run is `fresh`."""
+    # Each look may spend half of what is left of the false alarms.
+    level = FALSE_ALARMS / 2**look / max(comb(len(runs), 2), 1)
+    kept = {(p.a, p.b): p for p in earlier if p.a not in fresh and p.b not in fresh}
+    return [
+        kept.get((a, b)) or Pair(a, b, differences(a.sample, b.sample), level)
+        for a, b in combinations(runs, 2)
+        if a.sample and b.sample
+    ]
 
 
 def worst_first(table: pd.DataFrame) -> pd.DataFrame:

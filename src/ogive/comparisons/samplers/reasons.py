@@ -1,6 +1,7 @@
 """The grounds for a verdict, as sentences."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,12 @@ from ogive.diagnostics.trajectories import cautions
 from ogive.errors import listing
 
 _VALUES = {"centre": "median", "lower tail": "2.5% point", "upper tail": "97.5% point"}
+_DISCRETE_VALUES = _VALUES | {"centre": "mean", "spread": "SD"}
 _MOST_SHOWN = 3  # Quantities in one sentence.
 
 
 def grounds(verdict: str, runs: Sequence[Run], pairs: Sequence[Pair]) -> Iterator[str]:
-    finished = [run.name for run in runs if run.fit]
+    finished = [run.name for run in runs if run.draws]
     if verdict == "agree":
         widest = max(np.abs(p.found.gap[p.found.statistic == CENTRE]).max() for p in pairs)
         yield f"{listing(finished)} all converged, and differ by Monte Carlo error alone."
@@ -43,28 +45,37 @@ def tuning_notes(runs: Sequence[Run]) -> Iterator[str]:
     for run in runs:
         if run.raised_to:
             yield f"{run.name!r} diverged, so its target acceptance was raised to {run.raised_to}."
-        if run.fit and run.converged:  # Otherwise they are among its problems.
-            yield from (f"In {run.name!r}: {caution}" for caution in cautions(run.fit.draws.stats))
+        if run.draws and run.converged:  # Otherwise they are among its problems.
+            yield from (f"In {run.name!r}: {caution}" for caution in cautions(run.draws.stats))
 
 
-def omissions(not_compared: dict[str, list[str]]) -> list[str]:
-    """A sentence on what the draws hold beyond the model's parameters, if they hold any."""
-    held = "; ".join(f"{listing(names)} in {run!r}" for run, names in not_compared.items())
-    sentence = (
+def omissions(runs: Sequence[Run]) -> list[str]:
+    """A sentence on the variables that were not compared, if there are any."""
+    held = "; ".join(f"{listing(run.unused)} in {run.name!r}" for run in runs if run.unused)
+    if not held:
+        return []
+    if not runs[0].has_model:
+        return [f"Not compared, because some run lacks them: {held}. `rename` can pair them up."]
+    return [
         f"Not compared, because the model does not estimate them: {held}. The verdict says "
         "nothing of these; if they are parameters, the draws are from another model."
-    )
-    return [sentence] if held else []
+    ]
 
 
 def _described(rows: pd.DataFrame, errors: bool) -> str:
-    return "; ".join(
-        f"the {_VALUES.get(row.statistic, row.statistic)} of {row.parameter!r} is "
-        f"{row.value_a:.5g} in {row.a!r} and {row.value_b:.5g} in {row.b!r} "
-        f"({abs(row.posterior_sds):.{1 if abs(row.posterior_sds) > 1 else 2}f} posterior SDs"
-        + (f", {abs(row.mc_errors):.1f} Monte Carlo errors apart)" if errors else " apart)")
-        for row in rows.itertuples()
+    return "; ".join(_difference(row, errors) for row in rows.itertuples())
+
+
+def _difference(row: Any, errors: bool) -> str:
+    value = (_DISCRETE_VALUES if row.discrete else _VALUES).get(row.statistic, row.statistic)
+    text = (
+        f"the {value} of {row.parameter!r} is {row.value_a:.5g} in {row.a!r} and "
+        f"{row.value_b:.5g} in {row.b!r}"
     )
+    if not np.isfinite(sds := abs(row.posterior_sds)):  # Two constants.
+        return text
+    in_errors = f", {abs(row.mc_errors):.1f} Monte Carlo errors" if errors else ""
+    return f"{text} ({sds:.{1 if sds > 1 else 2}f} posterior SDs{in_errors} apart)"
 
 
 def _differing(pair: Pair) -> str:
@@ -78,14 +89,14 @@ def _differing(pair: Pair) -> str:
         remedy = "No single parameter differs, so check that each update uses the newest values"
     return (
         f"{pair.a.name!r} and {pair.b.name!r} converged to different posteriors: "
-        f"{_described(shown, True)}{rest}. {remedy}; a third backend shows which is wrong."
+        f"{_described(shown, True)}{rest}. {remedy}; a third sampler shows which is wrong."
     )
 
 
 def _undecided(pair: Pair) -> str:
     found = pair.found
     worst = pair.table.iloc[[np.argmax(found.error / found.margin * ~found.within_margin)]]
-    given = [run.name for run in (pair.a, pair.b) if run.sampler is None]
+    given = [run.name for run in (pair.a, pair.b) if run.is_given]
     remedy = f"supply more draws for {listing(given)}" if given else "they need more draws"
     return (
         f"{pair.a.name!r} and {pair.b.name!r} show no difference, but are too imprecise to rule "
@@ -107,7 +118,7 @@ def _run_reasons(run: Run, pairs: Sequence[Pair]) -> Iterator[str]:
             f"The gradient of {run.name!r} is off by {run.density.gradient_error:.0%} of its "
             "size, though its density is right; correct it, or use another backend."
         )
-    if run.fit and not run.converged:
+    if run.draws and not run.converged:
         yield f"{run.name!r} has not converged. {' '.join(run.problems)}"
         yield from _far_off(run, pairs)
     if run.halted:

@@ -5,13 +5,14 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from ogive.backends import DEFAULT_BACKENDS
 from ogive.backends.options import with_options
+from ogive.comparisons.samplers.model_runs import ModelRun
 from ogive.comparisons.samplers.pairs import Pair
 from ogive.comparisons.samplers.runs import Run
 from ogive.comparisons.samplers.validation import planned_runs, settle, workers
@@ -72,7 +73,7 @@ class Benchmark:
                 "warm_seconds": found["seconds"],
                 "ess_bulk_per_second": found["ess_bulk"] / found["seconds"],
                 "ess_tail_per_second": found["ess_tail"] / found["seconds"],
-                "peak_mb": np.round([run.peak_bytes / 1e6 for run in runs]),
+                "peak_mb": np.round([cast(ModelRun, run).peak_bytes / 1e6 for run in runs]),
                 "divergences": found["divergences"],
             },
             found.index,

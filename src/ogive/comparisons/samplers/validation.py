@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from itertools import combinations, count
-from math import comb
+from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -18,16 +18,19 @@ from ogive._runtime.resuming import Store
 from ogive.backends import DEFAULT_BACKENDS, NUTS_BACKENDS
 from ogive.backends.base import Settings
 from ogive.backends.options import with_options
-from ogive.comparisons.samplers.agreement import FALSE_ALARMS, differences, lengthening
+from ogive.comparisons.samplers.agreeing import read_runs
+from ogive.comparisons.samplers.agreement import lengthening
 from ogive.comparisons.samplers.density_check import NOT_CHECKED, DensityCheck
-from ogive.comparisons.samplers.external import read_draws
-from ogive.comparisons.samplers.pairs import Pair
-from ogive.comparisons.samplers.runs import Job, Run
+from ogive.comparisons.samplers.model_runs import Job, ModelRun
+from ogive.comparisons.samplers.pairs import Pair, pairs_of
 from ogive.comparisons.samplers.verdict import Validation, decide
 from ogive.comparisons.sampling import Backends, check_names, checked_design, named_samplers
 from ogive.errors import ModelError, check_seconds, listing
+from ogive.files.draws.canonical import canonical_draws, read_for
+from ogive.files.draws.naming import Derived, Rename, renamed, with_derived
 from ogive.fitting import checked_settings
 from ogive.models.spec import Model
+from ogive.own_samplers import bound
 
 
 def validate(
@@ -36,6 +39,8 @@ def validate(
     backends: Backends = DEFAULT_BACKENDS,
     *,
     external: Mapping[str, Any] | None = None,
+    rename: Rename = None,
+    derived: Derived = None,
     chains: int = 4,
     draws: int = 1000,
     seed: int | None = None,
@@ -50,10 +55,12 @@ def validate(
     Args:
         model: What to fit.
         data: A DataFrame.
-        backends: Backends' names, or functions `f(design, settings)` that return canonical draws
-            [chain, draw, parameter]. A mapping gives each a name of your choice.
-        external: Finished draws by name, in the names and units that a fit reports: each a Fit,
-            an ArviZ tree, a dict of arrays, a DataFrame, or the path of a netCDF or CSV file.
+        backends: Backends' names, or functions as for `fit`. A mapping gives each a name of your
+            choice.
+        external: Finished draws by name, in the units that a fit reports, and in any form that
+            `agree` takes.
+        rename: As in `agree`, to give external draws the names that a fit reports.
+        derived: Likewise, to work out a parameter that they lack.
         chains: The number of chains of each backend.
         draws: The draws kept in each chain at first. Runs that need more are repeated with more.
         seed: Decides the draws. Without one, a seed is drawn and recorded in the result.
@@ -73,10 +80,12 @@ def validate(
     external = {} if external is None else external
     runs = planned_runs(model, data, settings, backends, external, budget, timeout)
     settings = with_options(settings, options, runs[0].design)
-    given = [run for run in runs if run.sampler is None]
-    for run, (name, source) in zip(given, external.items(), strict=True):
-        read, run.unused = read_draws(run.design, source, name)
-        run.accept(read, settings.seed)
+    given = read_runs(external, partial(read_for, runs[0].design))
+    given = with_derived(renamed(given, rename), derived)
+    read = read_runs(given, partial(canonical_draws, runs[0].design))
+    for run in (run for run in runs if run.is_given):
+        finished, run.unused = read[run.name]
+        run.accept(finished, settings.seed)
         run.density = DensityCheck("none")
     named = [run for run in runs if isinstance(run.sampler, str)]
     if isolate is None:
@@ -97,14 +106,14 @@ def validate(
         return settle(runs, settings, budget, start)
 
 
-def _compile_and_check(run: Run, settings: Settings) -> None:
+def _compile_and_check(run: ModelRun, settings: Settings) -> None:
     run.compile(settings)
     if not run.failure:
         run.check()
 
 
 @contextmanager
-def workers(runs: list[Run]) -> Iterator[None]:
+def workers(runs: list[ModelRun]) -> Iterator[None]:
     """Give each run a process of its own, for as long as the context lasts."""
     with ExitStack() as stack:
         for run in runs:
@@ -114,13 +123,13 @@ def workers(runs: list[Run]) -> Iterator[None]:
         yield
 
 
-def settle(runs: list[Run], settings: Settings, budget: float, start: float) -> Validation:
+def settle(runs: list[ModelRun], settings: Settings, budget: float, start: float) -> Validation:
     """Run the samplers one at a time, and lengthen them until `budget` seconds after `start`."""
 
     def left() -> float:
         return budget - (time.perf_counter() - start)
 
-    def draw(run: Run, length: int, look: int) -> None:
+    def draw(run: ModelRun, length: int, look: int) -> None:
         for attempt in count():
             if settings.progress:
                 size = f"{settings.chains} chains of {length:,} draws"
@@ -142,9 +151,7 @@ def settle(runs: list[Run], settings: Settings, budget: float, start: float) -> 
     pairs: list[Pair] = []
     fresh = list(runs)
     for look in count(1):
-        # Each look may spend half of what is left of the false alarms.
-        level = FALSE_ALARMS / 2**look / max(comb(len(runs), 2), 1)
-        pairs = _updated_pairs(runs, pairs, fresh, level)
+        pairs = pairs_of(runs, look, pairs, fresh)
         if decide(runs, pairs) != "inconclusive":
             break
         fresh, wanted = [], _wanted_growth(runs, pairs)
@@ -166,7 +173,7 @@ def planned_runs(
     external: Mapping[str, Any],
     budget: float,
     timeout: float | None,
-) -> list[Run]:
+) -> list[ModelRun]:
     """A run for each backend and each set of draws, once the request has been checked."""
     check_seconds("budget", budget)
     limit = max(3 * budget, 1800) if timeout is None else timeout
@@ -179,20 +186,11 @@ def planned_runs(
         raise ModelError("There is nothing to validate; name at least two backends.")
     check_names(names)
     design = checked_design(model, data, settings)
-    return [Run(name, samplers.get(name), model, design, limit=limit) for name in names]
+    samplers = {name: bound(sampler, model, data, design) for name, sampler in samplers.items()}
+    return [ModelRun(name, samplers.get(name), model, design, limit=limit) for name in names]
 
 
-def _updated_pairs(runs: list[Run], old: list[Pair], fresh: list[Run], level: float) -> list[Pair]:
-    """Test each pair of runs once: again only if one of them has new draws."""
-    kept = {(p.a, p.b): p for p in old if p.a not in fresh and p.b not in fresh}
-    return [
-        kept.get((a, b)) or Pair(a, b, differences(a.sample, b.sample), level)
-        for a, b in combinations(runs, 2)
-        if a.sample and b.sample
-    ]
-
-
-def _wanted_growth(runs: list[Run], pairs: list[Pair]) -> dict[Run, float]:
+def _wanted_growth(runs: list[ModelRun], pairs: list[Pair]) -> dict[ModelRun, float]:
     """The runs whose lengthening could still settle some pair, and by what factor."""
     hopeful = [run for run in runs if run.fit and (run.converged or run.can_grow)]
     if len(hopeful) < 2:
@@ -201,7 +199,8 @@ def _wanted_growth(runs: list[Run], pairs: list[Pair]) -> dict[Run, float]:
     for pair in pairs:
         if pair.converged and not pair.found.within_margin.all():
             factors = lengthening(pair.found, (pair.a.can_grow, pair.b.can_grow))
-            for run, factor in zip((pair.a, pair.b), factors, strict=True):
+            both = [run for run in runs if run in (pair.a, pair.b)]
+            for run, factor in zip(both, factors, strict=True):
                 if factor > 1:
                     wanted[run] = max(wanted.get(run, 1.0), float(factor))
     return wanted

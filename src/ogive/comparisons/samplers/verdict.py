@@ -35,6 +35,7 @@ _BACKEND_COLUMNS = {
     "compile_seconds": ".1f",
     "ess_per_second": ",.0f",
 }
+_OF_ANY_DRAWS = ["status", "draws", "r_hat", "ess_bulk", "ess_tail", "divergences", "e_bfmi"]
 
 
 def decide(runs: Sequence[Run], pairs: Sequence[Pair]) -> str:
@@ -48,12 +49,13 @@ def decide(runs: Sequence[Run], pairs: Sequence[Pair]) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation:
-    """What `validate` found. Printing it gives the verdict, the reasons and the backends."""
+    """What `agree` or `validate` found. Printing it gives the verdict, the reasons and the runs."""
 
     runs: tuple[Run, ...]
     pairs: tuple[Pair, ...]
-    seed: int
+    seed: int | None  # None: nothing was drawn.
     seconds: float
+    remarks: tuple[str, ...] = ()
 
     @cached_property
     def verdict(self) -> str:
@@ -67,26 +69,28 @@ class Validation:
 
     @property
     def not_compared(self) -> dict[str, list[str]]:
-        """By external run, the variables that it holds and the model does not estimate."""
+        """By run, the variables that it holds and that the model, or another run, lacks."""
         return {run.name: list(run.unused) for run in self.runs if run.unused}
 
     @cached_property
     def reasons(self) -> tuple[str, ...]:
         """The grounds for the verdict, and then what it leaves out, as sentences."""
         sentences = grounds(self.verdict, self.runs, self.pairs)
-        return (*sentences, *tuning_notes(self.runs), *omissions(self.not_compared))
+        return (*sentences, *tuning_notes(self.runs), *self.remarks, *omissions(self.runs))
 
     @property
     def _headline(self) -> str:
         partial = self.verdict == "agree" and self.not_compared
-        scope = " on the model's parameters; other variables were not compared" if partial else ""
+        which = "the model's parameters" if self.runs[0].has_model else "the variables they share"
+        scope = f" on {which}; other variables were not compared" if partial else ""
         return f"{_HEADLINES[self.verdict]}{scope}."
 
     @cached_property
     def backends(self) -> pd.DataFrame:
         """A row for each sampler. `draws` counts all chains; R-hat and ESS are the worst."""
         names = pd.Index([run.name for run in self.runs], name="backend")
-        return pd.DataFrame(map(_backend_row, self.runs), names, list(_BACKEND_COLUMNS))
+        columns = list(_BACKEND_COLUMNS) if self.runs[0].has_model else _OF_ANY_DRAWS
+        return pd.DataFrame(map(_backend_row, self.runs), names, columns)
 
     @cached_property
     def differences(self) -> pd.DataFrame:
@@ -123,9 +127,9 @@ class Validation:
 def _backend_row(run: Run) -> dict[str, Any]:
     status = "failed" if run.failure else "converged" if run.converged else "not converged"
     row = {"status": status, "density": run.density.status}
-    if run.fit is None:
+    if run.draws is None:
         return row
-    draws, found = run.fit.draws, run.diagnostics
+    draws, found = run.draws, run.diagnostics
     return row | {
         "draws": draws.values[..., 0].size,
         "r_hat": found.r_hat.max(),
@@ -134,7 +138,7 @@ def _backend_row(run: Run) -> dict[str, Any]:
         "divergences": draws.divergences,
         "at_max_depth": at_max_depth(draws.stats),
         "e_bfmi": e_bfmi(draws.stats),
-        "elpd": run.fit.unchecked_loo.elpd,
+        "elpd": run.fit.unchecked_loo.elpd if run.fit else np.nan,
         "seconds": draws.seconds,
         "compile_seconds": draws.compile_seconds,
         "ess_per_second": found.ess_bulk.min() / draws.seconds if draws.seconds else np.nan,

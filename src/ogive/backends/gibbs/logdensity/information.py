@@ -181,6 +181,8 @@ class Fisher:
                 each = prior.shape**-2 + _GAP_CURVATURE
             else:
                 in_values[free] = _FLAT_PRIORS.get(prior.family, prior.scale**-2)
+                if prior.family == "first_normal":
+                    in_values[free[1:]] = 0
                 each = 1.0
             entries = np.repeat(free, len(free)), np.tile(free, len(free))
             jacobian.append((of_values.ravel(), *entries))

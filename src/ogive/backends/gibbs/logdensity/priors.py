@@ -13,8 +13,11 @@ from ogive.models import heuristics
 from ogive.models.design import Design, Term
 from ogive.models.prior import Prior
 
-_FAMILIES = ("normal", "student_t", "precision_gamma", "dirichlet", "logistic_normal", "uniform")
-_NORMAL, _STUDENT, _GAMMA, DIRICHLET, LOGISTIC_NORMAL = range(5)
+_FAMILIES = (
+    *("normal", "student_t", "precision_gamma"),
+    *("dirichlet", "logistic_normal", "first_normal", "uniform"),
+)
+_NORMAL, _STUDENT, _GAMMA, DIRICHLET, LOGISTIC_NORMAL, FIRST_NORMAL = range(6)
 _PRIOR = np.dtype(
     [
         ("family", int),
@@ -110,7 +113,7 @@ def _partner(design: Design, term: Term) -> int:
     name = heuristics.partner(design, term) if everywhere else None
     if name == "thresholds":
         family = design.thresholds.prior.family
-        return THRESHOLDS if family in ("normal", "logistic_normal") else ALONE
+        return THRESHOLDS if family.endswith("normal") else ALONE
     normal = (t for t in design.terms if t.prior.family == "normal" and not t.pooled)
     return next((design.slices[name].start for other in normal if other.name == name), ALONE)
 
@@ -166,7 +169,7 @@ def constrain(prior: Record, u: float) -> Scalar:
 def log_prior(prior: Record, x: float) -> tuple[float, float, float]:
     """The log density up to a constant, its derivative, and a stand-in for its curvature."""
     distance = x - prior.loc
-    if prior.family == _NORMAL or prior.family == LOGISTIC_NORMAL:
+    if prior.family in (_NORMAL, LOGISTIC_NORMAL, FIRST_NORMAL):
         precision = 1 / (prior.scale * prior.scale)
         return -precision * distance * distance / 2, -precision * distance, precision
     if prior.family == _STUDENT:

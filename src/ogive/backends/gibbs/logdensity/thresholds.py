@@ -14,7 +14,12 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.backends.gibbs.logdensity.links import log_interval, log_pdf
-from ogive.backends.gibbs.logdensity.priors import DIRICHLET, LOGISTIC_NORMAL, log_prior
+from ogive.backends.gibbs.logdensity.priors import (
+    DIRICHLET,
+    FIRST_NORMAL,
+    LOGISTIC_NORMAL,
+    log_prior,
+)
 from ogive.backends.gibbs.simd.compiler import inline, routine
 from ogive.backends.gibbs.simd.pointers import Pointer, Record
 
@@ -73,7 +78,9 @@ def _run(bounds: Record, run: int, u: Pointer) -> tuple[int, int, float]:
 
 @inline
 def normal_stride(prior: Record, bounds: Record) -> int:
-    """The step between those thresholds of a set that have a normal prior: all, or the ends."""
+    """The step between those thresholds of a set with a normal prior: all, the ends or one."""
+    if prior.family == FIRST_NORMAL:
+        return bounds.stop - bounds.start
     return max(bounds.stop - bounds.start - 1, 1) if prior.family == LOGISTIC_NORMAL else 1
 
 

@@ -123,6 +123,8 @@ class Calibration:
                 f"{1 - FALSE_ALARMS:.0%} simultaneous bands. A bias below about {shift:.2f} "
                 "posterior SD would not show."
             )
+            if "log likelihood" not in self.ranks:
+                yield "Nor would a sampler that ignores the data; `log_likelihood` tests that."
         if self.verdict == "inconclusive" and len(self.runs) < LEAST_RUNS:
             yield f"Too few runs were made to show calibration; ask for at least {LEAST_RUNS}."
 

@@ -1,4 +1,4 @@
-"""The divergences in someone else's draws, wherever their sampler or file format puts them."""
+"""What a sampler recorded of its own run, wherever it or its file format puts that."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ogive.arrays import Floats
 from ogive.errors import DataError
+from ogive.files.draws.named import Variable
 from ogive.files.storage import recorded_divergences
 
 # As Stan, ArviZ, PyMC, NumPyro, BlackJAX and Turing name it, with or without its group.
@@ -41,6 +43,18 @@ def count_divergences(source: Any, ignore: Collection[str]) -> int:
     if isinstance(source, Mapping) and "posterior" in source and "ogive" in source:
         counts.append(recorded_divergences(source["ogive"]))
     return max(counts)
+
+
+def energy(
+    source: Any, variables: Mapping[str, Variable], shape: tuple[int, ...]
+) -> dict[str, Floats]:
+    """NUTS's energy [chain, draw] as the one entry of `Draws.stats`, if it is there."""
+    found = variables["energy__"].values if "energy__" in variables else None
+    if isinstance(source, Mapping) and "sample_stats" in source:
+        found = source["sample_stats"].get("energy", found)
+    if found is None or np.shape(found) != shape:
+        return {}
+    return {"energy": Variable(np.asarray(found)).numbers("energy")}
 
 
 def _total(flags: Any, name: str) -> int:

@@ -1,0 +1,1 @@
+"""Whether a hand-written Stan, PyMC or NumPyro program is a spec's model."""
