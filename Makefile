@@ -1,5 +1,5 @@
 # Each target sets up what it needs: a virtual environment in .venv, and CmdStan in the user's cache.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 

@@ -38,7 +38,7 @@ def by_hand(path):
         seed=1,
         progress_bar=False,
         save_warmup=False,
-        low_rank_modified_mass_matrix=True,
+        adaptation="low_rank",
     )
     print(arviz.summary(trace, var_names=["mu", "log_sigma", "gaps"]).to_string())
 

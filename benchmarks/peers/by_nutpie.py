@@ -20,7 +20,7 @@ def sampler(compiled, variant, target=0.8):
                 target_accept=target,
                 progress_bar=False,
                 save_warmup=False,
-                low_rank_modified_mass_matrix=variant == "low-rank",
+                adaptation="low_rank" if variant == "low-rank" else "diag",
             )
         return trace.posterior["canonical"].values, int(trace.sample_stats["diverging"].sum())
 

@@ -26,7 +26,7 @@ def arguments(function: Callable[..., Any]) -> tuple[str, ...]:
         return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     try:
         return tuple(inspect.signature(function).parameters)
-    except (TypeError, ValueError):  # It is compiled, or is no function.
+    except TypeError, ValueError:  # It is compiled, or is no function.
         return ()
 
 

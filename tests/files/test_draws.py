@@ -2,6 +2,7 @@
 
 import shutil
 
+import arviz
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +10,6 @@ from eight_schools_fit import DATA, program
 from tables import shared
 
 import ogive
-from ogive._runtime.arviz import import_arviz
 from ogive.cli import main
 from ogive.files.draws import read_draws
 
@@ -27,7 +27,7 @@ def values(source, name):
 
 def test_cmdstan_in_memory_in_files_and_through_arviz(stan, tmp_path):
     copies = [shutil.copy(path, tmp_path) for path in stan.csv_files]  # Without cmdstanpy's JSON.
-    tree = import_arviz().from_cmdstanpy(stan)
+    tree = arviz.from_cmdstanpy(stan)
     tree.to_netcdf(str(tmp_path / "draws.nc"))
     expected = stan.stan_variable("theta").reshape(4, -1, 8)
     assert stan.divergences.sum() > 0

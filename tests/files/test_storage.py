@@ -110,7 +110,7 @@ def test_thinning_and_the_samplers_statistics_are_kept(tmp_path):
     fit = replace(plain, draws=replace(plain.draws, thinning=4, stats=stats))
     fit.save(tmp_path / "fit.nc")
     loaded = ogive.load(tmp_path / "fit.nc")
-    assert loaded.draws.thinning == 4 and "sample_stats" not in plain.to_datatree()
+    assert loaded.draws.thinning == 4 and "energy" not in plain.idata.sample_stats
     with xarray.open_datatree(tmp_path / "fit.nc") as opened:
         for tree in opened, loaded.idata:
             assert tree["posterior"].attrs["thinning"] == 4

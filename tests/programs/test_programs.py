@@ -5,7 +5,6 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-import arviz
 import jax
 import numpy as np
 import pytest
@@ -170,8 +169,6 @@ def trace(model, draws):
             {x.name: labelled(x.name, x.get_value()) for x in model.data_vars}
         ),
     }
-    if arviz.__version__.startswith("0."):
-        return arviz.InferenceData(**groups)
     return xarray.DataTree.from_dict(groups)
 
 

@@ -1,19 +1,16 @@
-"""A fit in the ArviZ that is installed: 0.x on Python 3.11, and 1.x on later ones."""
+"""A fit in ArviZ."""
 
 from functools import cache
-from importlib.util import find_spec
 
+import arviz as az
 import matplotlib
 import numpy as np
 import pytest
 from tables import histograms, movie_model, survey
 
 import ogive
-from ogive._runtime.arviz import import_arviz
 from ogive.models import reference
 
-az = import_arviz()
-IS_OLD = az.__version__.startswith("0.")
 TABLE = survey(rows=300).set_axis([f"id{at}" for at in range(300)])
 TABLE.loc["id1", "x"] = np.nan
 CASES = {
@@ -33,11 +30,6 @@ def fit(name):
     return ogive.fit(*CASES[name], seed=1)
 
 
-def elpd(tree):
-    found = az.loo(tree, pointwise=True)
-    return found.elpd_loo if IS_OLD else found.elpd
-
-
 def test_summary_and_sample_stats():
     own, idata = fit("rows").summary(), fit("rows").idata
     theirs = az.summary(idata, round_to=8).loc[own.index]
@@ -51,7 +43,7 @@ def test_summary_and_sample_stats():
 @pytest.mark.parametrize("name", ["rows", "counts", "gaussian", "items"])
 def test_loo_is_ours_and_predictions_follow_the_model(name):
     tree, own = fit(name).to_arviz(), fit(name).loo()
-    assert elpd(tree) == pytest.approx(own.elpd, abs=0.1)
+    assert az.loo(tree).elpd == pytest.approx(own.elpd, abs=0.1)
     assert own.pointwise @ own.table["answers"] == pytest.approx(own.elpd)
     observed, predicted = tree.observed_data["y"].values, tree.posterior_predictive["y"].values
     if name == "gaussian":
@@ -93,15 +85,12 @@ def test_a_matrix_past_the_limit_is_refused():
         ogive.fit(movie_model(), ogive.movies(), seed=1).to_arviz()
 
 
-@pytest.mark.skipif(not (IS_OLD or find_spec("arviz_plots")), reason="ArviZ has no plots here")
 def test_trace_energy_and_predictive_plots():
     matplotlib.use("agg")
     nuts = ogive.fit(*CASES["flat"], "numpyro", chains=2, draws=500, seed=1)
-    predictive = az.plot_ppc if IS_OLD else az.plot_ppc_rootogram
-    few = {"num_pp_samples": 20} if IS_OLD else {}
     drawn = [az.plot_trace(fit("flat").idata), az.plot_energy(nuts.idata)]
-    drawn.append(predictive(fit("flat").to_arviz(), **few))
+    drawn.append(az.plot_ppc_rootogram(fit("flat").to_arviz()))
     for plot in drawn:
-        figure = np.ravel(plot)[0].figure if IS_OLD else plot.viz["figure"].item()
+        figure = plot.viz["figure"].item()
         assert any(axes.has_data() for axes in figure.axes)
     matplotlib.pyplot.close("all")

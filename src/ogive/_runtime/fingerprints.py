@@ -94,7 +94,7 @@ def _parts(thing: Any) -> list[Any]:
         return [type(thing), *(getattr(thing, field.name, None) for field in fields(thing))]
     try:
         state = thing.__reduce_ex__(4)
-    except (TypeError, ValueError, RuntimeError, pickle.PicklingError):
+    except TypeError, ValueError, RuntimeError, pickle.PicklingError:
         return _unknown()
     return [list(part) if isinstance(part, Iterator) else part for part in state]
 

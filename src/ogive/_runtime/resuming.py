@@ -27,7 +27,7 @@ class Store:
         self._used: list[Path] = []
         self.unfinished = False  # For a block that survives a failure, and may be run again.
 
-    def __enter__(self) -> "Store":
+    def __enter__(self) -> Store:
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:

@@ -3,15 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from threading import current_thread
-from typing import TypeVar
 
 from ogive._runtime.machine import cores
 
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
-
-def in_threads(work: Callable[[Part], Result], parts: Iterable[Part]) -> Iterator[Result]:
+def in_threads[Part, Result](
+    work: Callable[[Part], Result], parts: Iterable[Part]
+) -> Iterator[Result]:
     """`map`, in order, so that a sum over the results is the same on any number of cores."""
     parts = list(parts)
     # Inside other such work, the cores are already taken.

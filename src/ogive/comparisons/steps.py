@@ -165,7 +165,7 @@ def _of_data(data: Any, name: str = "data") -> dict[str, float]:
             return {k: x for at, part in parts for k, x in _of_data(part, f"{name}.{at}").items()}
     try:
         values = np.asarray(data, float).ravel()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return {}
     places = _spaced(range(len(values)), _MOST_DATA)
     summary = {f"the mean of {name}": values.mean()} if len(values) > 1 else {}

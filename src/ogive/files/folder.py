@@ -80,7 +80,7 @@ class Folder:
         try:
             found = json.loads((self.path / _RECORD).read_text(encoding="utf-8"))
             return {name: list(own) for name, own in found.items() if name == Path(name).name}
-        except (OSError, ValueError, AttributeError, TypeError):  # Then no file counts as ours.
+        except OSError, ValueError, AttributeError, TypeError:  # Then no file counts as ours.
             return {}
 
     def _note(self, record: Record) -> None:

@@ -106,7 +106,7 @@ def read(path: str | os.PathLike[str]) -> Run:
             return _run(tree, number)
     except PermissionError as error:
         raise DataError(f"Cannot read {shown} ({error.strerror}); check who may.") from error
-    except (OgiveError, MemoryError):
+    except OgiveError, MemoryError:
         raise
     except Exception as error:  # Damage can surface as nearly any error, from HDF5 upwards.
         raise DataError(

@@ -32,7 +32,7 @@ _MOST_TOKENS = 400  # Evaluation is recursive.
 @dataclass(frozen=True)
 class Call:
     function: str  # Or an operator.
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
 
 
 Expression = float | str | Call  # A text is a name.

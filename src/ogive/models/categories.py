@@ -20,7 +20,7 @@ class Categories(Factor):
     missing: tuple[str, ...] = ()  # As `table.key` spells them.
 
     @classmethod
-    def of(cls, order: Iterable[object], labelled: dict[str, str]) -> "Categories":
+    def of(cls, order: Iterable[object], labelled: dict[str, str]) -> Categories:
         """From values that are each a code or a label. `labelled` has the labels by code."""
         values = list(order)
         by_key = {key(text): code for code, text in labelled.items()}

@@ -26,7 +26,7 @@ class Factor:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, levels: Sequence[int] | Ints) -> "Factor":
+    def take(self, levels: Sequence[int] | Ints) -> Factor:
         """Those levels, in that order."""
         codes = tuple(self.codes[at] for at in levels) if self.codes else ()
         return Factor(tuple(self.labels[at] for at in levels), self.numeric, codes)

@@ -155,7 +155,7 @@ class Design:
                 offset += term.contribution(np.full(term.size, term.prior.loc), rows)
         return offset
 
-    def with_cells(self, cells: Cells) -> "Design":
+    def with_cells(self, cells: Cells) -> Design:
         """The same model, priors and rows with other data, for folds and calibration."""
         kept = cells.count > 0
         cells = Cells(cells.row[kept], cells.y[kept], cells.count[kept])

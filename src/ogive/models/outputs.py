@@ -41,7 +41,7 @@ class Output:
             value = [by_label[text] for text in self.labels]
         try:
             numbers = np.asarray(value, float).ravel()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ModelError(f"Give {name!r} a number, or a list of them in order.") from None
         if len(numbers) not in (1, size):
             raise ModelError(f"Give {name!r} {size} values, not {len(numbers)}.")

@@ -53,7 +53,7 @@ class Prior:
             return math.log(self.lower) if self.lower > 0 else -math.inf, math.log(self.upper)
         return self.lower, self.upper
 
-    def times(self, factor: float) -> "Prior":
+    def times(self, factor: float) -> Prior:
         """The prior of the value multiplied by a positive factor."""
         return replace(
             self,

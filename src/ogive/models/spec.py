@@ -112,7 +112,7 @@ class Model:
         return {"formula": self.formula} | changed
 
     @classmethod
-    def from_toml(cls, path: str | PathLike[str]) -> "Model":
+    def from_toml(cls, path: str | PathLike[str]) -> Model:
         """Read a model file, whose keys are this class's keywords."""
         try:
             keywords = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))

@@ -35,7 +35,7 @@ class Labelled(str):
     code: str
 
     @classmethod
-    def of(cls, text: str, code: str) -> "Labelled":
+    def of(cls, text: str, code: str) -> Labelled:
         labelled = cls(text)
         labelled.code = code
         return labelled
@@ -117,7 +117,7 @@ def as_number(value: Any) -> float:
     """The value as a finite number, or NaN."""
     try:
         number = float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return np.nan
     # float() reads "1_2" as 12.
     return number if math.isfinite(number) and "_" not in str(value) else np.nan

@@ -47,7 +47,7 @@ class Law:
     lower: str | None = None
     upper: str | None = None
     bounds: tuple[Any, Any] = (-np.inf, np.inf)  # The same two, as numbers.
-    base: "Law | None" = None  # For sorted values: the law of each before sorting.
+    base: Law | None = None  # For sorted values: the law of each before sorting.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Sample:
     error: Floats | float  # Its rough posterior SD, once it is unconstrained.
     law: Law = Law("", ())
 
-    def mapped(self, name: str, function: Callable[[Floats], Floats]) -> "Sample":
+    def mapped(self, name: str, function: Callable[[Floats], Floats]) -> Sample:
         return replace(self, name=name, value=lambda canonical: function(self.value(canonical)))
 
     @property

@@ -37,7 +37,7 @@ class Baseline:
         return np.column_stack([location, np.log(gamma), np.full(len(mu), self.alpha), beta])
 
     @classmethod
-    def through(cls, laws: Floats) -> "Baseline":
+    def through(cls, laws: Floats) -> Baseline:
         """The line and the parabola through the fits that lie within Tukey's outer fences."""
         # A few vote-bombed films lie so far out that they would flatten both curves.
         low, high = np.quantile(laws[:, :2], [0.25, 0.75], axis=0)

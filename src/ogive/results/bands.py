@@ -50,7 +50,7 @@ class Units:
     count: Floats
 
     @classmethod
-    def of(cls, design: Design) -> "Units":
+    def of(cls, design: Design) -> Units:
         cells = design.cells
         return cls(np.arange(design.rows), cells.row, np.arange(len(cells)), cells.count)
 

@@ -121,31 +121,28 @@ class Fit(Summaries):
         return prior_decides(self.design, self.canonical)
 
     @cached_property
-    def idata(self) -> Any:
-        """The `posterior` and `sample_stats`, in the form that the installed ArviZ takes.
+    def idata(self) -> "DataTree":
+        """The `posterior` and `sample_stats`, for ArviZ.
 
         `posterior["thresholds"]` includes the known ones.
         """
         self.warn_if_unconverged(4)
-        return inference_data.for_arviz(self._groups())
+        return inference_data.with_sample_stats(self.to_datatree(), self.design, self.draws)
 
-    def to_arviz(self) -> Any:
+    def to_arviz(self) -> "DataTree":
         """`idata` with `log_likelihood`, `observed_data` and `posterior_predictive`.
 
         Each has a variable `y`, with a value for every single answer in the table's order.
         """
         inference_data.check_room(self.design, self.draws)
         self.warn_if_unconverged()
-        answers = inference_data.by_answer(self._entries, self.draws, self.seed)
-        return inference_data.for_arviz(self._groups() | answers)
+        tree = inference_data.with_sample_stats(self.to_datatree(), self.design, self.draws)
+        return tree.assign(inference_data.by_answer(self._entries, self.draws, self.seed))
 
     def to_datatree(self) -> "DataTree":
-        """The draws as an `xarray.DataTree` whatever ArviZ is installed, as they are saved."""
+        """The draws as they are saved."""
         facts = {"backend": self.backend, "seed": self.seed, "converged": int(self.converged)}
         return inference_data.posterior_tree(self.design, self.draws, self.values, facts)
-
-    def _groups(self) -> dict[str, Any]:
-        return inference_data.with_sample_stats(self.to_datatree(), self.design, self.draws)
 
     @property
     def _entries(self) -> Entries:

@@ -91,7 +91,7 @@ class Question:
         if name in self.by:
             raise ModelError(f"{name!r} cannot be both varied and in `by`; leave it out of `by`.")
 
-    def grids(self, name: str | None = None, values: Floats | None = None) -> Iterator["Grid"]:
+    def grids(self, name: str | None = None, values: Floats | None = None) -> Iterator[Grid]:
         """A grid for each stratum, with one column held at each of its levels, or of `values`."""
         held: Columns = {}
         if name is not None:

@@ -1,11 +1,10 @@
-"""A fit as ArviZ wants it: a DataTree from ArviZ 1, and an InferenceData before that."""
+"""A fit as ArviZ wants it: an `xarray.DataTree` with a group for each kind of value."""
 
 from typing import Any
 
 import numpy as np
 
 from ogive import limits
-from ogive._runtime.arviz import import_arviz
 from ogive._runtime.machine import memory
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, Ints, chunks
@@ -41,12 +40,11 @@ def posterior_tree(design: Design, draws: Draws, user: Floats, attrs: dict[str, 
     return xarray.DataTree.from_dict(groups)
 
 
-def with_sample_stats(tree: Any, design: Design, draws: Draws) -> dict[str, Any]:
-    """The tree's groups. A sampler that kept no statistics gets the reference log density."""
+def with_sample_stats(tree: Any, design: Design, draws: Draws) -> Any:
+    """A sampler that kept no statistics gets the reference log density."""
     import xarray
 
-    groups = {name: group.to_dataset() for name, group in tree.children.items()}
-    if "sample_stats" not in groups:
+    if "sample_stats" not in tree:
         shape, posterior = draws.values.shape[:2], _posterior(design, draws)
         cells = design.cells
 
@@ -58,11 +56,11 @@ def with_sample_stats(tree: Any, design: Design, draws: Draws) -> dict[str, Any]
         stats = {"lp": sum(in_threads(work, chunks(len(cells), len(prior), _CHUNK)), prior)}
         if not draws.divergences:  # Of any that there were, only the number is known.
             stats["diverging"] = np.zeros(shape, bool)
-        groups["sample_stats"] = xarray.Dataset(
+        tree["sample_stats"] = xarray.Dataset(
             {name: (("chain", "draw"), x.reshape(shape)) for name, x in stats.items()},
-            {name: groups["posterior"][name] for name in ("chain", "draw")},
+            {name: tree["posterior"][name] for name in ("chain", "draw")},
         )
-    return groups
+    return tree
 
 
 def check_room(design: Design, draws: Draws) -> None:
@@ -116,15 +114,6 @@ def by_answer(entries: Entries, draws: Draws, seed: int) -> dict[str, Any]:
         "posterior_predictive": over_draws(replicated),
         "observed_data": xarray.Dataset({_RESPONSE: (_ANSWER, observed)}, coords),
     }
-
-
-def for_arviz(groups: dict[str, Any]) -> Any:
-    import xarray
-
-    arviz = import_arviz()
-    if arviz.__version__.startswith("0."):
-        return arviz.InferenceData(**groups)
-    return xarray.DataTree.from_dict(groups)
 
 
 def _posterior(design: Design, draws: Draws) -> Posterior:

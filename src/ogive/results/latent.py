@@ -54,11 +54,11 @@ class Posterior:
     values: Floats
     plug_in: bool = False  # The first draw is the estimate, and the others give its uncertainty.
 
-    def thinned(self, step: int) -> "Posterior":
+    def thinned(self, step: int) -> Posterior:
         return self if step == 1 else replace(self, values=self.values[::step])
 
     @cached_property
-    def at_the_mean(self) -> "Posterior":
+    def at_the_mean(self) -> Posterior:
         centre = self.values[:1] if self.plug_in else self.values.mean(axis=0, keepdims=True)
         return Posterior(self.design, centre)
 

@@ -58,7 +58,7 @@ def refit_by_gibbs(design: Design, settings: Settings, cell: int) -> Result:
     """Without one answer of a cell. Unlike the others, gibbs compiles nothing for a new table."""
     try:
         return refit(load_backend("gibbs").sample, design, settings, np.array([cell]), np.ones(1))
-    except (BackendError, np.linalg.LinAlgError):  # The cell keeps its estimate and its warning.
+    except BackendError, np.linalg.LinAlgError:  # The cell keeps its estimate and its warning.
         return {"converged": False}
 
 

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from ogive import programs
-from ogive._runtime.arviz import import_arviz
 from ogive._runtime.process_state import dropping_new_filters, ignoring_warnings, one_blas_thread
 from ogive.arrays import Floats
 from ogive.backends import nuts
@@ -22,7 +21,6 @@ from ogive.errors import BackendError
 from ogive.models.design import Design
 from ogive.programs.program import Program
 
-import_arviz()  # Before PyMC does.
 with dropping_new_filters(), ignoring_warnings():
     import nutpie
     import pymc as pm
@@ -72,8 +70,7 @@ def sample(design: Design, settings: Settings) -> Draws:
             seed=settings.seed + 2**31 * number,
             target_accept=tuned.target_accept,
             maxdepth=tuned.max_depth,
-            # Its successor, `adaptation`, is in no nutpie that installs on Python 3.11.
-            low_rank_modified_mass_matrix=design.size <= _LOW_RANK,
+            adaptation="low_rank" if design.size <= _LOW_RANK else "diag",
             save_warmup=settings.progress,
             progress_bar=False,  # In a notebook it would go to the cell's output.
             blocking=False,  # Or it would answer Ctrl-C by returning the draws so far as if all.
@@ -114,7 +111,9 @@ def density(design: Design) -> Density:
 
     def over(points: Floats, function: Any) -> list[Any]:
         with _contained():
-            return [function(*map(np.reshape, np.split(u, ends), shapes)) for u in points]
+            return [
+                function(*map(np.reshape, np.split(u, ends), shapes, strict=True)) for u in points
+            ]
 
     def to_canonical(points: Floats) -> Floats:
         by_variable = zip(*over(points, functions[2]), strict=True)

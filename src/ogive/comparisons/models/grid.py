@@ -49,7 +49,7 @@ def compare_grid(
     store: str | os.PathLike[str] | None = None,
     timeout: float = limits.SILENT_SECONDS,
     progress: bool = False,
-) -> "Grid":
+) -> Grid:
     """Fit every model on every backend, and rank the models by cross-validation.
 
     Args:

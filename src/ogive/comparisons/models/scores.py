@@ -29,7 +29,7 @@ class Split:
     fold: Ints | None = None  # None: each answer was held out alone.
     group: Ints | None = None  # If whole groups were held out.
 
-    def matches(self, other: "Split") -> bool:
+    def matches(self, other: Split) -> bool:
         fields = "entry", "count", "fold", "group"
         return all(np.array_equal(getattr(self, f), getattr(other, f)) for f in fields)
 

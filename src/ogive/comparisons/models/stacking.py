@@ -28,7 +28,7 @@ def stack(
     weights: Mapping[str, float] | pd.Series | None = None,
     *,
     refits: int | None = None,
-) -> "Stack":
+) -> Stack:
     """Combine fits of the same answers, to predict from them together.
 
     Args:
@@ -42,7 +42,7 @@ def stack(
     given = compare(fits, refits=refits)["weight"] if weights is None else weights
     try:
         shares = pd.Series({name: float(given[name]) for name in fits}, name="weight")
-    except (KeyError, IndexError, TypeError, ValueError):
+    except KeyError, IndexError, TypeError, ValueError:
         shares = pd.Series([np.nan])
     if not ((shares >= 0).all() and 0 < shares.sum() < np.inf and len(given) == len(fits)):
         raise ModelError(f"Give `weights` a number from 0 for each of {listing(fits)}.")

@@ -73,7 +73,7 @@ def check_program(
     try:
         with np.errstate(all="ignore"), _opened(program, program_data) as foreign:
             return _checked(design, foreign, partial(_canonical, design, foreign, rename, derived))
-    except (OgiveError, MemoryError):
+    except OgiveError, MemoryError:
         raise
     except Exception as error:  # A user's program can raise anything.
         raise BackendError(
@@ -201,7 +201,7 @@ class _Probe:
             try:
                 fresh, slope = slope is None, self.jacobian(point) if slope is None else slope
                 step = np.linalg.solve(slope, gap)
-            except (OutOfRange, np.linalg.LinAlgError):
+            except OutOfRange, np.linalg.LinAlgError:
                 break
             better = self._along(point, step, target, distance, _MOST_HALVINGS if fresh else 1)
             if better is None and fresh:

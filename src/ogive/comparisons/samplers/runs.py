@@ -60,7 +60,7 @@ class Run:
         """Values [quantity, ...] of its sample, as they are shown."""
         return values
 
-    def modes_against(self, other: "Run") -> Modes | None:
+    def modes_against(self, other: Run) -> Modes | None:
         """How two runs differ, if each sits in a mode of its own. That takes a density to tell."""
         return None
 

@@ -36,7 +36,7 @@ def benchmark(
     budget: float = 600.0,
     timeout: float | None = None,
     progress: bool = False,
-) -> "Benchmark":
+) -> Benchmark:
     """Validate the backends, each in a new process and one at a time, and time them.
 
     The arguments are those of `validate`. A user's function is run twice before it is timed, to

@@ -86,7 +86,7 @@ def _joined_chains(chains: Any) -> dict[str, Any]:
     """From a dict for each chain, which is how posteriordb keeps them."""
     try:
         columns = {name: np.array([chain[name] for chain in chains]) for name in chains[0]}
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise DataError("give each chain the same variables, and as many draws.") from None
     return columns
 

@@ -27,7 +27,7 @@ class Variable:
     first_index: int = 0  # From which its own language counts positions.
 
     @classmethod
-    def unlabelled(cls, values: Any) -> "Variable":
+    def unlabelled(cls, values: Any) -> Variable:
         return cls(values, (None,) * (np.ndim(values) - 2))
 
     def numbers(self, name: str) -> Floats:
@@ -35,7 +35,7 @@ class Variable:
             if np.iscomplexobj(self.values):
                 raise TypeError
             return np.asarray(self.values, float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DataError(f"{name!r} is not an array of numbers; correct it.") from None
 
     def element_names(self, name: str) -> list[str]:

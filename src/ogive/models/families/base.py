@@ -36,7 +36,7 @@ class Conditions:
     thresholds: Thresholds
     rows: Ints
 
-    def take(self, at: Ints | slice) -> "Conditions":
+    def take(self, at: Ints | slice) -> Conditions:
         return replace(self, predictors=[x[..., at] for x in self.predictors], rows=self.rows[at])
 
 

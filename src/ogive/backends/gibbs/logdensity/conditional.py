@@ -28,7 +28,7 @@ class Blocks:
     noncentred_block: Ints
 
     @classmethod
-    def single(cls, rows: int, parameters: Ints, noncentred: Ints) -> "Blocks":
+    def single(cls, rows: int, parameters: Ints, noncentred: Ints) -> Blocks:
         return cls(parameters[:, None], np.zeros(rows, int), noncentred, np.zeros_like(noncentred))
 
 

@@ -120,7 +120,7 @@ def vector_sum(_: Any, value: Any) -> Any:
     def generate(_context: Any, builder: Any, _: Any, args: Any) -> Any:
         parts = [builder.extract_element(args[0], ir.IntType(32)(k)) for k in range(VECTOR)]
         while half := len(parts) // 2:
-            parts = list(map(builder.fadd, parts[:half], parts[half:]))
+            parts = list(map(builder.fadd, parts[:half], parts[half:], strict=True))
         return parts[0]
 
     return types.float64(_FLOATS), generate
