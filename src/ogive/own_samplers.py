@@ -17,7 +17,7 @@ from ogive.models.design import Design
 from ogive.models.spec import Model
 from ogive.models.table import as_table
 
-_RANDOMNESS = "seed", "rng"
+_RANDOMNESS = "seed", "random_seed", "random_state", "rng"
 
 
 def arguments(function: Callable[..., Any]) -> tuple[str, ...]:
@@ -51,7 +51,7 @@ def seeded_call(
     names = arguments(function)
     asked = next((name for name in names if name in _RANDOMNESS), None)
     randomness: Any = np.random.default_rng(source)
-    if (asked or otherwise) == "seed":
+    if (asked or otherwise) != "rng":
         randomness = source if isinstance(source, int) else int(source.integers(2**31))
     keywords = {name: value for name, value in offered.items() if name in names}
     if asked:

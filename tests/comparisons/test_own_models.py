@@ -142,3 +142,15 @@ def test_a_step_that_fails_or_never_moves_does_not_pass():
     result = ogive.check_steps(steps, simulate, runs=250, **HERE)
     assert result.table["result"].tolist() == ["inconclusive", "inconclusive", "invariant"]
     assert result.verdict == "inconclusive" and "did you mean 'offset'" in str(result)
+
+
+def test_a_wrong_column_of_a_matrix_is_seen():
+    def simulate(rng):
+        b = rng.standard_normal((100, 2))
+        return {"b": b}, b + rng.standard_normal(b.shape)
+
+    def step(spread):
+        return lambda _, y, rng: {"b": rng.normal(y / 2, [0.5**0.5, spread])}
+
+    steps = {"right": step(0.5**0.5), "wrong": step(1.0)}
+    assert list(ogive.check_steps(steps, simulate, runs=400, seed=1).wrong) == ["wrong"]

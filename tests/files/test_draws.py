@@ -103,3 +103,44 @@ def test_stans_indices_are_positions_even_where_the_levels_are_numbers():
     draws = pd.DataFrame(other.values.reshape(4000, -1), columns=names)
     draws[".chain"] = np.repeat(range(4), 1000)
     ogive.assert_agree(ogive.validate(model, table, [], external={"r": draws, "fit": fit}))
+
+
+def normals(seed, *shape):
+    return np.random.default_rng(seed).standard_normal((4, 1000, *shape))
+
+
+def draws_df(**columns):
+    index = {".chain": np.repeat(range(1, 5), 1000), ".iteration": np.tile(range(1, 1001), 4)}
+    return pd.DataFrame({name: np.ravel(x) for name, x in columns.items()} | index)
+
+
+def test_pymcs_running_total_and_a_parameter_are_no_divergences():
+    flags = np.arange(4000).reshape(4, 1000) == 300
+    stats = {"diverging": flags, "divergences": flags.cumsum(axis=1)}
+    draws = read_draws({"posterior": {"divergence": normals(0) ** 2}, "sample_stats": stats})
+    assert draws.divergences == 1 and list(draws.variables) == ["divergence"]
+
+
+def test_a_parameter_may_have_the_name_of_another_conventions_index():
+    runs = [draws_df(chain=normals(at), draw=normals(at + 2) + 5 * at) for at in (0, 1)]
+    assert np.array_equal(values(runs[0], "chain"), normals(0))
+    assert ogive.agree(runs).verdict == "disagree"
+
+
+def test_a_long_table_is_refused():
+    long = pd.concat([draws_df(theta=normals(at)).assign(school=at) for at in (1, 2)])
+    with pytest.raises(ogive.DataError, match="one row a draw"):
+        read_draws(long)
+
+
+def test_an_element_is_renamed_as_the_result_would_name_it():
+    mine, theirs = (normals(seed, 2) + np.array([0, 5]) for seed in (0, 1))
+    table = draws_df(**{"b[1]": theirs[..., 0], "b[2]": theirs[..., 1]})
+    ogive.assert_agree([{"b": mine}, table], rename={"b[1]": "price", "b[2]": "size"})
+
+
+def test_cmdstanrs_files_are_one_run(stan, tmp_path):
+    for chain, path in enumerate(stan.csv_files, 1):
+        shutil.copy(path, tmp_path / f"m-202501011200-{chain}-4a3b29.csv")
+    assert len(values(tmp_path, "mu")) == 4
+    assert main(["agree", f"m={stan.csv_files[0]}", f"m={tmp_path}", str(tmp_path)]) == 2

@@ -89,9 +89,10 @@ def test_each_plot_is_readable(name, groups, monkeypatch):
     words = " ".join(" ".join(text.get_text().split()) for text in texts)
     assert ("NOT CONVERGED" in words) == (groups > 2)
     assert not any(text.get_parse_math() for text in texts if "$" in text.get_text())
-    if groups > 2 and name not in ("speed", "loo_differences"):
+    without_groups = "speed", "loo_differences", "loo_calibration"
+    if groups > 2 and name not in without_groups:
         assert "left out" in words
-    if groups == 2 and name not in ("speed", "loo_differences", "recovery", "backends", "traces"):
+    if groups == 2 and name not in (*without_groups, "recovery", "backends", "traces"):
         assert "$x_$" in words
         assert ("<script>" if name == "conditional" else "<script>alert(1)</script>") in words
 

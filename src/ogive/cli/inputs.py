@@ -123,6 +123,8 @@ def runs_of_files(words: list[str]) -> dict[str, list[Path]]:
     for word in words:
         name, _, path = word.partition("=")
         if path and not os.path.exists(word):
+            if name in named:
+                raise ModelError(f"Two runs are called {name!r}; name each, or join files with *.")
             named[name] = expanded(path)
         else:
             loose += [(word, path) for path in expanded(word)]

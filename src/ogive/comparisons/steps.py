@@ -7,6 +7,7 @@ afresh, so the runs are independent, and no chain has to mix.
 """
 
 import copy
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -173,4 +174,6 @@ def _of_data(data: Any, name: str = "data") -> dict[str, float]:
 
 
 def _spaced(elements: Any, most: int = _MOST_FOLLOWED) -> Any:
-    return elements[:: math.ceil(len(elements) / most) or 1]
+    """At most so many. A step with no factor in common with their number meets every column."""
+    steps = itertools.count(math.ceil(len(elements) / most) or 1)
+    return elements[:: next(step for step in steps if math.gcd(step, len(elements)) == 1)]

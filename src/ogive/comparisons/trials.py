@@ -85,7 +85,7 @@ class OwnTrial(Trial):
     def draw(self, settings: Settings) -> Draws:
         sizes: dict[str, Any] = {"chains": settings.chains, "draws": settings.draws}
         returned = seeded_call(self.model.sample, (self.data,), settings.seed, **sizes)
-        draws = read_draws(returned, self.true)
+        draws = read_draws(self._with_chains(returned), self.true)
         self.shapes = {k: np.shape(x) for k, x in self.true.items() if k in draws.variables}
         if not self.shapes:
             raise DataError(
@@ -100,12 +100,17 @@ class OwnTrial(Trial):
         check_chains(flat[0].shape, LEAST_DRAWS)
         return Draws(np.concatenate(flat, axis=2), np.nan, divergences=draws.divergences)
 
+    def _with_chains(self, returned: Any) -> Any:
+        """Only the truth's shapes can tell that arrays are [draw, ...], of a single chain."""
+        shared = [k for k in self.true if k in returned] if isinstance(returned, dict) else []
+        if shared and all(np.ndim(returned[k]) == 1 + np.ndim(self.true[k]) for k in shared):
+            return {name: np.asarray(values)[None] for name, values in returned.items()}
+        return returned
+
     def _like_truth(self, name: str, variable: Variable) -> Variable:
         shape, given = self.shapes[name], variable.values.shape
         if given[2:] == shape:
             return variable
-        if given[1:] == shape:  # One chain of vectors, which only the truth's shape can tell.
-            return Variable.unlabelled(variable.values[None])
         raise DataError(
             f"the true {name!r} has the shape {shape}, and its draws {given}; return them as "
             "[chain, draw, ...]"

@@ -137,7 +137,9 @@ class Fit(Summaries):
         inference_data.check_room(self.design, self.draws)
         self.warn_if_unconverged()
         tree = inference_data.with_sample_stats(self.to_datatree(), self.design, self.draws)
-        return tree.assign(inference_data.by_answer(self._entries, self.draws, self.seed))
+        for name, group in inference_data.by_answer(self._entries, self.draws, self.seed).items():
+            tree[name] = group
+        return tree
 
     def to_datatree(self) -> "DataTree":
         """The draws as they are saved."""

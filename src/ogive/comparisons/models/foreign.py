@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, Ints, chunks
 from ogive.comparisons.models.scores import LEAVE_ONE_OUT, Score, Split
 from ogive.diagnostics import allowing_ties, diagnose, judge
 from ogive.errors import DataError, listing
-from ogive.files.draws import read_draws
+from ogive.files.draws import in_memory, is_indexed, read_draws, without_row_names
 from ogive.results.loo import monte_carlo_error, total_and_se
 from ogive.results.psis import k_limit, psis
 
@@ -26,6 +27,7 @@ def foreign_score(name: str, source: Any, ours: Score) -> Score:
     """`ours` is the leave-one-out score of a fit of the same table."""
     count = ours.design.source.count
     try:
+        source = in_memory(source)
         log_p, divergences = _log_likelihood(source)
         entry = _entries(log_p, ours)
         _check_observed(source, ours, entry)
@@ -66,6 +68,10 @@ def _log_likelihood(source: Any) -> tuple[Floats, int]:
     elif hasattr(source, "ndim") and not hasattr(source, "columns"):
         array = np.asarray(source)
         source = {_NAMES[0]: array[None] if array.ndim == 2 else array}
+    elif isinstance(source, pd.DataFrame) and not is_indexed(source):  # As brms's log_lik() is.
+        source = {_NAMES[0]: without_row_names(source).to_numpy()[None]}
+    elif isinstance(source, dict) and np.ndim(source.get(_NAMES[0])) == 2:
+        source = {_NAMES[0]: np.asarray(source[_NAMES[0]])[None]}
     draws = read_draws(source, group="log_likelihood")
     has_group = isinstance(source, Mapping) and isinstance(source.get("log_likelihood"), Mapping)
     names = [name for name in _NAMES if name in draws.variables] or list(draws.variables)

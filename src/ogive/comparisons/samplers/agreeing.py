@@ -1,6 +1,7 @@
 """`agree`: the verdict on finished draws of any model."""
 
 import time
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import combinations
 from os import PathLike
@@ -21,6 +22,8 @@ from ogive.files.draws import check_chains, read_draws
 from ogive.files.draws.named import NamedDraws
 from ogive.files.draws.naming import Derived, Rename, renamed, with_derived
 
+_NO_TEST = "are the same draws, so they test nothing."
+
 
 def agree(
     draws: Mapping[str, Any] | Sequence[Any],
@@ -38,11 +41,11 @@ def agree(
         derived: More quantities to compare, by name. Each is a function of a run's arrays, or
             arithmetic such as "c[2] - c[1]". A run that lacks the ingredients keeps its own.
         rename: New names by old ones, for every run or under the name of one.
-        variables: Those to compare. By default, all that every run has.
+        variables: The whole variables to compare. By default, all that every run has.
     """
     start = time.perf_counter()
     given = read_runs(_named_sources(draws), _read)
-    given = with_derived(aligned(renamed(given, rename)), derived)
+    given = with_derived(aligned(renamed(aligned(given), rename)), derived)
     if variables is not None:
         variables = [*([variables] if isinstance(variables, str) else variables), *(derived or ())]
     found = matched(given, variables)
@@ -60,6 +63,9 @@ def assert_agree(draws: Any, **keywords: Any) -> Validation:
     result = draws if isinstance(draws, Validation) else agree(draws, **keywords)
     if result.verdict != "agree":
         raise AssertionError(str(result))
+    for reason in result.reasons:
+        if reason.endswith(_NO_TEST):  # A test that passes shows no reasons.
+            warnings.warn(reason, stacklevel=2)
     return result
 
 
@@ -118,5 +124,5 @@ def _remarks(runs: list[Run]) -> list[str]:
     remarks = [f"Constant, and the same in every run: {constants}."] if constants else []
     for a, b in combinations(runs, 2):
         if np.array_equal(a.values, b.values):
-            remarks.append(f"{a.name!r} and {b.name!r} are the same draws, so they test nothing.")
+            remarks.append(f"{a.name!r} and {b.name!r} {_NO_TEST}")
     return remarks

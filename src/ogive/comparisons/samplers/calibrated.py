@@ -139,7 +139,8 @@ class Calibration:
         if self.verdict == "inconclusive" and len(self.runs) >= LEAST_RUNS:
             yield (
                 f"Calibration needs ranks from {1 - MOST_UNRANKED:.0%} of the runs and from at "
-                f"least {LEAST_RUNS}; use priors that give plausible data, or another backend."
+                f"least {LEAST_RUNS}; mend the cause of any failures, or use priors that give "
+                "plausible data, or another backend."
             )
         if divergent := int(self.runs.loc[self.ranks.index, "divergent"].sum()):
             yield f"{divergent:,} of the ranked runs had divergences."

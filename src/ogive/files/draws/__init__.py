@@ -14,9 +14,14 @@ from ogive.files.draws.named import NamedDraws, Variable, grouped
 from ogive.files.draws.statistics import count_divergences, energy, is_sampler_statistic
 from ogive.models.table import label
 
-# As ogive and ArviZ, R's posterior and ggmcmc, and cmdstanpy name them.
-_CHAIN = "chain", ".chain", "Chain", "chain__"
-_DRAW = "draw", ".iteration", ".draw", "Iteration", "iteration", "iter__", "draw__"
+# The column of chains, and those of draws that go with it: in cmdstanpy, in R's posterior, in ArviZ
+# and in ggmcmc. Under one convention, the others' names are free for parameters.
+_INDEX = {
+    "chain__": ("iter__", "draw__"),
+    ".chain": (".iteration", ".draw"),
+    "chain": ("draw", "iteration"),
+    "Chain": ("Iteration",),
+}
 _FROM_ONE = ".chain", "chain__"  # In these tables, an index is a position.
 _ROW_NAMES = re.compile(r"|Unnamed: 0|column 1|\.\.\.1")
 _FORMS = (
@@ -33,7 +38,7 @@ def read_draws(source: Any, parameters: Collection[str] = (), group: str = "") -
         parameters: Names that are the model's, even if they look like the sampler's statistics.
         group: The group of an ArviZ object to take in place of the posterior, if it has that.
     """
-    source = _plain(source)
+    source = in_memory(source)
     if isinstance(source, pd.DataFrame):
         variables = _of_table(source)
     elif isinstance(source, Mapping):
@@ -56,10 +61,12 @@ def read_draws(source: Any, parameters: Collection[str] = (), group: str = "") -
 
 
 def _has_group(source: Mapping, name: str) -> bool:
-    return name in source and isinstance(source[name], Mapping)
+    return (
+        bool(name) and name in source and isinstance(source[name], Mapping)
+    )  # "" is a tree's root.
 
 
-def _plain(source: Any) -> Any:
+def in_memory(source: Any) -> Any:
     """A mapping or a table. Objects are known by their methods, so no library need be imported."""
     several = isinstance(source, list | tuple) and len(source) > 0
     if several and all(isinstance(one, str | PathLike) for one in source):
@@ -73,9 +80,11 @@ def _plain(source: Any) -> Any:
     if hasattr(source, "get_extra_fields"):  # NumPyro's MCMC
         if source.last_state is None:
             raise DataError("this MCMC has no draws yet; call its `run` first.")
+        fields = source.get_extra_fields(group_by_chain=True).items()
         return {
             "posterior": source.get_samples(group_by_chain=True),
-            "sample_stats": source.get_extra_fields(group_by_chain=True),
+            # Within a Gibbs kernel, NUTS's are named like "hmc_state.diverging".
+            "sample_stats": {name.rpartition(".")[2]: values for name, values in fields},
         }
     if hasattr(source, "to_datatree") and not isinstance(source, Mapping):  # A Fit
         return source.to_datatree()
@@ -91,10 +100,19 @@ def _joined_chains(chains: Any) -> dict[str, Any]:
     return columns
 
 
+def is_indexed(table: pd.DataFrame) -> bool:
+    """Whether it says which chain each row is from."""
+    return any(name in table or name in table.index.names for name in _INDEX)
+
+
+def without_row_names(table: pd.DataFrame) -> pd.DataFrame:
+    return table.loc[:, [not _ROW_NAMES.fullmatch(str(name)) for name in table.columns]]
+
+
 def _of_table(table: pd.DataFrame) -> dict[str, Variable]:
-    if any(name in table.index.names for name in _CHAIN):
+    if any(name in table.index.names for name in _INDEX):
         table = table.reset_index()
-    chain = next((name for name in _CHAIN if name in table), None)
+    chain = next((name for name in _INDEX if name in table), None)
     if chain is None or not table.columns.is_unique:
         raise DataError("give the table a column 'chain', and name no column twice.")
     lengths = table[chain].value_counts(dropna=False)
@@ -102,12 +120,16 @@ def _of_table(table: pd.DataFrame) -> dict[str, Variable]:
         raise DataError("the chains are empty or differ in length; cut them to the shortest.")
     if ".log_weight" in table:
         raise DataError("they are weighted ('.log_weight'); resample them first.")
-    order = [chain, *(name for name in _DRAW if name in table)]
+    order = [chain, *(name for name in _INDEX[chain] if name in table)]
+    if order[1:] and table.duplicated(order).any():
+        raise DataError(
+            f"several rows have the same {listing(order)}; give one row a draw, with a column for "
+            "each element, such as 'theta[1]'."
+        )
     table = table.sort_values(order, kind="stable").drop(columns=order)
     columns = {
         str(name): values.to_numpy().reshape(len(lengths), -1)
-        for name, values in table.items()
-        if not _ROW_NAMES.fullmatch(str(name))
+        for name, values in without_row_names(table).items()
     }
     return grouped(columns, chain in _FROM_ONE)
 

@@ -51,7 +51,7 @@ def _columns(design: Design, variables: dict[str, Variable]) -> Columns:
     for name in own:
         if name not in variables and in_programs[name] in variables:
             variables[name] = variables.pop(in_programs[name])
-    if design.thresholds.rule == "free" and not design.thresholds.by:
+    if design.thresholds.rule == "free":
         _absorb_intercept(own, variables)
     columns: Columns = {}
     for name, variable in variables.items():
@@ -60,7 +60,7 @@ def _columns(design: Design, variables: dict[str, Variable]) -> Columns:
 
 
 def _absorb_intercept(own: dict[str, Output], variables: dict[str, Variable]) -> None:
-    """In the textbook form the first threshold is 0, or left out, and mu has an intercept."""
+    """Free thresholds take it up. In the textbook form the first is 0, and may be left out."""
     name = next((x for x in _INTERCEPTS if x in variables and x not in own), None)
     if name is None or variables[name].values.shape[2:] not in ((), (1,)):
         return
@@ -69,8 +69,12 @@ def _absorb_intercept(own: dict[str, Output], variables: dict[str, Variable]) ->
     cuts = np.atleast_3d(given.numbers("thresholds"))
     if cuts.shape[2] == len(own["thresholds"].positions) - 1:
         cuts = np.insert(cuts, 0, 0.0, axis=2)
-    if cuts.ndim == 3 and cuts.shape[2] and not cuts[..., 0].any():
-        variables["thresholds"] = Variable.unlabelled(cuts - intercept)
+    if cuts.ndim == 3 and cuts.shape[2]:
+        is_whole = cuts.shape == given.values.shape
+        moved = cuts - intercept
+        variables["thresholds"] = (
+            replace(given, values=moved) if is_whole else Variable.unlabelled(moved)
+        )
         del variables[name]
 
 

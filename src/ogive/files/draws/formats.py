@@ -21,7 +21,8 @@ from ogive.files.reading import read
 from ogive.text import from_csv
 
 _CODA = re.compile(r"(.*)(index|chain\d+)(\.txt)", re.IGNORECASE)
-_CHAIN_NUMBER = re.compile(r"[-_.]?\d+$")
+# cmdstanr puts a time before it, and six characters that name the run after it.
+_CHAIN_NUMBER = re.compile(r"(?<=\d{12})-\d+(?=-[0-9a-f]{6}$)|[-_.]?\d+$")
 _STAN_MARK, _STAN_MARK_BYTES = b"# stan_version_major", 64
 _STAN_SETTING = re.compile(r"^# *(\w+) *= *(\S+)", re.MULTILINE)
 _STAN_LENGTHS = "num_warmup", "num_samples"
@@ -76,7 +77,7 @@ def runs_among(paths: Sequence[Path]) -> list[list[Path]]:
         if coda := _CODA.fullmatch(path.name):
             name = f"{coda[1]}index"
         else:
-            name = _CHAIN_NUMBER.sub("", path.stem) if _are_stan([path]) else path.name
+            name = _CHAIN_NUMBER.sub("", path.stem, count=1) if _are_stan([path]) else path.name
         runs[path.parent, name].append(path)
     return list(runs.values())
 

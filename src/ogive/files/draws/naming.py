@@ -106,7 +106,8 @@ class _Arrays(Mapping[str, Floats]):
         if name in self._variables:
             return self._variables[name].numbers(name).copy()  # A recipe may work in place.
         whole = self._variables.get(stem(str(name)))
-        if whole is None or name not in (elements := whole.elements(stem(name))):
+        elements = {} if whole is None else whole.elements(stem(name))
+        if name not in elements and (name := str(name).replace(", ", ",")) not in elements:
             raise KeyError(name)
         return Variable(elements[name]).numbers(name).copy()
 

@@ -14,7 +14,7 @@ from ogive.files.storage import recorded_divergences
 
 # As Stan, ArviZ, PyMC, NumPyro, BlackJAX and Turing name it, with or without its group.
 _FLAG = re.compile(
-    r"(sample_stats\W)?((is_|n_)?diverg(ent|ing|ed|ences?)|numerical_error)(__)?", re.IGNORECASE
+    r"(sample_stats\W)?((is_|n_)?diverg(ent|ing|ed|ences)|numerical_error)(__)?", re.IGNORECASE
 )
 _WORDS = {"true": 1, "false": 0}
 
@@ -36,6 +36,8 @@ def count_divergences(source: Any, ignore: Collection[str]) -> int:
     for group in groups:
         if isinstance(group, Mapping | pd.DataFrame):
             flags = [name for name in group if _FLAG.fullmatch(str(name)) and name not in ignore]
+            if "diverging" in flags:  # Beside it, PyMC's "divergences" is a running total.
+                flags = [name for name in flags if name != "divergences"]
             counts += [_total(group[name], name) for name in flags]
         # ogive keeps only the count.
         if "divergences" in (attrs := getattr(group, "attrs", {})):
