@@ -3,9 +3,12 @@
 from argparse import Namespace
 
 from ogive.cli import FINE
+from ogive.stan.build import precompile_headers
 from ogive.stan.install import install_cmdstan
 
 
 def run(_: Namespace) -> int:
-    print(f"CmdStan is at {install_cmdstan()}")
+    cmdstan = install_cmdstan()
+    print(f"CmdStan is at {cmdstan}")
+    precompile_headers(cmdstan)
     return FINE

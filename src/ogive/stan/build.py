@@ -19,6 +19,8 @@ from ogive.stan.install import conda_compiler, find_cmdstan, version
 
 _SUFFIX = ".exe" if os.name == "nt" else ""
 _WAKE_SECONDS = 0.5
+_UNCHECKED = "-DSTAN_NO_RANGE_CHECKS -DEIGEN_NO_DEBUG"
+_HEADER = "stan/src/stan/model/model_header.hpp.gch"  # GCC takes it up if its flags fit.
 
 
 def compile_stan(path: str | os.PathLike[str]) -> Any:
@@ -65,6 +67,23 @@ def executable(source: str, progress: bool = False, checked: bool = False) -> Pa
     return target
 
 
+def precompile_headers(cmdstan: Path) -> None:
+    """Parse Stan's headers once for all our programs, in the CmdStan that we installed with GCC."""
+    compiler, target = conda_compiler(cmdstan), cmdstan / _HEADER
+    is_ours = cmdstan.is_relative_to(cache_folder()) and compiler and "clang" not in compiler.name
+    if not is_ours or target.exists():
+        return
+    print(
+        "Precompiling Stan's headers (about 1 GB), to speed up each compilation.", file=sys.stderr
+    )
+    make, environment = _toolchain(cmdstan, checked=False)
+    with tempfile.TemporaryDirectory(prefix="ogive-", dir=cmdstan) as folder:
+        built = Path(folder, target.name).relative_to(cmdstan).as_posix()
+        settings = f"PRECOMPILED_MODEL_HEADER={built}", f"CXXFLAGS_OPTIM={_UNCHECKED}"
+        _make([*make, *settings, built], cmdstan, environment)
+        (cmdstan / built).replace(target)
+
+
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
@@ -89,7 +108,7 @@ def _toolchain(cmdstan: Path, checked: bool) -> tuple[list[str], dict[str, str]]
         # headers keep any space in the folder's name away from make.
         environment["PATH"] = os.pathsep.join([str(tools), environment.get("PATH", os.defpath)])
         make = ["make", f"CXX={compiler.name}", "TBB_INC=../../include", "O=2"]
-        make += [] if checked else ["CXXFLAGS_PROGRAM=-DSTAN_NO_RANGE_CHECKS -DEIGEN_NO_DEBUG"]
+        make += [] if checked else [f"CXXFLAGS_PROGRAM={_UNCHECKED}"]
     return make, environment
 
 
