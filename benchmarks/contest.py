@@ -3,6 +3,7 @@
 import time
 from importlib import import_module
 
+from research_workloads import CASES
 from workloads import workload
 
 import ogive
@@ -29,6 +30,8 @@ CONTENDERS = {
     "movielens": [RELEASE, "jax/diagonal"],
     "bfi": [RELEASE, "jax/diagonal"],
     "stable": [RELEASE, "jax/low-rank"],
+    **{name: ["numpyro/dense"] for name in CASES},
+    "soup": ["numpyro/diagonal", "jax/diagonal"],
 }
 EVERY_LANGUAGE = ("movies", "books-1000", "books", "wines", "insteval-12", "insteval")
 SMALL = ("movies", "wines")  # Warm-up can estimate a dense matrix.
@@ -37,6 +40,8 @@ BAMBI = ("wines", "insteval-12")
 
 def candidates(name):
     """Every sampler that can run the workload, gibbs first."""
+    if name in CASES:  # 0.1.0 had none of these models.
+        return [*OURS, "numpyro/diagonal", "numpyro/dense", "jax/diagonal", "jax/low-rank"]
     by_hand = DIAGONAL + LOW_RANK + DENSE * (name in SMALL)
     by_hand = [each for each in by_hand if name in EVERY_LANGUAGE or each.startswith("jax")]
     return OURS + [RELEASE] + by_hand + ["bambi"] * (name in BAMBI)

@@ -17,7 +17,7 @@ MEASUREMENTS = [
     *("free sulfur dioxide", "total sulfur dioxide", "density", "pH", "sulphates", "alcohol"),
 ]
 SLOPES = " + ".join(f"`{name}`" for name in MEASUREMENTS)
-BY_COLOUR = ogive.Model(f"quality ~ {SLOPES} + (1 + {SLOPES} | colour)", link="logit")
+BY_COLOUR = ogive.Model(f"quality ~ {SLOPES} + (1 + {SLOPES} || colour)", link="logit")
 
 
 def read_wines(red, white):

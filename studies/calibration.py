@@ -1,4 +1,4 @@
-"""Calibrate gibbs on a group, a regression and a crossed model, and fail the planted bugs."""
+"""Calibrate gibbs on each family and kind of term, and fail the planted bugs."""
 
 import sys
 
@@ -13,6 +13,7 @@ def ratings():
     """60 rows of predictors. Calibration replaces the ratings, which only fix the scale."""
     rng, at = np.random.default_rng(0), np.arange(60)
     columns = {"x": rng.normal(10, 2, 60), "z": rng.normal(size=60), "y": at % 4 + 1}
+    columns["grade"] = rng.integers(4, size=60)
     labels = {"f": at % 3, "rater": at // 6, "item": at % 6}
     return pd.DataFrame(columns | {k: [f"{k}{x}" for x in v] for k, v in labels.items()})
 
@@ -36,6 +37,25 @@ def cases():
             ratings(),
         ),
     }
+    with_sd, with_cs = plausible | {"sd": "half_normal(1)"}, plausible | {"cs": "normal(0, 1)"}
+    others = {
+        "sequential": ogive.Model(
+            "y ~ x + cs(z)", family="sequential", link="cloglog", priors=with_cs
+        ),
+        "adjacent": ogive.Model("y ~ x + cs(f)", family="adjacent", priors=with_cs),
+        "cumulative-cs": ogive.Model("y ~ x + cs(z)", priors=plausible),
+        "equidistant": ogive.Model(
+            "y ~ mo(grade) + offset(z)", thresholds="equidistant", priors=plausible
+        ),
+        "symmetric": ogive.Model(
+            "y ~ ns(x, 3) + I(x * z)",
+            thresholds="symmetric",
+            priors={**plausible, "I(x*z)": "normal(0, 0.1)"},
+        ),
+        "smooth": ogive.Model("y ~ s(z)", priors=with_sd),
+        "correlated": ogive.Model("y ~ x + (1 + x + z | rater) + (1 + z | item)", priors=with_sd),
+    }
+    models |= {name: (model, ratings()) for name, model in others.items()}
     found = {name: (*case, "gibbs", "calibrated") for name, case in models.items()}
     for bug in None, *metropolis.BUGS:
         case = metropolis.model(), metropolis.table(), metropolis.Metropolis(bug)

@@ -60,3 +60,10 @@ def test_eight_schools_agrees_with_stan_and_the_planted_bug_is_named():
         "The step 'variance' does not leave the posterior invariant.",
     ]
     assert set(re.findall(r"\bogive\.(\w+)", path.read_text())) <= set(ogive.__all__)
+
+
+def test_the_stem_cell_models_are_ranked(tmp_path):
+    """A saturated model's elpd is about its log-likelihood, less its 9 parameters."""
+    printed = run("stem_cells.py", tmp_path / "stem_cells.png")
+    assert printed.splitlines()[-3].startswith("unequal variances")
+    assert abs(numbers(printed, "adjacent with cs")[0] - (-1012.23 - 9)) < 0.5

@@ -15,28 +15,37 @@ from numpyro.infer.util import initialize_model
 from ogive._runtime.machine import cores
 from peers import CHAINS, WARMUP, start, variances
 from peers.numpyro_models import MODELS, STARTS
+from peers.research_models import MODELS as RESEARCH_MODELS
+from peers.research_models import research_start, research_variances
 
 numpyro.enable_x64()
 
 
 def initialised(kind, arrays):
     def model():
-        parts = MODELS[kind](**arrays)
+        parts = (MODELS | RESEARCH_MODELS)[kind](**arrays)
         numpyro.deterministic("canonical", jnp.concatenate([part.ravel() for part in parts]))
 
-    first = STARTS[kind](**arrays) if kind in STARTS else start(kind, arrays)
+    if kind in RESEARCH_MODELS:
+        first = research_start(kind, **arrays)
+    else:
+        first = STARTS[kind](**arrays) if kind in STARTS else start(kind, arrays)
     strategy = init_to_value(values=jax.tree.map(jnp.asarray, first))
     return initialize_model(jax.random.key(0), model, init_strategy=strategy)
 
 
 def prepare(kind, arrays, variant):
     found = initialised(kind, arrays)
+    is_research = kind in RESEARCH_MODELS
+    metric = (
+        research_variances(found.param_info.z, arrays) if is_research else variances(kind, arrays)
+    )
     begin, step = hmc(found.potential_fn, algo="NUTS")
     state = begin(
         found.param_info,
         WARMUP,
         dense_mass=variant == "dense",
-        inverse_mass_matrix=ravel_pytree(variances(kind, arrays))[0],
+        inverse_mass_matrix=ravel_pytree(metric)[0],
         max_tree_depth=(8, 10),  # Until the metric is right, long trajectories teach little.
         rng_key=jax.random.key(0),
     )

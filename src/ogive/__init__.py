@@ -33,6 +33,8 @@ _EXPORTS = {
     "check_program": "comparisons.programs.checking",
     "stack": "comparisons.models.stacking",
     "compare": "comparisons.models.ranking",
+    "assumptions": "comparisons.models.assumptions",
+    "likelihood_ratio": "comparisons.models.nested",
     "compare_grid": "comparisons.models.grid",
     "kfold": "comparisons.models.folds",
     "calibrate": "comparisons.calibration",

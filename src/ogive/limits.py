@@ -1,6 +1,9 @@
 """Limits on input, set above real use so that a mistake is refused and not attempted."""
 
 CATEGORIES = 256
+SPECIFIC_CATEGORIES = 32  # With cs().
+CORRELATED_EFFECTS = 20
+SPLINE_SIZE = 50
 FORMULA_CHARACTERS = 50_000
 FORMULA_DEPTH = 20
 TERMS = 1_000

@@ -47,11 +47,12 @@ def simulate(
             )
         table[response] = np.resize(np.array(model.levels or (-1.0, 1.0), object), len(table))
     design = lower(model, table)
+    counts = design.source.count if design.source.answers is None else design.source.answers
     values = (
         draw_prior(design, 1, rng)[0] if parameters is None else _given(design, parameters, rng)
     )
     given = reference.conditions(design, values, design.cells.row[design.source.cell])
-    answers = design.family.draw(given, design.source.count.astype(np.int64), rng)
+    answers = design.family.draw(given, counts.astype(np.int64), rng)
     result = with_answers(model, design, table, *answers)
     used = named(design, to_user(design, values))
     result.attrs["parameters"] = {name: value.tolist() for name, value in used.items()}
@@ -69,18 +70,25 @@ def _given(design: Design, parameters: Mapping[str, Any], rng: np.random.Generat
         user[known[name].positions] = numbers[name] = known[name].in_order(value)
     fixed = design.thresholds.known
     given = numbers.get("thresholds", fixed)
-    if not np.allclose((given - fixed)[~design.thresholds.estimated], 0):
+    whole = design.thresholds.complete(given[design.thresholds.estimated])
+    if "thresholds" in numbers and not np.allclose(given, whole):
         shown = ", ".join("any" if np.isnan(cut) else f"{cut:g}" for cut in fixed)
+        shown = design.thresholds.structure or shown
         raise ModelError(f"This model's thresholds are {shown}; give those, or make them free.")
     drawn = [term for term in design.group_terms if term.name not in parameters]
+    names = {term.name for term in drawn}
+    if partly := design.with_correlated(names) - names:
+        raise ModelError(
+            f"Give all of a group's correlated effects or none, not just {listing(partly)}."
+        )
     needed = {name for name, output in known.items() if output.positions.max() >= 0}
-    if lacking := needed - set(parameters) - {term.name for term in drawn}:
+    if lacking := needed - set(parameters) - names:
         raise ModelError(f"Give `parameters` values for {listing(sorted(lacking))} too.")
     with np.errstate(all="ignore"):
         values = from_user(design, user[:-1])
         by_name = design.split(values)
-        for term in drawn:
-            by_name[term.name][:] = term.new_effects(by_name, (term.size,), rng)
+        for name, effects in design.new_effects(by_name, {t: t.size for t in drawn}, rng).items():
+            by_name[name][:] = effects
         if not np.isfinite(reference.log_prior(design, values)):
             raise ModelError("Keep the `parameters` within their priors, with thresholds in order.")
     return values

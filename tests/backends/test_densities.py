@@ -7,16 +7,14 @@ import pandas as pd
 import pytest
 from montecarlo import errors_of_mean
 from scipy import stats
-from specs import EVERY_PAIR, FAMILIES, RULES, random_model
-from tables import histograms, movie_model, survey
+from specs import EVERY_PAIR, FAMILIES, RULES, random_model, random_research_model
+from tables import histograms, movie_model, research_survey, survey
 
 import ogive
-from ogive.backends import DEFAULT_BACKENDS, load_backend
+from ogive.backends import DEFAULT_BACKENDS, gibbs, load_backend
 from ogive.backends.albert_chib import truncated_normal
 from ogive.backends.base import Settings
-from ogive.backends.gibbs.logdensity.layout import canonical_positions
-from ogive.backends.gibbs.logdensity.priors import tabulate
-from ogive.backends.gibbs.logdensity.target import unconstrained
+from ogive.backends.gibbs.logdensity.target import Target, unconstrained
 from ogive.comparisons.samplers.density_check import (
     TOLERANCE,
     check_density,
@@ -32,16 +30,17 @@ from ogive.models.spec import LINKS
 from ogive.programs import program
 
 SPECS = {"gibbs": 4 * EVERY_PAIR, "numpyro": EVERY_PAIR, "pymc": EVERY_PAIR, "stan": len(FAMILIES)}
+RESEARCH_SPECS = {"gibbs": 60, "numpyro": 6, "pymc": 6, "stan": 3}
 WITH_THRESHOLDS = [
     seed
     for seed in range(2 * EVERY_PAIR)
-    if random_model(seed).family == "ordinal" and random_model(seed).thresholds != "fixed"
+    if random_model(seed).family == "cumulative" and random_model(seed).thresholds != "fixed"
 ]
 
 
 def test_the_random_specs_cover_every_link_and_rule():
     models = [random_model(seed) for seed in range(EVERY_PAIR)]
-    pairs = [(model.link, model.thresholds) for model in models if model.family == "ordinal"]
+    pairs = [(model.link, model.thresholds) for model in models if model.family == "cumulative"]
     assert set(pairs) == {(link, rule) for link in LINKS for rule in RULES}
     assert [set(part) for part in zip(*pairs[: len(LINKS)], strict=True)] == [{*LINKS}, {*RULES}]
 
@@ -53,6 +52,39 @@ def test_random_spec_has_the_reference_density(backend, seed):
     model = random_model(seed)
     found = check_density(ogive.lower(model, survey(categories=5)), backend)
     assert found.status == "passed", (model, found)
+
+
+@pytest.mark.parametrize(
+    ("backend", "seed"),
+    [(name, seed) for name, count in RESEARCH_SPECS.items() for seed in range(count)],
+)
+def test_other_families_and_terms_have_the_reference_density(backend, seed):
+    """Odd seeds have many answers in a row."""
+    model = replace(random_research_model(seed), weights="n")
+    design = ogive.lower(model, research_survey(categories=5).assign(n=1 + 20 * (seed % 2)))
+    found = check_density(design, backend)
+    assert found.status == "passed", (model, found)
+    if backend == "gibbs":
+        small = small_design(design)
+        target, point = Target(small), random_points(small.size)[:1]
+        back = unconstrained(small, target.priors, gibbs.density(small).to_canonical(point)[0])
+        assert np.abs(back[target.positions]) == pytest.approx(np.abs(point[0]))
+
+
+@pytest.mark.parametrize("backend", DEFAULT_BACKENDS)
+def test_steps_on_scales_of_several_lengths(backend):
+    table = survey(rows=60, categories=4)
+    table["y"] = np.where(table["h"] == "u", np.minimum(table["y"], 2), table["y"])
+    options = {"thresholds_by": "h", "item_levels": {"u": [1, 2]}, "link": "probit"}
+    for family in ["adjacent"] + ["sequential"] * (backend != "stan"):
+        design = ogive.lower(ogive.Model("y ~ cs(x)", family=family, **options), table)
+        assert check_density(design, backend).status == "passed"
+
+
+@pytest.mark.parametrize("backend", ["gibbs", "numpyro", "pymc"])
+def test_the_textbooks_prior(backend):
+    model = ogive.Model("y ~ z + (1 | item)", priors={"thresholds": "first_normal(0.5, 2)"})
+    assert check_density(ogive.lower(model, survey()), backend).status == "passed"
 
 
 @pytest.mark.parametrize(
@@ -89,7 +121,7 @@ def test_many_answers_in_a_row(backend, form):
     """Sets of thresholds of one size, with slopes that share a matrix; and of several sizes."""
     table = survey(rows=60, categories=4).assign(n=50)
     models = {
-        "counts": ogive.Model("y ~ x + z + (x + z | f)", thresholds_by="h", weights="n"),
+        "counts": ogive.Model("y ~ x + z + (x + z || f)", thresholds_by="h", weights="n"),
         "cells": ogive.Model(
             "y ~ f",
             thresholds_by="h",
@@ -114,7 +146,7 @@ def test_each_links_quantile_under_a_dirichlet_prior(backend, link):
 
 
 def test_a_pymc_model_with_very_many_variables():
-    model = ogive.Model("y ~ x * z + (1 + x * z | h) + (1 + x * z | f)")
+    model = ogive.Model("y ~ x * z + (1 + x * z || h) + (1 + x * z || f)")
     assert check_density(ogive.lower(model, survey()), "pymc").status == "passed"
 
 
@@ -127,9 +159,9 @@ def test_pinned_thresholds_with_empty_ends(seen):
     density, points = load_backend("gibbs").density(design), random_points(design.size)
     assert density_error(design, density, points) < TOLERANCE
     assert gradient_error(density, points[:8]) < 1e-4
-    priors = tabulate(design, 0)
-    back = unconstrained(design, priors, density.to_canonical(points)[5])
-    assert back[canonical_positions(design)] == pytest.approx(points[5])
+    target = Target(design)
+    back = unconstrained(design, target.priors, density.to_canonical(points)[5])
+    assert back[target.positions] == pytest.approx(points[5])
 
 
 @pytest.mark.parametrize(

@@ -30,11 +30,12 @@ def test_cmdstan_in_memory_in_files_and_through_arviz(stan, tmp_path):
     tree = arviz.from_cmdstanpy(stan)
     tree.to_netcdf(str(tmp_path / "draws.nc"))
     expected = stan.stan_variable("theta").reshape(4, -1, 8)
-    assert stan.divergences.sum() > 0
+    divergences = stan.method_variables()["divergent__"].sum()
+    assert divergences > 0
     for source in stan, copies, tmp_path, tmp_path / "*.csv", tree, tmp_path / "draws.nc":
         draws = read_draws(source)
         np.testing.assert_allclose(draws.variables["theta"].values, expected)
-        assert draws.divergences == stan.divergences.sum()
+        assert draws.divergences == divergences
         assert draws.stats["energy"].shape == expected.shape[:2]
         assert set(draws.variables) == {"mu", "variance", "z", "tau", "theta"}
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray
-from saved.write import answers
+from saved.write import answers, table
 from tables import histograms, movie_model, survey
 
 import ogive
@@ -49,13 +49,13 @@ def saved(tmp_path):
 @pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")
 @pytest.mark.parametrize("case", CASES)
 def test_a_loaded_fit_is_the_same_fit(case, tmp_path):
-    fit, table = fitted(case), CASES[case][1]
+    fit, rows = fitted(case), CASES[case][1][:9]
     fit.save(tmp_path / "new" / "fit.nc")
     loaded = ogive.load(tmp_path / "new" / "fit.nc")
     assert np.array_equal(loaded.draws.values, fit.draws.values)
     assert loaded.model == fit.model and repr(loaded) == repr(fit)
     assert loaded.summary().equals(fit.summary())
-    assert loaded.predict(table[:9]).equals(fit.predict(table[:9]))
+    assert loaded.predict(rows).equals(fit.predict(rows))
     for factor in fit.design.factors:
         assert loaded.groups(factor).equals(fit.groups(factor))
     assert np.array_equal(loaded.loo().pointwise, fit.loo().pointwise)
@@ -95,7 +95,10 @@ def test_the_kept_files_hold_every_kind_and_field():
 @pytest.mark.parametrize("path", EARLIER, ids=lambda path: path.stem)
 def test_a_kept_file_gives_what_its_release_gave(path, tmp_path):
     fit, then = ogive.load(path), json.loads(path.with_suffix(".json").read_text())
+    if path.name.startswith("format-1"):  # Its single bars made independent effects.
+        then["model"]["formula"] = then["model"]["formula"].replace("x | g", "x || g")
     assert fit.model == ogive.Model(**then["model"])
+    assert len(ogive.lower(fit.model, table()).correlations) == len(fit.design.correlations)
     assert fit.design.levels.missing == tuple(map(str, fit.model.missing))
     fit.save(tmp_path / "again.nc")
     for loaded in fit, ogive.load(tmp_path / "again.nc"):

@@ -246,7 +246,7 @@ def test_a_large_factor_is_an_index():
         ("a / b", "a + a:b"),
         ("(a + b + c)^2", "a + b + c + a:b + a:c + b:c"),
         ("a * b - a:b - 1", "0 + a + b"),
-        ("(x || g)", "(1 | g) + (0 + x | g)"),
+        ("(x || g)", "(1 || g) + (0 + x || g)"),
         ("(1 | a / b)", "(1 | a) + (1 | a:b)"),
         ("~ factor(`a`)", "1 + C(a)"),
     ],

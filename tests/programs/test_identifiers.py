@@ -15,7 +15,7 @@ from tables import survey
 import ogive
 from ogive.backends import NUTS_BACKENDS, nuts
 from ogive.backends.pymc import pm
-from ogive.models.formula import quote
+from ogive.models.variables import quote
 from ogive.programs import program
 from ogive.programs.identifiers import RESERVED, identifiers, safe
 from ogive.stan.install import find_cmdstan

@@ -82,3 +82,16 @@ def survey(rows=400, raters=20, items=12, categories=4, seed=0):
             "item": [f"i{i}" for i in item],
         }
     )
+
+
+def research_survey(**sizes):
+    """`survey`, with an ordered predictor and sampling weights."""
+    table, rng = survey(**sizes), np.random.default_rng(1)
+    return table.assign(grade=rng.integers(4, size=len(table)), w=rng.gamma(3, size=len(table)))
+
+
+def stem_cells():
+    """General Social Survey 2006, as in Agresti (2010): support for research, lowest first."""
+    counts = [[40, 54, 119, 55], [25, 41, 135, 71], [23, 31, 113, 122]]
+    beliefs = np.repeat(["fundamentalist", "moderate", "liberal"], 4)
+    return pd.DataFrame({"belief": beliefs, "support": [1, 2, 3, 4] * 3, "n": np.ravel(counts)})

@@ -81,6 +81,9 @@ def _scattered(sample: Sample, value: Floats, rng: np.random.Generator) -> Float
     step, (lower, upper) = sample.error * rng.uniform(-1, 1, np.shape(value)), sample.law.bounds
     if sample.support == "zero_sum":
         return value + step - step.mean()
+    if sample.support == "correlation":
+        factor = value + np.tril(step, -1)
+        return factor / np.linalg.norm(factor, axis=1, keepdims=True)
     if sample.support == "simplex":
         shares = value * np.exp(step)
         return shares / shares.sum(axis=-1, keepdims=True)
@@ -94,7 +97,11 @@ def first_metric(samples: Sequence[Sample]) -> Floats:
     variances = []
     for sample in samples:
         error = np.broadcast_to(sample.error, [dimension.size for dimension in sample.shape])
-        variances.append((error if sample.support == "real" else error[..., 1:]).ravel() ** 2)
+        if sample.support == "correlation":
+            error = error[np.tril_indices(len(error), -1)]
+        elif sample.support != "real":
+            error = error[..., 1:]
+        variances.append(error.ravel() ** 2)
     return np.concatenate(variances)
 
 
@@ -113,9 +120,16 @@ def run_chains(
                 raise CancelledError
             bar.update(transitions)
 
-        pool = ThreadPoolExecutor(cores())
+        def run(number: int) -> Chain:
+            # A pool does not wait for a thread that Ctrl-C caught it starting.
+            submitted.wait()
+            report(0)
+            return chain(number, report)
+
+        pool, submitted = ThreadPoolExecutor(cores()), threading.Event()
         try:
-            futures = [pool.submit(chain, number, report) for number in range(settings.chains)]
+            futures = [pool.submit(run, number) for number in range(settings.chains)]
+            submitted.set()
             running = set(futures)
             while running:
                 finished, running = wait(running, _WAKE_SECONDS, FIRST_EXCEPTION)
@@ -124,6 +138,7 @@ def run_chains(
             return [future.result() for future in futures]
         finally:
             ended.set()
+            submitted.set()
             pool.shutdown(cancel_futures=True)
 
 

@@ -67,6 +67,13 @@ def _is_inside(design: Design, start: Floats) -> bool:
         values = start[design.sd_positions.get(term.name, design.slices[term.name])]
         if not np.all((lower < values) & (values < upper)):
             return False
-    cuts = design.thresholds.complete(start[design.threshold_slice])
-    sets = np.split(cuts, design.thresholds.offsets[1:-1])
-    return bool(np.isfinite(start).all()) and all((np.diff(one) > 0).all() for one in sets)
+    ordered = design.ordered_sets
+    sets = np.split(ordered.sets.complete(ordered.values(start)), ordered.sets.offsets[1:-1])
+    if not (np.isfinite(start).all() and all((np.diff(one) > 0).all() for one in sets)):
+        return False
+    by_name = design.split(start)
+    joint: list[Any] = [
+        *design.correlations,
+        *(term for term in design.terms if term.has_joint_prior),
+    ]
+    return all(np.isfinite(part.log_prior(by_name)) for part in joint)

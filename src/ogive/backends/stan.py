@@ -98,6 +98,12 @@ def _options(program: Program, settings: Settings, tuned: nuts.Tuning) -> dict[s
 def _constrained(sample: Sample, free: Floats) -> Floats:
     """Stan's own transforms, which CmdStan does not offer apart: [point, ...]."""
     free, (lower, upper) = free.reshape(len(free), *sample.free_shape), sample.law.bounds
+    if sample.support == "correlation":
+        size = sample.shape[0].size
+        partial = np.tile(np.eye(size), (len(free), 1, 1))
+        partial[:, *np.tril_indices(size, -1)] = np.tanh(free)
+        left = np.insert(np.cumprod(1 - partial**2, axis=2)[..., :-1], 0, 1.0, axis=2)
+        return partial * np.sqrt(left)
     if sample.support != "real":
         zero_sum = free @ helmert(sample.shape[-1].size)
         return softmax(zero_sum, axis=-1) if sample.support == "simplex" else zero_sum

@@ -65,7 +65,7 @@ class _RoughFit:
 
         design, values = self.design, self.plain.copy()
         free = design.thresholds.rule == "free"
-        terms = [t for t in design.terms if t.parameter == "location"]
+        terms = [t for t in design.terms if t.parameter == "location" and not t.has_joint_prior]
         terms = [t for t in terms if not (pooled and t.coding.grouped)]
         ones = sparse.csr_array(np.full((len(design.cells), 1), float(free)))
         matrix = sparse.hstack([ones, *map(self.matrix, terms)], format="csr")
@@ -89,9 +89,10 @@ class _RoughFit:
         design, values = self.design, values.copy()
         squares = self.variance(residuals)
         for term in design.terms:
-            if term.parameter == "scale" and term.index is not None and term.x is None:
-                by_level = self.matrix(term).T * design.cells.count
-                own = (by_level @ residuals**2 + squares) / (by_level.sum(axis=1) + 1)
+            by_level = term.index is not None and term.x is None and not term.has_joint_prior
+            if term.parameter == "scale" and by_level:
+                counts = self.matrix(term).T * design.cells.count
+                own = (counts @ residuals**2 + squares) / (counts.sum(axis=1) + 1)
                 values[design.slices[term.name]] += np.log(own / squares) / 2
                 self._finish(values, term)
         return values
@@ -101,7 +102,7 @@ class _RoughFit:
         design = self.design
         values, residuals = self.locations(kept)
         factor = _SHARPER * self.sigma / np.sqrt(self.variance(residuals, kept))
-        for term in design.terms:
+        for term in (term for term in design.terms if not term.has_joint_prior):
             own = design.slices[term.name]
             if design.thresholds.rule == "free" and term.parameter == "location":
                 values[own] *= factor
@@ -127,13 +128,13 @@ class _RoughFit:
             own[:] = heuristics.inside(term.prior, own)
 
     def unit(self, term: Term) -> float:
-        return self.design.unit if term.parameter == "location" else 1.0
+        return self.design.unit if term.moves_mu else 1.0
 
 
 def _poolings(rough: _RoughFit) -> Iterator[Floats]:
     """No pooling and full pooling, of the locations and of the scales."""
     design = rough.design
-    pooled = [term for term in design.terms if term.pooled]
+    pooled = [term for term in design.group_terms if term.pooled]
     scaled = any(t.parameter == "scale" and t.index is not None for t in design.terms)
     tight = any(term.prior.scale < _TIGHT_PRIOR * rough.unit(term) for term in pooled)
     doubtful = scaled or tight or design.family.link.heavy_tails
@@ -200,7 +201,8 @@ def _robust_distance(design: Design, term: Term) -> Floats:
 def _prior_conflicts(rough: _RoughFit) -> Iterator[Floats]:
     """A heavy-tailed prior can keep a mode of its own beside that of the data."""
     design = rough.design
-    heavy = [t for t in design.terms if t.prior.family == "student_t" and not t.pooled]
+    heavy = [t for t in design.terms if t.prior.family == "student_t"]
+    heavy = [t for t in heavy if not (t.pooled or t.has_joint_prior)]
     if not heavy:
         return
     by_data = rough.scales(*rough.unpooled)

@@ -6,13 +6,15 @@ from collections.abc import Iterable
 
 from ogive._runtime.parallel import cluster
 from ogive.cli import FINE, UNDECIDED
-from ogive.cli.inputs import backends, read_inputs, runs_of_files, sampling
+from ogive.cli.inputs import Inputs, backends, read_inputs, runs_of_files, sampling
 from ogive.cli.output import Output, check_out
 from ogive.cli.predict import add_predictions, read_new_rows
 from ogive.comparisons.models.grid import Grid, compare_grid
+from ogive.comparisons.models.nested import likelihood_ratio
 from ogive.comparisons.models.ranking import compare
 from ogive.comparisons.models.stacking import stack
 from ogive.errors import ModelError
+from ogive.likelihood import mle
 from ogive.models import table as tables
 from ogive.models.lowering import lower
 from ogive.quoting import printable
@@ -22,6 +24,8 @@ _CELL_COUNT = re.compile(r"[\d,]+ answers in [\d,]+ cells\.")
 
 def run(options: Namespace) -> int:
     names, inputs = backends(options), read_inputs(options, both_named=True)
+    if options.mle:
+        return _likelihood_ratio(options, inputs)
     foreign = runs_of_files(options.log_lik)
     if foreign and options.folds:
         raise ModelError("--log-lik gives leave-one-out scores; leave --folds out.")
@@ -74,6 +78,19 @@ def run(options: Namespace) -> int:
     finally:  # The ranking is not lost to an error in what follows from it.
         output.deliver(options, paths)
     return UNDECIDED if doubted else FINE
+
+
+def _likelihood_ratio(options: Namespace, inputs: Inputs) -> int:
+    if options.folds or options.log_lik or options.predict or options.drivers:
+        raise ModelError(
+            "--mle cross-validates nothing; leave out --folds, --log-lik, --predict and --drivers."
+        )
+    check_out(options, inputs.paths, ["likelihood_ratio"], [])
+    fits = {name: mle(model, inputs.table) for name, model in inputs.models.items()}
+    output = Output([], {})
+    output.add("likelihood_ratio", likelihood_ratio(fits), "Each model against the one above it:")
+    output.deliver(options, inputs.paths)
+    return FINE
 
 
 def _first_finished(grid: Grid) -> str:

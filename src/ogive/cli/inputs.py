@@ -15,13 +15,13 @@ from ogive.errors import ModelError, listing
 from ogive.files.draws.formats import expanded, runs_among
 from ogive.files.reading import read
 from ogive.models import named
-from ogive.models.formula import quote
 from ogive.models.spec import Model
 from ogive.models.table import folded
+from ogive.models.variables import quote
 
 _KEYWORDS = (
     *("scale", "link", "thresholds", "thresholds_by", "family"),
-    *("levels", "missing", "reverse", "weights"),
+    *("levels", "missing", "reverse", "weights", "sampling_weights"),
 )
 
 
@@ -80,7 +80,7 @@ def read_inputs(options: Namespace, both_named: bool = False) -> Inputs:
         raise ModelError(
             "Give a model: a formula such as 'rating ~ price', a .toml file, or --response."
         )
-    used = {variable.column for model in models.values() for variable in model.variables()}
+    used = {name for model in models.values() for name in model.columns()}
     models = {name: _with_options(model, options, table, used) for name, model in models.items()}
     return Inputs(table, models, files + tables)
 
@@ -183,7 +183,7 @@ def _with_options(model: Model, options: Namespace, table: pd.DataFrame, used: s
     if "missing" in given:
         given["missing"] = [part for word in given["missing"] for part in _listed(word, table)]
     model = replace(model, **given)
-    of_others = used - {variable.column for variable in model.variables()}
+    of_others = used - set(model.columns())
     baselines = _pairs(options.baseline, "arm=placebo", first=True)
     items = _pairs(options.item_levels, "q1=0,1")
     return replace(

@@ -58,7 +58,9 @@ def build_parser() -> ArgumentParser:
     example = "data.csv model.toml --program mine.stan --program-data data.json"
     command("check-program", summary, example, _model, _check_program, _naming)
     summary, models = "rank models by cross-validation", "data.csv first.toml second.toml"
-    command("compare", summary, models, _model, _sampling, _cluster, _output, _compare)
+    command("compare", summary, models, _model, _sampling, _cluster, _output, _refits, _compare)
+    summary = "test proportional odds, equal scale, the link and the family"
+    command("assumptions", summary, "data.csv model.toml", _model, _sampling, _refits, _output)
     summary = "time the backends on a model, and recommend one"
     command("benchmark", summary, stars, _model, *validating)
     summary = "test a backend by simulation-based calibration"
@@ -128,11 +130,19 @@ def _naming(parser: ArgumentParser) -> None:
     add("--derived", metavar="NAME=ARITHMETIC", help="such as 'gap=c[2] - c[1]'")
 
 
+def _refits(parser: ArgumentParser) -> None:
+    refits = "the most refits of cells with a high Pareto k, for each fit; default: %(default)s"
+    parser.add_argument("--refits", type=int, default=20, metavar="N", help=refits)
+
+
 def _compare(parser: ArgumentParser) -> None:
     add, choices = parser.add_argument, f"any of {_BACKENDS}; default: gibbs"
     add("--backends", "--backend", nargs="+", default=["gibbs"], metavar="NAME", help=choices)
-    refits = "the most refits of cells with a high Pareto k, for each fit; default: %(default)s"
-    add("--refits", type=int, default=20, metavar="N", help=refits)
+    add(
+        "--mle",
+        action="store_true",
+        help="likelihood-ratio tests of nested models, and no sampling",
+    )
     add("--folds", type=int, metavar="K", help="K-fold, in place of leave-one-out")
     add("--fold-by", metavar="FACTOR", help="with --folds: leave out whole groups")
     theirs = "also rank another package's fit, by its pointwise log-likelihood"
@@ -175,14 +185,15 @@ def _model(parser: ArgumentParser) -> None:
     add("--stable", action="store_true", help="with --response: a stable law for each group")
     add("--scale", metavar="FORMULA", help="for log sigma")
     add("--link", help=f"{', '.join(LINKS[:-1])} or {LINKS[-1]}")
-    add("--thresholds", help="free, pinned or fixed")
+    add("--thresholds", help="free, equidistant, symmetric, pinned or fixed")
     add("--thresholds-by", metavar="COLUMN", help="each level has its own thresholds")
-    add("--family", help="ordinal or gaussian")
+    add("--family", help="cumulative, sequential, adjacent or gaussian")
     add("--levels", nargs="+", metavar="LEVEL", help="the categories, lowest first")
     missing = "codes or labels that mean no answer"
     add("--missing", nargs="+", action="extend", metavar="VALUE", help=missing)
     add("--reverse", nargs="+", metavar="ITEM", help="items whose categories run the other way")
     add("--weights", metavar="COLUMN", help="frequencies")
+    add("--sampling-weights", metavar="COLUMN", help="a survey's weights")
     baseline = "the level that the others are measured against"
     repeatable("--baseline", metavar="FACTOR=LEVEL", help=baseline)
     item_levels = "the categories of an item with a scale of its own"

@@ -32,6 +32,7 @@ from ogive.errors import ModelError, check_whole
 from ogive.fitting import Sampler, check_room, checked_settings, sampler_name
 from ogive.models.lowering import lower
 from ogive.models.spec import Model
+from ogive.models.weights import refuse_weighted
 from ogive.own_samplers import bound
 
 # Two effective draws for each one that is ranked leave those all but independent.
@@ -118,6 +119,7 @@ def _trials(
     if own.simulate is None and own.sample is None and own.log_likelihood is None:
         [name] = named_samplers([backend])
         design = lower(model, data)  # type: ignore[arg-type]
+        refuse_weighted(design, "Calibration", "calibrate the model without them, or `validate` it")
         check_room(design, settings)
         simulated(design, settings.seed, 0)  # It refuses a prior that cannot be drawn from.
         return name, partial(ModelTrial, design, bound(backend, cast(Model, model), data, design))

@@ -121,6 +121,7 @@ def _rows(program: Program, responses: list[str]) -> pd.DataFrame:
         cell = source.cell[entry]
         places = {"observation": cells.row[cell] + first, "category": cells.y[cell] + first}
     row, column = np.divmod(source.position[entry], len(responses))
-    count = 1 if program.form == "answers" else source.count[entry].astype(np.int64)
+    answers = source.count if source.answers is None else source.answers
+    count = 1 if program.form == "answers" else answers[entry].astype(np.int64)
     table = pd.DataFrame(places | {"row": row, "column": np.array(responses, object)[column]})
     return table.assign(answers=count).set_index("observation")

@@ -3,6 +3,7 @@
 import json
 import os
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from importlib.metadata import version
@@ -17,22 +18,24 @@ from ogive.backends.base import Draws
 from ogive.errors import DataError, OgiveError
 from ogive.models.categories import Categories
 from ogive.models.coding import Coding, Factor, Part, Shift
+from ogive.models.correlation import Correlation
 from ogive.models.design import Cells, Design, Source
 from ogive.models.families import FAMILIES
-from ogive.models.formula import Variable
+from ogive.models.formula import with_double_bars
 from ogive.models.outputs import outputs
 from ogive.models.prior import Prior
 from ogive.models.spec import Model
 from ogive.models.table import key
 from ogive.models.terms import TERMS
 from ogive.models.thresholds import Thresholds
+from ogive.models.variables import Variable
 
 FORMAT = 2
 # The only records that a file can name. Files in the wild depend on their names and fields. A new
 # kind, or a new field with a default, is free; any other change needs a new FORMAT and a migration.
 _RECORDS = Model, Design, Thresholds, Cells, Source, Categories, Prior, Coding, Factor, Part, Shift
 KINDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (*_RECORDS, Variable, *TERMS, *FAMILIES.values())
+    kind.__name__: kind for kind in (*_RECORDS, Variable, Correlation, *TERMS, *FAMILIES.values())
 }
 _OF_THE_RUN = "seconds", "compile_seconds", "divergences", "problem", "thinning"
 _ENGINE: Any = "h5netcdf"
@@ -149,9 +152,16 @@ def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
     design["levels"] = {
         "Categories": design["levels"]["Factor"] | {"missing": [*map(key, missing)]}
     }
+    groups = Counter[str]()
     for term in design["terms"] + design["constants"]:
         grouped = term["Term"]["coding"]["Coding"]["grouped"]
+        groups[str([term["Term"]["parameter"], term["Term"]["coding"]["Coding"]["factors"]])] += (
+            grouped
+        )
         term["GroupTerm" if grouped else "LinearTerm"] = term.pop("Term")
+    if max(groups.values(), default=0) > 1:  # There, a single bar made effects independent too.
+        model = content["model"]["Model"]
+        model |= {part: with_double_bars(model[part]) for part in ("formula", "scale")}
     return {"table": content}
 
 

@@ -1,5 +1,6 @@
 """`mle`: maximum likelihood with standard errors, to check against R's polr and clm."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,14 +10,15 @@ import pandas as pd
 from scipy import sparse
 
 from ogive.arrays import Bools, Floats, Ints, chunks
-from ogive.errors import DataError, ModelError, listing
-from ogive.likelihood.search import highest_maximum
+from ogive.errors import DataError, listing
+from ogive.likelihood import estimable
+from ogive.likelihood.search import best_directions
 from ogive.likelihood.surface import Surface, of_free
-from ogive.models import description, heuristics, reference
+from ogive.models import description, reference
 from ogive.models.design import Design
 from ogive.models.lowering import lower
 from ogive.models.matrices import inverse_diagonal, normal_draws, solver
-from ogive.models.outputs import parameter_names, to_user
+from ogive.models.outputs import derived_thresholds, outputs, parameter_names, to_user
 from ogive.models.spec import Model
 from ogive.quoting import printable
 from ogive.results.latent import Posterior
@@ -40,6 +42,9 @@ class Mle(Summaries):
     estimate: Floats  # Of the canonical parameters.
     free: Ints  # Those that are used and off their bounds,
     information: sparse.csr_array  # and their observed information.
+    basis: sparse.csr_array  # As in Surface: those two are in its coordinates.
+    whole: Design  # Before any unchosen category was taken out.
+    parameters: int
     seed: int = 0
     converged = True
 
@@ -48,14 +53,15 @@ class Mle(Summaries):
         """The estimate, and then draws from its normal approximation: [draw, parameter]."""
         design, values = self.design, np.tile(self.estimate, (_DRAWS, 1))
         rng = np.random.default_rng(self.seed)
-        values[1:, self.free] += normal_draws(self.information, _DRAWS - 1, rng)
+        values[1:] += normal_draws(self.information, _DRAWS - 1, rng) @ self.basis[:, self.free].T
         for term in design.terms:
             part = values[:, design.slices[term.name]]
             np.clip(part, *design.family.link.shapes.get(term.parameter, (None, np.inf)), out=part)
-        cuts = design.thresholds.complete(values[:, design.threshold_slice])
-        for one_set in np.split(cuts, design.thresholds.offsets[1:-1], axis=1):
+        ordered = design.ordered_sets
+        cuts = ordered.sets.complete(ordered.values(values))
+        for one_set in np.split(cuts, ordered.sets.offsets[1:-1], axis=1):
             one_set.sort(axis=1)
-        values[:, design.threshold_slice] = cuts[:, design.thresholds.estimated]
+        values[:, ordered.positions] = ordered.parameters(cuts[:, ordered.sets.estimated])
         return values
 
     @property
@@ -76,7 +82,7 @@ class Mle(Summaries):
 
     @property
     def aic(self) -> float:
-        return 2 * self.coef.count() - 2 * self.loglik
+        return 2 * self.parameters - 2 * self.loglik
 
     def summary(self) -> pd.DataFrame:
         return pd.DataFrame({"estimate": self.coef, "se": self.se, "z": self.coef / self.se})
@@ -98,60 +104,66 @@ class Mle(Summaries):
 
 
 def mle(model: Model, data: Any) -> Mle:
-    """Maximise the likelihood of a model without group terms. Only constant priors count."""
+    """Maximum likelihood, without group terms or smooths. Only constant priors count."""
     whole = lower(model, data)
     _check_estimable(model, whole, data)
-    design, place = _without_unchosen(whole)
-    names = pd.Index(parameter_names(design))
-    surface = Surface(design)
-    values, free = highest_maximum(surface)
+    design, place = estimable.without_unchosen(whole)
+    limits = estimable.nominal_limits(design)
+    surface, values, free = best_directions(design)
+    estimable.check_uncrossed(design, values)
     information = surface.derivatives(values, observed=True)[1]
     information = of_free(information, free, 1e-12 / surface.units**2)
     variance, solve = inverse_diagonal(information), solver(information)
-    lost = ~((variance > 0) & (variance < (_UNBOUNDED * surface.units[free]) ** 2))
+    finite = limits[free] == 0
+    lost = finite & ~((variance > 0) & (variance < (_UNBOUNDED * surface.units[free]) ** 2))
     if lost.any() and _is_unbounded(surface, free, solve(lost * 1.0), lost):
+        named = listing(pd.Index(parameter_names(design))[free[lost]], 6)
         raise DataError(
-            f"The likelihood has no maximum, because of separation in "
-            f"{listing(names[free[lost]], 6)}: the estimates run off to infinity; "
-            "use ogive.fit, whose prior keeps them finite."
+            f"The likelihood has no maximum, because of separation in {named}: the estimates run "
+            "off to infinity; use ogive.fit, whose prior keeps them finite."
         )
-    rates = _user_rates(design, values, surface.units)[:, free]
+    # Each is by parameter, and then by each threshold that follows from a structure.
+    ties = design.thresholds.ties[list(derived_thresholds(design).values())]
+    rates = (_user_rates(design, values, surface.units) @ surface.basis)[:, free]
+    rates = sparse.vstack([rates, ties @ rates[design.threshold_slice]], "csr")
+    user, se = to_user(design, values), _errors(rates, variance, solve)
+    se[: design.size][limits != 0] = np.nan
+    coef = np.where(limits == 0, np.where(surface.used, user, np.nan), limits)
+    coef = _by_name(whole, place, np.append(coef, ties @ user[design.threshold_slice]), np.inf)
+    return Mle(
+        model=model,
+        design=design,
+        coef=coef,
+        se=_by_name(whole, place, se, np.nan),
+        loglik=float(reference.log_likelihood(design, values)),
+        estimate=values,
+        free=free[finite],
+        information=information[finite][:, finite],
+        basis=surface.basis,
+        whole=whole,
+        parameters=int(coef.count() + np.isnan(limits).sum() - ties.shape[0]),
+    )
+
+
+def _by_name(whole: Design, place: Ints, values: Floats, infinity: float) -> pd.Series:
+    """`place` is as `without_unchosen` gives it. The thresholds come last, in their order."""
+    names, derived = parameter_names(whole), derived_thresholds(whole)
+    place = np.append(place, whole.size + np.arange(len(derived)))
+    index = pd.Index([*names, *derived], name="parameter")
+    found = pd.Series(np.append(values, [-infinity, infinity])[place], index)
+    if not derived:
+        return found
+    return found[names[: whole.threshold_slice.start] + outputs(whole)[0].element_names()]
+
+
+def _errors(rates: sparse.csr_array, variance: Floats, solve: Callable[[Floats], Floats]) -> Floats:
+    """The standard errors of what has these derivatives; NaN for what is held."""
     se = np.sqrt(rates**2 @ variance)
     mixed = np.flatnonzero(np.diff(rates.indptr) > 1)  # These need the covariances too.
-    for part in chunks(len(mixed), design.size, 2_000_000):
+    for part in chunks(len(mixed), len(se), 2_000_000):
         columns = rates[mixed[part]].T.toarray()
         se[mixed[part]] = np.sqrt(np.sum(columns * solve(columns), axis=0))
-    coef = np.where(surface.used, to_user(design, values), np.nan)
-    se[se == 0] = np.nan
-    loglik = float(reference.log_likelihood(design, values))
-    names = pd.Index(parameter_names(whole), name="parameter")
-    coef, se = np.append(coef, [-np.inf, np.inf])[place], np.append(se, [np.nan, np.nan])[place]
-    by_name = pd.Series(coef, names), pd.Series(se, names)
-    return Mle(model, design, *by_name, loglik, values, free, information)
-
-
-def _without_unchosen(design: Design) -> tuple[Design, Ints]:
-    """The design with each set of thresholds cut down to the categories that its answers use.
-
-    At the maximum an unchosen category has no width. So also returns where each parameter's value
-    lies among the others', with -2 for minus infinity and -1 for infinity.
-    """
-    sets, cells, start = design.thresholds, design.cells, design.threshold_slice.start
-    if not sets.by:
-        return design, np.arange(design.size)
-    chosen = np.zeros(sets.levels.shape, bool)
-    row_set = sets.row_set[cells.row]
-    chosen[row_set, cells.y] = True
-    below, sizes = np.cumsum(chosen, axis=1), chosen.sum(axis=1, keepdims=True)
-    offsets = np.append(0, np.cumsum(sizes - 1))
-    inner = start + offsets[:-1, None] + below - 1
-    place = np.select([below == 0, below == sizes], [-2, -1], inner)
-    exists = np.arange(len(design.levels)) < sets.categories[:, None] - 1
-    order = np.argsort(~chosen, axis=1, kind="stable")
-    levels = np.take_along_axis(np.where(chosen, sets.levels, -1), order, axis=1)
-    sets = replace(sets, offsets=offsets, known=np.full(offsets[-1], np.nan), levels=levels)
-    cells = replace(cells, y=below[row_set, cells.y] - 1)
-    return replace(design, thresholds=sets, cells=cells), np.append(np.arange(start), place[exists])
+    return np.where(se == 0, np.nan, se)
 
 
 def _is_unbounded(surface: Surface, free: Ints, direction: Floats, lost: Bools) -> bool:
@@ -167,24 +179,18 @@ def _is_unbounded(surface: Surface, free: Ints, direction: Floats, lost: Bools) 
 
 
 def _check_estimable(model: Model, design: Design, data: Any) -> None:
-    if grouped := [term.name for term in design.group_terms]:
-        raise ModelError(f"`mle` cannot fit the group term {grouped[0]!r}; use ogive.fit.")
+    estimable.check_unpenalised(design)
     if not design.thresholds.estimated.any():
         return
     sets, chosen = design.thresholds, np.zeros(len(design.levels), bool)
     chosen[design.recoded(sets.levels)] = True
-    if not chosen.all():
+    if not (chosen.all() or sets.structure):
         _check_separation(model, design, data, np.flatnonzero(chosen))
         raise DataError(
             f"Nobody chose {design.levels.labels[int(np.argmin(chosen))]!r}, so its threshold has "
             "no maximum; leave it out of `levels`, or use ogive.fit."
         )
-    for at, counts in enumerate(heuristics.category_counts(design)):
-        if np.count_nonzero(counts) < 2:
-            raise DataError(
-                f"All answers of {design.factors[str(sets.by)].labels[at]!r} are alike, so its "
-                "thresholds have no maximum; use ogive.fit."
-            )
+    estimable.check_sets(design)
 
 
 def _check_separation(model: Model, design: Design, data: Any, chosen: Ints) -> None:

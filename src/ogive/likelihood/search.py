@@ -8,8 +8,26 @@ from ogive.errors import DataError
 from ogive.likelihood.surface import Surface
 from ogive.models import reference
 from ogive.models.design import Design, Term
+from ogive.models.terms import MonotonicTerm
 
 _SAME_MAXIMUM = 0.5  # In latent units: a coefficient that differs by less is not worth a search.
+
+
+def best_directions(design: Design) -> tuple[Surface, Floats, Floats]:
+    """The highest maximum and its surface, with each monotonic term turned while that gains."""
+
+    def attempt(falling: frozenset[str]) -> tuple[float, Surface, Floats, Floats]:
+        surface = Surface(design, falling)
+        values, free = highest_maximum(surface)
+        return float(reference.log_likelihood(design, values)), surface, values, free
+
+    best = attempt(frozenset())
+    names = [term.name for term in design.terms if isinstance(term, MonotonicTerm)]
+    while others := [attempt(best[1].falling ^ {name}) for name in names]:
+        if (turned := max(others, key=lambda found: found[0]))[0] <= best[0]:
+            break
+        best = turned
+    return best[1:]
 
 
 def highest_maximum(surface: Surface) -> tuple[Floats, Floats]:

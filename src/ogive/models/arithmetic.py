@@ -20,6 +20,23 @@ FUNCTIONS = {
     "exp": np.exp,
     "abs": np.abs,
 }
+_SLOPES: dict[str, Callable[[Any], Any]] = {
+    "log": lambda x: 1 / x,
+    "log2": lambda x: 1 / (x * np.log(2)),
+    "log10": lambda x: 1 / (x * np.log(10)),
+    "log1p": lambda x: 1 / (1 + x),
+    "sqrt": lambda x: 0.5 / np.sqrt(x),
+    "exp": np.exp,
+    "abs": np.sign,
+}
+# An operator's derivatives in its left and in its right operand.
+_PARTIALS: dict[str, Callable[[Any, Any], tuple[Any, Any]]] = {
+    "+": lambda a, b: (1.0, 1.0),
+    "-": lambda a, b: (1.0, -1.0),
+    "*": lambda a, b: (b, a),
+    "/": lambda a, b: (1 / b, -a / b**2),
+    "^": lambda a, b: (b * a ** (b - 1), np.where(a == 0, 0.0, a**b * np.log(a))),
+}
 _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
 NAME = r"[^\W\d][\w.]*"
 QUOTED = r"`(?:[^`]|``)+`"
@@ -44,6 +61,23 @@ def evaluate(expression: Expression, lookup: Callable[[str], Any]) -> Any:
         with np.errstate(all="ignore"):
             return (FUNCTIONS | _OPERATORS)[expression.function](*arguments)
     return lookup(expression) if isinstance(expression, str) else expression
+
+
+def derivative(expression: Expression, lookup: Callable[[str], Any], name: str) -> Any:
+    """In one name, by the chain rule."""
+    if not isinstance(expression, Call):
+        return float(expression == name)
+    function, arguments = expression.function, expression.arguments
+    values = [np.asarray(evaluate(argument, lookup), float) for argument in arguments]
+    with np.errstate(all="ignore"):
+        rates = _PARTIALS[function](*values) if values[1:] else [_SLOPES[function](*values)]
+        pairs = zip(rates, arguments, strict=True)
+        return sum(rate * derivative(x, lookup, name) for rate, x in pairs if name in names(x))
+
+
+def compact(text: str) -> str:
+    """Without spaces, so that it is one name however it was typed."""
+    return "".join("^" if token == "**" else token for token in _TOKEN.findall(text))
 
 
 def names(expression: Expression) -> list[str]:

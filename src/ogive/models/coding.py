@@ -8,11 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ogive.arrays import Floats, Ints
-from ogive.errors import DataError
-from ogive.models.arithmetic import FUNCTIONS
-from ogive.models.formula import SLOPES, Variable
-
-Columns = Mapping[str, Floats | Ints]
+from ogive.models.variables import Columns, Variable
 
 
 @dataclass(frozen=True)
@@ -66,6 +62,17 @@ class Coding:
     grouped: bool = False  # Written as (... | g), so an unseen level gets a new effect.
     baseline: bool = False  # Stands in for an intercept: each row has one, and x is 1.
     shifts: tuple[Shift, ...] = ()
+    bar: int = 0  # Group terms of one parameter that share a number other than 0 are correlated.
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The numbers in `x`. A square is there twice."""
+        return [variable for part in self.parts for variable in part.variables]
+
+    @property
+    def numbers(self) -> list[str]:
+        """The numeric columns that `x` depends on."""
+        return list(dict.fromkeys(name for one in self.variables for name in one.columns))
 
     def lookup(self, columns: Columns) -> Ints:
         """Each row's position in `combinations`, or -1."""
@@ -89,13 +96,12 @@ class Coding:
         total = np.zeros(len(columns[name]))
         for at, part in enumerate(self.parts):
             for place, variable in enumerate(part.variables):
-                if variable.column == name:
+                if name in variable.columns:
                     rest = [*self.parts[:at], *self.parts[at + 1 :]]
                     if others := part.variables[:place] + part.variables[place + 1 :]:
                         rest.append(Part(others, 0.0))
                     x = replace(self, parts=tuple(rest)).x(columns)
-                    with np.errstate(divide="ignore"):
-                        slope = SLOPES[variable.transform](columns[name])
+                    slope = variable.slopes(columns, name)
                     total += slope / self.spread if x is None else slope * x
         return total
 
@@ -110,18 +116,7 @@ class Coding:
 
 def product(variables: Sequence[Variable], columns: Columns) -> Floats:
     """The product of numeric variables, row by row."""
-    values = []
-    for variable in variables:
-        given = columns[variable.column]
-        with np.errstate(all="ignore"):
-            value = FUNCTIONS[variable.transform](given) if variable.transform else given
-        if not (usable := np.abs(value) < 1e50).all():
-            raise DataError(
-                f"{variable} is undefined or too large where column {variable.column!r} is "
-                f"{given[np.argmin(usable)]:g}; remove those rows or use another transform."
-            )
-        values.append(value)
-    return reduce(np.multiply, values)
+    return reduce(np.multiply, [variable.values(columns) for variable in variables])
 
 
 def distinct(columns: Sequence[Floats | Ints]) -> tuple[Ints, Ints]:

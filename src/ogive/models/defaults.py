@@ -4,11 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from ogive import limits
 from ogive.errors import ModelError, suggestion
+from ogive.models.correlation import Correlation
 from ogive.models.design import Term
 from ogive.models.links.base import Link
 from ogive.models.prior import Prior, parse_prior
 from ogive.models.spec import Model
+from ogive.models.terms.building import correlated
+from ogive.models.terms.specific import specific_name
+from ogive.models.thresholds import Thresholds
 
 _FEW_CATEGORIES = 5  # Up to here, a prior on each threshold weighs little in all.
 # A Dirichlet(1) on the 3 gaps of 5 categories gives each log gap a variance of 3 * 0.55.
@@ -35,20 +42,39 @@ def _keys(term: Term, terms: Sequence[Term]) -> list[str]:
         if term.parameter == "location":
             keys.append(f"sd({':'.join(term.coding.factors)})")
         return [*keys, "sd"]
+    if term.pooled:
+        return [term.sd_name, "sd"]
+    if _is_offset(term):
+        return []
+    if term.step is not None:
+        return [term.name, specific_name(term), "cs"]
     fixed = [t for t in terms if t.parameter == term.parameter and not t.coding.grouped]
     # A prior meant for slopes would be wrong for the intercept beside them.
     spared = term.coding.baseline and term.index is None and len(fixed) > 1
     return [term.name] if spared else [term.name, term.parameter]
 
 
+def _is_offset(term: Term) -> bool:
+    return any(variable.transform == "offset" for variable in term.coding.variables)
+
+
+def _correlation_keys(bar: Sequence[Term]) -> list[str]:
+    return [f"cor({':'.join(bar[0].coding.factors)})", "cor"]
+
+
 def given_prior(model: Model, term: Term, terms: Sequence[Term]) -> Prior | None:
+    if _is_offset(term):
+        return Prior("constant", 1.0)
     key = next((key for key in _keys(term, terms) if key in model.priors), None)
     return None if key is None else parse_prior(model.priors[key])
 
 
 def check_keys(model: Model, terms: Sequence[Term]) -> None:
     """Refuse a prior that would silently reach nothing."""
-    known = [key for term in terms for key in _keys(term, terms)]
+    # In the cumulative family, cs() has the thresholds' prior.
+    own = [term for term in terms if term.step is None or not model.distribution.ordered]
+    known = [key for term in own for key in _keys(term, terms)]
+    known += [key for bar in correlated(terms) for key in _correlation_keys(bar)]
     known += ["thresholds"] * (model.distribution.discrete and model.thresholds != "fixed")
     for key in model.priors:
         if key not in known:
@@ -57,10 +83,31 @@ def check_keys(model: Model, terms: Sequence[Term]) -> None:
             )
 
 
+def correlations(model: Model, terms: Sequence[Term]) -> tuple[Correlation, ...]:
+    """One for each bar with several terms, which have their own priors already."""
+    result = []
+    for bar in correlated(terms):
+        group, keys = ":".join(bar[0].coding.factors), _correlation_keys(bar)
+        prior = parse_prior(next((model.priors[k] for k in keys if k in model.priors), "lkj(1)"))
+        if prior.family != "lkj":
+            raise ModelError(f"Give the correlations of {group!r} a prior such as lkj(2).")
+        if len(bar) > limits.CORRELATED_EFFECTS or not all(term.pooled for term in bar):
+            raise ModelError(
+                f"Correlated effects may number {limits.CORRELATED_EFFECTS}, and none can have a "
+                f"constant SD; make those of {group!r} independent, as in (1 + x || group)."
+            )
+        result.append(Correlation(tuple(term.name for term in bar), prior))
+    return tuple(result)
+
+
 def with_prior(term: Term, given: Prior | None, latent: LatentScale, link: Link) -> Term:
     """The term with its prior resolved to numbers, on the scale of its standardised `x`."""
     if given is None:
         return replace(term, prior=_default(term, latent, link))
+    if given.family == "lkj":
+        raise ModelError(f"lkj suits only correlations; give {term.name!r} another prior.")
+    if given.family == "constant" and term.has_joint_prior:
+        raise ModelError(f"{term.pool!r} cannot be constant; use offset() for a known curve.")
     flat = given.family == "uniform" and given.upper == math.inf
     if flat or given.family in ("dirichlet", "logistic_normal", "first_normal"):
         raise ModelError(
@@ -68,7 +115,7 @@ def with_prior(term: Term, given: Prior | None, latent: LatentScale, link: Link)
             "such as normal(0, 2) or uniform(0, 10)."
         )
     given = given.times(term.coding.spread)
-    if term.coding.grouped:
+    if term.coding.grouped or term.pooled:
         given = _within(term, given, 0.0, math.inf)
         if given.family == "constant":
             return replace(term, prior=Prior("normal", scale=given.loc), pooled=False)
@@ -76,7 +123,7 @@ def with_prior(term: Term, given: Prior | None, latent: LatentScale, link: Link)
         given = _within(term, given, *link.shapes[term.parameter])
     elif term.parameter == "scale" and term.coding.baseline and given.lower >= 0:
         given = replace(given, of_sigma=True)
-    if given.family == "precision_gamma" and not (given.of_sigma or term.coding.grouped):
+    if given.family == "precision_gamma" and not (given.of_sigma or term.pooled):
         raise ModelError(
             f"precision_gamma is a prior for a sigma or an SD, which {term.name!r} is not; "
             "use normal(0, 1) there, or write the scale as '0 + factor'."
@@ -93,11 +140,11 @@ def _within(term: Term, prior: Prior, lower: float, upper: float) -> Prior:
 
 
 def _default(term: Term, latent: LatentScale, link: Link) -> Prior:
-    unit = latent.unit if term.parameter == "location" else 1.0
+    unit = latent.unit if term.moves_mu else 1.0
     if term.parameter in link.shapes:
         lower, upper = link.shapes[term.parameter]
         return Prior("uniform", lower=lower, upper=upper)
-    if term.coding.grouped:
+    if term.pooled:
         return Prior("student_t", df=3.0, scale=2.5 * unit, lower=0.0)
     if term.parameter == "scale":
         return Prior("normal", math.log(latent.unit) if term.coding.baseline else 0.0, 1.0)
@@ -111,23 +158,27 @@ def has_first_normal(model: Model) -> bool:
     return parse_prior(model.priors.get("thresholds", "uniform")).family == "first_normal"
 
 
-def threshold_prior(model: Model, latent: LatentScale, categories: int) -> Prior:
-    """The prior of every set of thresholds, of which the largest has `categories`."""
-    free = model.thresholds == "free"
+def threshold_prior(model: Model, latent: LatentScale, thresholds: Thresholds) -> Prior:
+    """The prior of every one of the Design's `ordered_sets`."""
+    free, ordered = model.rule == "free", model.distribution.ordered
+    sizes = np.diff(thresholds.estimated_offsets if free else thresholds.offsets)
     if "thresholds" not in model.priors:
-        return _default_thresholds(model.thresholds, latent, categories)
+        return _default_thresholds(model.rule, latent, int(sizes.max()) + 1 if ordered else 2)
     prior = parse_prior(model.priors["thresholds"])
-    allowed = ["normal", "student_t", "logistic_normal"]
+    is_specific = any(effect.specific for effect in model.effects()["location"])
+    plain = ordered and not (is_specific or thresholds.structure)
+    allowed = ["normal", "student_t"] + ["logistic_normal"] * ordered
     if not free:
         allowed.append("uniform")
-    elif not model.distribution.link.shapes:
+    elif plain and not model.distribution.link.shapes:
         allowed.append("dirichlet")
-    if free and model.link not in _HEAVY_TAILED and not model.thresholds_by:
+    if plain and free and model.link not in _HEAVY_TAILED and not model.thresholds_by:
         allowed.append("first_normal")
     if prior.family not in allowed or prior.lower > -math.inf:
         raise ModelError(
-            f"With the {model.link} link, {model.thresholds} thresholds cannot have the prior "
-            f"{prior}; choose from {', '.join(allowed)} or cauchy, without bounds."
+            f"In this {model.family} model with the {model.link} link, {model.thresholds} "
+            f"thresholds cannot have the prior {prior}; choose from {', '.join(allowed)} or "
+            "cauchy, without bounds."
         )
     if prior.family == "logistic_normal" and free and prior.scale == math.inf:
         return replace(prior, scale=_threshold_scale(latent))

@@ -10,12 +10,20 @@ from ogive.models.design import Design, Term
 from ogive.models.outputs import output_name
 from ogive.models.spec import Model
 from ogive.models.table import folded
+from ogive.models.terms.specific import specific_name
 from ogive.quoting import quoted
 
 
 def data_notes(design: Design) -> list[str]:
     """How the table was understood."""
-    notes = [f"{design.cells.count.sum():,.0f} answers in {len(design.cells):,} cells."]
+    total, unweighted = design.cells.count.sum(), design.source.answers
+    answers = total if unweighted is None else unweighted.sum()
+    notes = [f"{answers:,.0f} answers in {len(design.cells):,} cells."]
+    if design.weighted:
+        notes.append(
+            f"With their sampling weights they count as {total:,.0f} (Kish's effective size). The "
+            "intervals allow for no strata or clusters."
+        )
     if design.family.discrete:
         notes.append(f"Categories, lowest first: {listing(design.levels.labels, 25)}.")
         chosen = design.recoded(design.thresholds.levels)
@@ -46,18 +54,26 @@ def _look_alikes(labels: Iterable[str]) -> list[str]:
 def equation(model: Model, design: Design) -> list[str]:
     lines, terms = design.family.equation(design.thresholds), design.terms + design.constants
     for parameter in design.parameters:
-        names = [t.name.removeprefix(f"{parameter}.") for t in terms if t.parameter == parameter]
+        own = (t for t in terms if ("location" if t.moves_mu else t.parameter) == parameter)
+        names = list(dict.fromkeys(_as_written(t).removeprefix(f"{parameter}.") for t in own))
         left = {"location": "mu", "scale": "log sigma"}.get(parameter, parameter)
         lines.append(f"{left}: {' + '.join(f'({n})' if '|' in n else n for n in names) or 0}")
     for term in terms:
         if len(term.coding.factors) == 1 and len(term.coding.combinations) > term.size:
             baseline = term.coding.labels(design.factors)[-1]
-            lines.append(f"{term.name} is measured against {quoted(baseline)}.")
-    if any(term.coding.grouped and term.x is not None for term in terms):
+            lines.append(f"{_as_written(term)} is measured against {quoted(baseline)}.")
+    correlated = {name for one in design.correlations for name in one.terms}
+    if any(t.coding.grouped and t.x is not None and t.name not in correlated for t in terms):
         lines.append("A group's effects are independent, at the mean of the numeric predictors.")
-    if model.thresholds == "free" and any(t.parameter == "scale" and t.coding.parts for t in terms):
+    lines += [f"The effects {listing(one.terms, 6)} are correlated." for one in design.correlations]
+    if model.rule == "free" and any(t.parameter == "scale" and t.coding.parts for t in terms):
         lines.append("The scale's effects are measured from the mean of its numeric predictors.")
-    return lines
+    return list(dict.fromkeys(lines))
+
+
+def _as_written(term: Term) -> str:
+    """One name for all the terms of a smooth, or of a cs()."""
+    return term.pool if term.step is None else specific_name(term)
 
 
 def priors(design: Design) -> dict[str, str]:
@@ -66,9 +82,13 @@ def priors(design: Design) -> dict[str, str]:
     if design.thresholds.estimated.any():
         prior = design.thresholds.prior
         is_sorted = prior.family not in ("dirichlet", "logistic_normal", "first_normal")
-        texts["thresholds"] = str(prior) + ", in order" * is_sorted
+        texts["thresholds"] = str(prior) + ", in order" * (is_sorted and design.family.ordered)
     for term in design.terms + design.constants:
-        texts[f"sd({term.name})" if term.coding.grouped else term.name] = _prior(design, term)
+        if term not in design.nominal_terms:
+            key = term.sd_name if term.coding.grouped or term.pooled else term.name
+            texts[key] = _prior(design, term)
+    groups = {term.name: ":".join(term.coding.factors) for term in design.group_terms}
+    texts |= {f"cor({groups[one.terms[0]]})": str(one.prior) for one in design.correlations}
     return texts
 
 

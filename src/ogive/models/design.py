@@ -5,7 +5,7 @@ The *canonical parameters* are one flat vector, of the `unknowns` end to end. Ev
 draws of it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
@@ -15,9 +15,11 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.models.categories import Categories
 from ogive.models.coding import Factor
+from ogive.models.correlation import Correlation
 from ogive.models.families.base import Family
-from ogive.models.parameters import Parameter, Values
-from ogive.models.terms import GroupTerm, Term
+from ogive.models.ordered_sets import OrderedSets, ordered_sets
+from ogive.models.parameters import Parameter, Values, step_name
+from ogive.models.terms import GroupTerm, NominalTerm, Term
 from ogive.models.thresholds import Thresholds
 
 
@@ -45,6 +47,12 @@ class Source:
     # For some columns: a hash of the values, and one of their order too.
     digests: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     columns: tuple[str, ...] = ()  # The response's.
+    answers: Floats | None = None  # With sampling weights: `count`, before it was weighted.
+
+    @property
+    def squared_weights(self) -> Floats | None:
+        """Each entry's sum of its answers' squared sampling weights."""
+        return None if self.answers is None else self.count**2 / self.answers
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +72,8 @@ class Design:
     # Of the table that was lowered, if these are other cells. Programs take their form from it,
     # so that folds, calibration and the density check all run the program of the fit itself.
     lowered_answers_per_row: float | None = field(default=None, metadata={"saved": False})
+    correlations: tuple[Correlation, ...] = ()
+    weighted: bool = False  # By sampling weights, so that the counts are not whole answers.
 
     @property
     def link(self) -> str:
@@ -79,6 +89,25 @@ class Design:
         """The parameters of the latent distribution."""
         return ("location", "scale", *self.family.link.shapes)
 
+    @cached_property
+    def steps(self) -> tuple[str, ...]:
+        """With cs(), the predictor that is added to mu at each threshold of a set."""
+        is_specific = any(term.step is not None for term in self.terms + self.constants)
+        return tuple(map(step_name, range((self.thresholds.categories.max() - 1) * is_specific)))
+
+    @property
+    def has_latent_score(self) -> bool:
+        """Whether every row's answers come from one score, cut by its set of thresholds."""
+        return self.family.ordered and not self.steps
+
+    @cached_property
+    def nominal_terms(self) -> list[NominalTerm]:
+        return [term for term in self.terms if isinstance(term, NominalTerm)]
+
+    @cached_property
+    def ordered_sets(self) -> OrderedSets:
+        return ordered_sets(self.thresholds, self.family.ordered, self.nominal_terms, self.layout)
+
     @property
     def group_terms(self) -> list[GroupTerm]:
         return [term for term in self.terms if isinstance(term, GroupTerm)]
@@ -87,7 +116,8 @@ class Design:
     def unknowns(self) -> tuple[Parameter, ...]:
         """Each term's coefficients, then the parameters of their priors, then the thresholds."""
         by_term = [term.unknowns for term in self.terms]
-        of_priors = (unknown for unknowns in by_term for unknown in unknowns[1:])
+        of_priors = [unknown for unknowns in by_term for unknown in unknowns[1:]]
+        of_priors += [unknown for one in self.correlations for unknown in one.unknowns]
         return (*(unknowns[0] for unknowns in by_term), *of_priors, *self.thresholds.unknowns)
 
     @cached_property
@@ -110,13 +140,44 @@ class Design:
         """Where each pooled term's SD lies."""
         return {u.name: self.layout[u.times].start for u in self.unknowns if u.times}
 
+    @cached_property
+    def pools(self) -> dict[int, slice]:
+        """By an SD's position, those of all the coefficients that share it."""
+        pools: dict[int, slice] = {}
+        for name, sd in self.sd_positions.items():
+            own = self.slices[name]
+            pools[sd] = slice(pools.get(sd, own).start, own.stop)
+        return pools
+
+    @cached_property
+    def covariance_positions(self) -> list[int]:
+        """Where the SDs of correlated terms lie, and their correlations."""
+        names = (name for one in self.correlations for name in one.sd_names + one.names)
+        return [self.layout[name].start for name in names]
+
+    def with_correlated(self, names: Iterable[str]) -> set[str]:
+        """The names of some terms, and of those that are correlated with them."""
+        names = set(names)
+        return names.union(*(one.terms for one in self.correlations if names & set(one.terms)))
+
+    def new_effects(
+        self, values: Values, groups: Mapping[GroupTerm, int], rng: np.random.Generator
+    ) -> Values:
+        """Each term's effects [..., group], for so many groups of which nothing is known."""
+        shapes = {term: (*values[term.name].shape[:-1], size) for term, size in groups.items()}
+        effects = {term.name: term.new_effects(values, shapes[term], rng) for term in groups}
+        for one in self.correlations:
+            if one.terms[0] in effects:
+                effects |= one.correlated(values, effects)
+        return effects
+
     @property
     def threshold_slice(self) -> slice:
         return self.layout.get("thresholds", slice(self.size, self.size))
 
     @cached_property
     def threshold_positions(self) -> Ints:
-        """Where each threshold lies, or -1 if it is known."""
+        """Where each threshold lies, or -1 if it is not estimated."""
         estimated = self.thresholds.estimated
         return np.where(estimated, np.cumsum(estimated) - 1 + self.threshold_slice.start, -1)
 

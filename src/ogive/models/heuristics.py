@@ -8,6 +8,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.models.design import Design, Term
 from ogive.models.prior import Prior
+from ogive.models.terms import MonotonicTerm
 
 
 def category_counts(design: Design) -> list[Floats]:
@@ -18,9 +19,21 @@ def category_counts(design: Design) -> list[Floats]:
     return np.split(totals.astype(float), first[1:-1])
 
 
+def set_counts(design: Design) -> list[Floats]:
+    """For each of the `ordered_sets`, the number of answers below, between and above its values."""
+    thresholds, ordered, counts = design.thresholds, design.ordered_sets, category_counts(design)
+    if ordered.sets is thresholds:
+        return counts
+    owner = np.repeat(np.arange(len(counts)), thresholds.categories - 1)
+    return [
+        np.add.reduceat(counts[owner[origin[0]]], np.append(0, thresholds.steps[origin] + 1))
+        for origin in np.split(ordered.origin, ordered.sets.offsets[1:-1])
+    ]
+
+
 def anchors(design: Design) -> Ints:
-    """In each set, the threshold nearest the median answer: the best one to measure gaps from."""
-    shares = (np.cumsum(counts + 0.5) / np.sum(counts + 0.5) for counts in category_counts(design))
+    """In each ordered set, the value nearest the median answer: the best to measure gaps from."""
+    shares = (np.cumsum(counts + 0.5) / np.sum(counts + 0.5) for counts in set_counts(design))
     return np.array([np.argmin(np.abs(share[:-1] - 0.5)) for share in shares])
 
 
@@ -29,10 +42,11 @@ def information(design: Design, term: Term) -> Floats:
     weight = design.row_counts if term.x is None else design.row_counts * term.x**2
     index = np.zeros(design.rows, int) if term.index is None else term.index
     total = np.bincount(index, weight, term.size + 1)[: term.size]
-    if term.parameter != "location":
+    if not term.moves_mu:
         return total * (2.0 if design.link == "gaussian" else 0.8)
     spread = design.family.link.spread if design.thresholds.rule == "free" else 1.0
-    return total * 0.8 / (spread * design.unit) ** 2
+    share = 1.0 if term.step is None else 1 / len(design.steps)
+    return total * share * 0.8 / (spread * design.unit) ** 2
 
 
 def partner(design: Design, term: Term) -> str | None:
@@ -54,20 +68,36 @@ def start(design: Design) -> Floats:
     """Canonical parameters inside the support that roughly match the answers' overall shares."""
     values = np.zeros(design.size)
     mu, sigma, cuts = overall(design)
+    if not design.family.ordered:
+        cuts = _step_cuts(design)
     values[design.threshold_slice] = cuts[design.thresholds.estimated]
     baseline = {"location": mu, "scale": np.log(sigma), "alpha": 1.5, "beta": 0.0}
     for term in design.terms:
         if term.pooled:
             guess = 0.3 * (design.unit if term.parameter == "location" else 1.0)
             values[design.sd_positions[term.name]] = inside(term.prior, guess)
+        elif isinstance(term, MonotonicTerm):  # At a total of 0, its shares would be undefined.
+            total = inside(term.prior, 0.1 * (design.unit if term.moves_mu else 1.0))
+            values[design.slices[term.name]] = total * np.arange(1, term.size + 1) / term.size
         else:
             guess = baseline[term.parameter] if term.coding.baseline else 0.0
             values[design.slices[term.name]] = inside(term.prior, guess)
     return values
 
 
+def _step_cuts(design: Design) -> Floats:
+    """Thresholds that give each step its share of stops, among the answers that take the step."""
+    from scipy.special import ndtri
+
+    shares = []
+    for counts in (counts + 0.5 for counts in category_counts(design)):
+        beyond = np.cumsum(counts[::-1])[::-1] if design.family.name == "sequential" else counts
+        shares.append(counts[:-1] / (counts[:-1] + beyond[1:]))
+    return ndtri(np.concatenate(shares)) * design.family.link.spread * design.unit
+
+
 def overall(design: Design) -> tuple[float, float, Floats]:
-    """mu, sigma and all thresholds for a model with no predictors."""
+    """mu, sigma and all thresholds for a cumulative model with no predictors."""
     from scipy.special import ndtri
 
     cells, known = design.cells, design.thresholds.known

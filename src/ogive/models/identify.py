@@ -16,11 +16,12 @@ _DENSE = 200  # Up to this many columns, a dense solve is quicker than a sparse 
 _TOLERANCE = 1e-7
 _RIDGE = 1e-12  # Keeps a singular Gram matrix solvable, whatever its rounding.
 _ITERATIONS = 200
+_INVOLVED = 1e-3  # A smaller share of a dependence is left over from the near ones.
 _GONE = 1e-12  # A share of the starting vector.
 
 
 def check_identified(design: Design) -> None:
-    for term in design.terms:
+    for term in design.group_terms:
         if term.pooled and (reason := _why_no_sd(design, term)):
             raise ModelError(f"The SD of {term.name!r} is not identified: {reason}.")
     thresholds = design.thresholds
@@ -32,6 +33,8 @@ def check_identified(design: Design) -> None:
         _check_rank(design, blocks)
         if binary and scale:
             _check_binary(design, blocks, scale)
+    if design.steps:
+        _check_steps(design, scale)
     if len(scale) > 1 or (scale and free):
         blocks = _blocks(design, scale)
         if free and not _has_unit(design):  # Then sigma is 1 at the baseline.
@@ -67,7 +70,9 @@ def _location_blocks(design: Design) -> dict[str, sparse.csr_array]:
 
 
 def _unpooled(design: Design, parameter: str) -> list[Term]:
-    return [t for t in design.terms if t.parameter == parameter and not t.coding.grouped]
+    return [
+        t for t in design.terms if t.parameter == parameter and not (t.coding.grouped or t.pooled)
+    ]
 
 
 def _blocks(design: Design, terms: Sequence[Term]) -> dict[str, sparse.csr_array]:
@@ -107,13 +112,38 @@ def _check_binary(design: Design, blocks: dict[str, sparse.csr_array], scale: li
         )
 
 
+def _check_steps(design: Design, scale: list[Term]) -> None:
+    """With cs(), test the Jacobian of every (threshold - mu) / sigma at a random point."""
+    shared = _location_blocks(design)
+    _check_rank(design, shared | _blocks(design, _unpooled(design, design.steps[0])))
+    if not scale or _has_unit(design):
+        return
+    rng, count = np.random.default_rng(0), len(design.steps)
+    each = [_blocks(design, _unpooled(design, step)) for step in design.steps]
+    sets = shared.pop("thresholds")
+    specific = sparse.block_diag([sparse.hstack([sets, *own.values()]) for own in each], "csr")
+    blocks = {"cs": specific} | {k: sparse.vstack([x] * count, "csr") for k, x in shared.items()}
+    z = sum(block @ rng.standard_normal(block.shape[1]) for block in blocks.values())
+    for term in (t for t in design.terms if t.parameter == "location" and t.pooled):
+        z = z + np.tile(term.contribution(rng.standard_normal(term.size)), count)
+    for name, block in _blocks(design, scale).items():
+        blocks[name] = sparse.vstack([block] * count, "csr") * np.asarray(z)[:, None]
+    if aliased := _aliased(design, blocks, count):
+        raise ModelError(
+            f"The term {aliased[-1]!r} is not identified: cs() already lets each threshold move "
+            "with that predictor; remove it from `scale`, or write it without cs()."
+        )
+
+
 def _check_rank(design: Design, blocks: dict[str, sparse.csr_array]) -> None:
     aliased = _aliased(design, blocks)
     if not aliased:
         return
     term = next(term for term in design.terms if term.name == aliased[-1])
     remedy = "remove it from the formula"
-    if term.coding.baseline and "thresholds" in aliased:
+    if term.step is not None:
+        remedy = "cs(x) includes x, so write only one of the two"
+    elif term.coding.baseline and "thresholds" in aliased:
         remedy = "remove '0 +' from its formula, or use thresholds='pinned'"
         if term.parameter == "scale" and (known := _known_sds(design)):
             reason = _why_no_sd(design, known[0])
@@ -129,18 +159,18 @@ def _check_rank(design: Design, blocks: dict[str, sparse.csr_array]) -> None:
     raise ModelError(f"The term {term.name!r} is not identified: it repeats {others}; {remedy}.")
 
 
-def _aliased(design: Design, blocks: dict[str, sparse.csr_array]) -> list[str]:
-    """The blocks that take part in a linear dependence among the rows with data."""
-    parts, answered = list(blocks.values()), design.row_counts > 0
+def _aliased(design: Design, blocks: dict[str, sparse.csr_array], copies: int = 1) -> list[str]:
+    """The blocks that take part in a linear dependence, among `copies` of the rows with data."""
+    parts, answered = list(blocks.values()), np.tile(design.row_counts > 0, copies)
     width = sum(part.shape[1] for part in parts)
-    if width <= _DENSE and 4 * sum(part.nnz for part in parts) > design.rows * width:
+    if width <= _DENSE and 4 * sum(part.nnz for part in parts) > len(answered) * width:
         matrix = np.hstack([part.toarray() for part in parts])[answered]
     else:
         matrix = sparse.hstack(parts, format="csr")[answered]
     null = _null_vector(matrix)
     owner = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks.values()])
     names = list(blocks)
-    return [names[at] for at in np.unique(owner[np.abs(null) > 1e-4])]
+    return [names[at] for at in np.unique(owner[np.abs(null) > _INVOLVED * np.abs(null).max()])]
 
 
 def _null_vector(matrix: Floats | sparse.csr_array) -> Floats:

@@ -14,22 +14,27 @@ from ogive.models.coding import Factor, sorted_distinct
 from ogive.models.defaults import (
     LatentScale,
     check_keys,
+    correlations,
     given_prior,
     has_first_normal,
     threshold_prior,
     with_prior,
 )
 from ogive.models.design import Design, Source, Term, Thresholds, collapse
-from ogive.models.formula import Effect, Variable
+from ogive.models.formula import Effect
 from ogive.models.identify import check_identified, check_proper
 from ogive.models.items import check_keyed, partial_votes
 from ogive.models.named import for_two_categories
+from ogive.models.parameters import STEP
 from ogive.models.predictors import Predictor, read_predictor, with_baseline
 from ogive.models.prior import Prior
 from ogive.models.response import Answers, read_answers
 from ogive.models.spec import Model
 from ogive.models.terms.building import Rows, code_factors, standardise, without_unused_levels
+from ogive.models.terms.specific import as_nominal, code_steps
 from ogive.models.threshold_sets import set_categories
+from ogive.models.variables import Variable
+from ogive.models.weights import frequencies, kish_weights, sampling_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +48,7 @@ class _Entries:
     position: Ints
     dropped: dict[str, int]
     notes: list[str]
+    answers: Floats | None  # With sampling weights, `count` without them.
 
 
 def lower(model: Model, data: Any) -> Design:
@@ -56,11 +62,14 @@ def lower(model: Model, data: Any) -> Design:
         model = for_two_categories(model)
     entries = _entries(model, table, answers)
     scale = _latent_scale(model, answers.levels, entries.y, entries.count)
-    terms, latent = _terms(model, entries.rows, scale)
+    thresholds, y = _thresholds(model, answers.levels, entries, bool(partial))
+    terms, latent = _terms(model, entries.rows, scale, answers.levels, thresholds)
     if (rows := without_unused_levels(entries.rows, terms)) is not entries.rows:
         entries = replace(entries, rows=rows)
-        terms, latent = _terms(model, rows, scale)
-    thresholds, y = _thresholds(model, answers.levels, entries, latent, bool(partial))
+        thresholds, y = _thresholds(model, answers.levels, entries, bool(partial))
+        terms, latent = _terms(model, rows, scale, answers.levels, thresholds)
+    if model.distribution.discrete:
+        thresholds = replace(thresholds, prior=threshold_prior(model, latent, thresholds))
     cells, cell = collapse(entries.row, y, entries.count)
     # ogive.read says which lines it left out. Anyone else's `attrs` may hold anything.
     read = table.attrs.get("notes")
@@ -78,7 +87,9 @@ def lower(model: Model, data: Any) -> Design:
         levels=answers.levels,
         factors=rows.factors,
         columns=dict(rows.columns),
-        source=Source(*origin, tuple(map(str, answers.names))),
+        source=Source(*origin, tuple(map(str, answers.names)), entries.answers),
+        correlations=correlations(model, terms),
+        weighted=entries.answers is not None,
     )
     if design.size == 0:
         raise ModelError("Every parameter of this model is constant; free at least one.")
@@ -99,8 +110,12 @@ def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
         empty = dict(zip(answers.names, (np.isnan(y) | np.isnan(count)).T, strict=True))
     repeats = len(answers.names) if wide else 1
     if model.weights:
-        weights = np.repeat(tables.counts(tables.column(table, model.weights)), repeats)
+        weights = np.repeat(frequencies(tables.column(table, model.weights)), repeats)
         empty[model.weights], count = np.isnan(weights), count * weights[:, None]
+    survey = np.ones(0)
+    if model.sampling_weights:
+        survey = np.repeat(sampling_weights(tables.column(table, model.sampling_weights)), repeats)
+        empty[model.sampling_weights], count = np.isnan(survey), count * (survey > 0)[:, None]
 
     predictors = _predictors(model, table, answers, position[:, 0])
     empty |= {name: predictor.empty for name, predictor in predictors.items()}
@@ -137,10 +152,13 @@ def _entries(model: Model, table: pd.DataFrame, answers: Answers) -> _Entries:
         )
     used = count > 0
     row, count = np.broadcast_to(key[:, None], used.shape)[used], count[used]
+    unweighted = count if model.sampling_weights else None
+    if model.sampling_weights:
+        count = count * kish_weights(np.broadcast_to(survey[kept, None], used.shape)[used], count)
     columns = {name: values[first] for name, values in columns.items()}
     rows = Rows(columns, factors, np.bincount(row, count, len(first)))
     y = y[used].astype(np.int64) if model.distribution.discrete else y[used]
-    return _Entries(rows, row, y, count, position[used], dropped, notes)
+    return _Entries(rows, row, y, count, position[used], dropped, notes, unweighted)
 
 
 def _predictors(
@@ -149,7 +167,7 @@ def _predictors(
     """Each predictor, with a value for each entry. A wide table has an entry for each item."""
     wide, variables, predictors = model.response.form == "items", model.variables(), {}
     repeats = len(answers.names) if wide else 1
-    for name in dict.fromkeys(variable.column for variable in variables):
+    for name in model.columns():
         if name in answers.names:
             raise ModelError(f"Column {name!r} is the response; remove it from the predictors.")
         if wide and name == "item":
@@ -161,7 +179,7 @@ def _predictors(
                 level, persons = tables.factor(pd.Series(np.arange(1, len(table) + 1)))
             predictor = Predictor(level, persons)
         else:
-            uses = [variable for variable in variables if variable.column == name]
+            uses = [variable for variable in variables if name in variable.columns]
             predictor = read_predictor(tables.column(table, name), uses, model)
         if wide:
             predictor.values = np.repeat(predictor.values, repeats)
@@ -180,24 +198,29 @@ def _latent_scale(model: Model, levels: Categories, y: Floats, count: Floats) ->
                 "Every response is the same, so sigma would be 0; use an ordinal model."
             )
         return LatentScale(sd, mean, 2.5 * sd)
-    if model.thresholds == "free":
+    if model.rule == "free":
         return LatentScale()
     at = levels.positions
     width = float(len(at) * (at[1] - at[0]))
     return LatentScale(0.3 * width, float(at.mean()), width)
 
 
-def _terms(model: Model, rows: Rows, latent: LatentScale) -> tuple[list[Term], LatentScale]:
+def _terms(
+    model: Model, rows: Rows, latent: LatentScale, levels: Categories, thresholds: Thresholds
+) -> tuple[list[Term], LatentScale]:
     link = model.distribution.link
-    free = model.distribution.discrete and model.thresholds == "free"
+    free = model.distribution.discrete and model.rule == "free"
     coded: dict[str, list[Term]] = {}
     implied = {"location": free}
     for parameter, effects in model.effects().items():
         # The same column may be written g in one effect and C(g) in another.
-        effects = tuple(dict.fromkeys(_plain(effect, rows) for effect in effects))
-        built = coded[parameter] = code_factors(
-            parameter, effects, rows, implied.get(parameter, False)
-        )
+        effects = tuple(dict.fromkeys(_plain(effect) for effect in effects))
+        specific = [effect for effect in effects if effect.specific]
+        effects = tuple(effect for effect in effects if not effect.specific)
+        has_intercept = implied.get(parameter, False)
+        built = coded[parameter] = code_factors(parameter, effects, rows, has_intercept, specific)
+        if specific:
+            coded |= code_steps(specific, effects, rows, levels, thresholds)
         if parameter == "location":
             priors = [given_prior(model, term, built) for term in built if term.coding.grouped]
             known = [prior.loc for prior in priors if prior and prior.family == "constant"]
@@ -220,26 +243,28 @@ def _terms(model: Model, rows: Rows, latent: LatentScale) -> tuple[list[Term], L
 
     # The textbook's intercept has its prior where the predictors are 0.
     implied["location"] = free and not has_first_normal(model)
-    terms = [
-        with_prior(term, given[term.name], latent, link)
-        for parameter, built in coded.items()
-        for term in standardise(built, rows, implied.get(parameter, False), can_absorb)
-    ]
+    terms: list[Term] = []
+    for parameter, built in coded.items():
+        is_step = parameter.startswith(STEP)
+        # Under a structure, one threshold cannot take up a difference alone.
+        has_intercept = not thresholds.structure if is_step else implied.get(parameter, False)
+        scaled = standardise(built, rows, has_intercept, can_absorb)
+        if is_step and model.distribution.ordered:
+            terms.append(as_nominal(scaled))
+        else:
+            terms += [with_prior(term, given[term.name], latent, link) for term in scaled]
     return terms, latent
 
 
-def _plain(effect: Effect, rows: Rows) -> Effect:
-    product = (
-        Variable(v.column) if v.column in rows.factors or v.transform == "I" else v
-        for v in effect.product
-    )
-    return Effect(tuple(dict.fromkeys(product)), effect.by)
+def _plain(effect: Effect) -> Effect:
+    product = (Variable(v.column) if v.transform in ("C", "I") else v for v in effect.product)
+    return replace(effect, product=tuple(dict.fromkeys(product)))
 
 
 def _thresholds(
-    model: Model, levels: Categories, entries: _Entries, latent: LatentScale, partial: bool
+    model: Model, levels: Categories, entries: _Entries, partial: bool
 ) -> tuple[Thresholds, Ints]:
-    """The thresholds, and each answer's category within its own set."""
+    """The thresholds, with no prior yet, and each answer's category within its own set."""
     by, size, rows, y = model.thresholds_by, len(levels), entries.rows, entries.y
     row_set = rows.columns[by] if by else np.zeros(len(rows.weight), int)
     if not model.distribution.discrete:
@@ -255,13 +280,15 @@ def _thresholds(
         y = place[sets, y]
     offsets = np.concatenate([[0], np.cumsum((order >= 0).sum(axis=1) - 1)])
     known = np.full(offsets[-1], np.nan)
-    if model.thresholds != "free":
+    if model.rule != "free":
         at = levels.positions
         known = (at[1:] + at[:-1]) / 2
         if model.thresholds == "pinned":
             known[1:-1] = np.nan
-    prior = threshold_prior(model, latent, int(np.diff(offsets).max()) + 1)
-    return Thresholds(model.thresholds, offsets, known, row_set, prior, by, order), y
+    structure = "" if model.thresholds == model.rule else model.thresholds
+    return Thresholds(
+        model.rule, offsets, known, row_set, Prior("uniform"), by, order, structure
+    ), y
 
 
 def _shorter_scales(thresholds: Thresholds, rows: Rows) -> tuple[str, ...]:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from ogive.errors import ModelError
-from ogive.models.formula import parse_formula, quote
+from ogive.models.formula import parse_formula
 from ogive.models.spec import Model
+from ogive.models.variables import quote
 
 
 def heteroscedastic_probit(

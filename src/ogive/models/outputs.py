@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Bools, Floats, Ints
 from ogive.errors import ModelError, listing
 from ogive.models.coding import Shift
+from ogive.models.correlation import Correlation
 from ogive.models.design import Design, Term
 from ogive.models.table import label
 
@@ -70,8 +71,8 @@ def outputs(design: Design) -> list[Output]:
         where = design.slices.get(term.name)
         positions = np.full(term.size, -1) if where is None else every[where]
         output = Output(output_name(design, term), *term.axis(design.factors), positions)
-        (last if term.coding.grouped else first).append(output)
-    for unknown in (unknown for term in design.terms for unknown in term.unknowns[1:]):
+        (last if term.coding.grouped or term.pooled else first).append(output)
+    for unknown in (unknown for unknown in design.unknowns if not unknown.shape):
         first.append(Output(unknown.name, None, None, every[design.layout[unknown.name]]))
     return first + last
 
@@ -82,6 +83,14 @@ def parameter_names(design: Design) -> list[str]:
     for output in outputs(design):
         names[output.positions] = output.element_names()
     return names[:-1].tolist()
+
+
+def derived_thresholds(design: Design) -> dict[str, int]:
+    """The name and the place of each threshold that follows from a structure."""
+    if not design.thresholds.structure:
+        return {}
+    names = outputs(design)[0].element_names()
+    return {names[at]: at for at in np.flatnonzero(~design.thresholds.estimated).tolist()}
 
 
 def _threshold_labels(design: Design) -> list[str]:
@@ -108,7 +117,20 @@ def to_user(design: Design, values: Floats) -> Floats:
     for term in design.terms + design.constants:
         for shift in term.coding.shifts:
             _apply(design, user, term, shift, design.coefficients(values, term))
+    for one, matrix in uncentrings(design).items():
+        one.transform(design.split(user), matrix)
     return user
+
+
+def uncentrings(design: Design) -> dict[Correlation, Floats]:
+    """The matrix that takes a group's correlated effects to the predictors' zero, if they move."""
+    terms, matrices = {term.name: term for term in design.terms}, dict[Correlation, Floats]()
+    for one in design.correlations:
+        for column, name in enumerate(one.terms):
+            for shift in terms[name].coding.shifts:
+                matrix = matrices.setdefault(one, np.eye(len(one.terms)))
+                matrix[one.terms.index(shift.target), column] += shift.weight[0]
+    return matrices
 
 
 def from_user(design: Design, user: Floats) -> Floats:
@@ -116,9 +138,11 @@ def from_user(design: Design, user: Floats) -> Floats:
     values = user.astype(float)
     sigma = values[..., sigma_slice(design)]
     np.log(sigma, out=sigma)
+    for one, matrix in uncentrings(design).items():
+        one.transform(design.split(values), np.linalg.inv(matrix))
     # A term shifts only terms of lower degree, so the highest is already right.
     every = design.terms + design.constants
-    for term in sorted(every, key=lambda t: -sum(len(p.variables) for p in t.coding.parts)):
+    for term in sorted(every, key=lambda t: -len(t.coding.variables)):
         for unknown in term.unknowns if term.name in design.slices else ():
             values[..., design.layout[unknown.name]] *= unknown.spread
         for shift in term.coding.shifts:
@@ -156,8 +180,15 @@ def _apply(design: Design, user: Floats, term: Term, shift: Shift, coefficients:
     change = coefficients[..., shift.of] * (shift.weight / term.coding.spread)
     if shift.target != "thresholds":
         np.add.at(user[..., design.slices[shift.target]], (..., shift.to), change)  # type: ignore[arg-type]
-    elif term.parameter == "location":  # For the scale, sigma stays 1 at the centre.
-        user[..., design.threshold_slice] -= change.sum(axis=-1, keepdims=True)
+    elif term.moves_mu:  # For the scale, sigma stays 1 at the centre.
+        moved = moved_thresholds(design, term)[design.thresholds.estimated]
+        user[..., design.threshold_slice] -= change.sum(axis=-1, keepdims=True) * moved
+
+
+def moved_thresholds(design: Design, term: Term) -> Bools:
+    """The thresholds that a term of mu acts on."""
+    steps = design.thresholds.steps
+    return steps >= 0 if term.step is None else steps == term.step
 
 
 def recentred(design: Design) -> Ints:
@@ -167,6 +198,8 @@ def recentred(design: Design) -> Ints:
         for shift in term.coding.shifts:
             if shift.target != "thresholds":
                 moved[design.slices[shift.target]][shift.to] = True
-            elif term.parameter == "location":
+            elif term.moves_mu:
                 moved[design.threshold_slice] = True
+    for one in uncentrings(design):
+        moved[[design.layout[name].start for name in one.sd_names + one.names]] = True
     return np.flatnonzero(moved)

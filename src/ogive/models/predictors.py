@@ -12,8 +12,8 @@ from ogive.arrays import Bools, Floats, Ints
 from ogive.errors import DataError, ModelError, listing
 from ogive.models import table as tables
 from ogive.models.coding import Factor
-from ogive.models.formula import Variable
 from ogive.models.spec import Model
+from ogive.models.variables import Variable
 from ogive.models.wording import means_no_answer
 
 _DRESSED_NUMBER = re.compile(r"[-(\u2212]?[^\w\s]?\s?\d[\d.,]*\s?([-)%]|[^\d\s]{1,5})?")
@@ -51,13 +51,16 @@ class Predictor:
 
 def read_predictor(column: pd.Series, uses: list[Variable], model: Model) -> Predictor:
     missing = {tables.key(value) for value in model.missing}
-    as_factor = [use.transform == "C" for use in uses]
-    as_number = any(use.transform not in ("", "C") or use.power > 1 for use in uses)
+    as_factor = [use.is_factor for use in uses]
+    as_number = any(not use.is_factor and use != Variable(use.column) for use in uses)
+    if any(use.transform == "mo" for use in uses):
+        _check_ordered(column, model)
+        as_factor = [not as_number]
     if not as_number and (all(as_factor) or column.dtype.kind not in "iuf"):
         predictor = _factor(column, missing)
         if all(as_factor) or _is_meant_as_factor(column, predictor):
             return predictor
-    if any(as_factor):
+    if any(use.is_factor for use in uses):
         raise ModelError(
             f"Column {column.name!r} is used both as a number and as a factor; "
             "wrap it in C() everywhere, or copy it under another name."
@@ -67,6 +70,20 @@ def read_predictor(column: pd.Series, uses: list[Variable], model: Model) -> Pre
     if not (model.distribution.link.heavy_tails or any(use.transform == "I" for use in uses)):
         refuse_codes(column, predictor.values, predictor.values)
     return predictor
+
+
+def _check_ordered(column: pd.Series, model: Model) -> None:
+    if column.name in model.baselines:
+        raise ModelError(
+            f"mo({column.name}) is measured from its lowest level; give it no baseline."
+        )
+    factor = tables.factor(column)[1]
+    is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
+    if not (is_ordered or factor.numeric or factor.codes or len(factor) == 2):
+        raise DataError(
+            f"mo() needs the order of {column.name!r} ({listing(factor.labels, 6)}); number its "
+            "levels, or make it an ordered Categorical."
+        )
 
 
 def with_baseline(predictor: Predictor, name: str, baseline: object, used: Bools) -> None:

@@ -18,6 +18,7 @@ _ARGUMENTS = {
     "dirichlet": ("shape",),
     "logistic_normal": ("shape", "loc", "scale"),
     "first_normal": ("loc", "scale"),
+    "lkj": ("shape",),
     "constant": ("loc",),
 }
 _POSITIVE = ("scale", "df", "shape", "rate")
@@ -28,7 +29,7 @@ _CALL = re.compile(r"([A-Za-z_-]+) *(?:\(([^()]*)\))?")
 class Prior:
     """A distribution, truncated to (lower, upper). Each family reads only its own fields.
 
-    normal: loc, scale. student_t: df, loc, scale. uniform: the bounds. dirichlet: shape.
+    normal: loc, scale. student_t: df, loc, scale. uniform: the bounds. dirichlet, lkj: shape.
     precision_gamma: 1 / value^2 ~ Gamma(shape, rate). constant: loc.
     logistic_normal: shape is the SD of the log gaps between thresholds; loc and scale are those of
     the outer two thresholds, and the scale is infinite where none is stated.

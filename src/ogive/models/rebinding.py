@@ -94,8 +94,9 @@ def with_new_effects(
     if moved.size == design.size:
         return values
     by_name = dict(design.split(values))
-    for old, new in zip(design.group_terms, moved.group_terms, strict=True):
-        shape = len(values), new.size - old.size
-        fresh = np.zeros(shape) if rng is None else old.new_effects(by_name, shape, rng)
-        by_name[old.name] = np.hstack([by_name[old.name], fresh])
+    pairs = zip(design.group_terms, moved.group_terms, strict=True)
+    unseen = {old: new.size - old.size for old, new in pairs}
+    fresh = {term.name: np.zeros((len(values), size)) for term, size in unseen.items()}
+    for name, effects in (design.new_effects(by_name, unseen, rng) if rng else fresh).items():
+        by_name[name] = np.hstack([by_name[name], effects])
     return moved.join(by_name, len(values))

@@ -14,7 +14,7 @@ _ALL = slice(None)
 
 
 def predictor(design: Design, values: Floats, parameter: str, rows: Ints | slice = _ALL) -> Floats:
-    """mu, log sigma, alpha or beta: [..., rows]."""
+    """mu, log sigma, alpha, beta or the shift at a step: [..., rows]."""
     total = np.tile(design.offset(parameter, rows), (*values.shape[:-1], 1))
     for term in design.terms:
         if term.parameter == parameter:
@@ -29,7 +29,9 @@ def thresholds(design: Design, values: Floats) -> Floats:
 
 def conditions(design: Design, values: Floats, rows: Ints) -> Conditions:
     predictors = [predictor(design, values, name, rows) for name in design.parameters]
-    return Conditions(predictors, thresholds(design, values), design.thresholds, rows)
+    steps = [predictor(design, values, name, rows) for name in design.steps]
+    shifts = np.stack(steps, axis=-2) if steps else None
+    return Conditions(predictors, thresholds(design, values), design.thresholds, rows, shifts)
 
 
 def log_probability(design: Design, values: Floats, rows: Ints, y: Ints | Floats) -> Floats:
@@ -55,9 +57,10 @@ def log_likelihood(design: Design, values: Floats, cells: Cells | None = None) -
 
 def log_prior(design: Design, values: Floats) -> Floats:
     """The log prior density of the canonical parameters, up to a constant: [...]."""
-    total = design.thresholds.log_prior(values[..., design.threshold_slice], design.family.link)
-    by_name = design.split(values)
-    return sum((term.log_prior(by_name) for term in design.terms), total)
+    ordered, by_name = design.ordered_sets, design.split(values)
+    total = ordered.sets.log_prior(ordered.values(values), design.family.link)
+    total = sum((term.log_prior(by_name) for term in design.terms), total)
+    return sum((one.log_prior(by_name) for one in design.correlations), total)
 
 
 def log_density(design: Design, values: Floats) -> Floats:
@@ -67,9 +70,19 @@ def log_density(design: Design, values: Floats) -> Floats:
 
 def draw_prior(design: Design, draws: int, rng: np.random.Generator) -> Floats:
     """Canonical parameters from the prior: [draws, design.size]."""
-    parts = [term.draw_prior(draws, rng) for term in design.terms]
-    parts.append(design.thresholds.draw_prior(draws, design.family.link, rng))
-    return design.join({name: value for part in parts for name, value in part.items()}, draws)
+    drawn, ordered = (
+        {"thresholds": np.zeros((draws, design.thresholds.estimated.sum()))},
+        design.ordered_sets,
+    )
+    for term in design.terms:
+        drawn |= term.draw_prior(draws, rng, drawn)
+    for one in design.correlations:
+        drawn |= one.draw_prior(draws, rng)
+        drawn |= one.correlated(drawn, drawn)
+    values = design.join(drawn, draws)
+    cuts = ordered.sets.draw_prior(draws, design.family.link, rng)
+    values[:, ordered.positions] = ordered.parameters(cuts)
+    return values
 
 
 def draw_cells(design: Design, values: Floats, rng: np.random.Generator) -> Cells:

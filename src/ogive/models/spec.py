@@ -13,12 +13,15 @@ import numpy as np
 from ogive import limits
 from ogive.errors import ModelError, suggestion
 from ogive.models.families import FAMILIES, Family
-from ogive.models.formula import Effect, Response, Variable, parse_effects, parse_formula
+from ogive.models.formula import Effect, Response, parse_effects, parse_formula
 from ogive.models.links import LINKS
 from ogive.models.links.base import link_named
 from ogive.models.prior import parse_prior
+from ogive.models.structures import STRUCTURES
+from ogive.models.variables import Variable
 
-_CHOICES = {"link": LINKS, "thresholds": ("free", "pinned", "fixed"), "family": tuple(FAMILIES)}
+_RULES = ("free", *STRUCTURES, "pinned", "fixed")
+_CHOICES = {"link": LINKS, "thresholds": _RULES, "family": tuple(FAMILIES)}
 _ORDINAL_ONLY = {"link": "probit", "thresholds": "free", "thresholds_by": None, "levels": None}
 
 Label = str | int | float
@@ -26,19 +29,21 @@ Label = str | int | float
 
 @dataclass(frozen=True)
 class Model:
-    """P(y <= k) = F((threshold_k - mu) / sigma), with formulas for mu and log sigma.
+    """By default P(y <= k) = F((threshold_k - mu) / sigma), with formulas for mu and log sigma.
 
     Args:
         formula: "response ~ location". The response is a column, `counts(n1, n2, ...)` or
-            `items(q1, q2, ...)`. The effects in `(1 + x | g)` are independent.
+            `items(q1, q2, ...)`. The effects in `(1 + x | g)` are correlated, and with `||` not.
         scale: A formula for log sigma.
         link: F, such as "probit", "logit" or "stable". `ogive fit --help` lists them all.
-        thresholds: "free", "pinned" (the outer two are known) or "fixed" (all are known).
+        thresholds: "free", "equidistant", "symmetric", "pinned" (the outer two are known) or
+            "fixed" (all are known).
         levels: The response's categories, lowest first, by code or by value label.
         missing: Values that mean "no answer", by code or by value label.
         weights: A column of frequencies.
+        sampling_weights: A column of survey weights, on any scale.
         priors: Priors by class or by term, such as {"location": "normal(0, 2)"}.
-        family: "ordinal", or "gaussian" for y ~ normal(mu, sigma).
+        family: "cumulative", "sequential", "adjacent", or "gaussian" for y ~ normal(mu, sigma).
         thresholds_by: A column whose every level has its own thresholds.
         reverse: Levels of `thresholds_by` whose categories run the other way.
         shape: For the stable link, "1" or "0 + factor" for "alpha" and for "beta".
@@ -54,8 +59,9 @@ class Model:
     levels: Sequence[Label] | None = None
     missing: Sequence[Label] = ()
     weights: str | None = None
+    sampling_weights: str | None = None
     priors: Mapping[str, str] = field(default_factory=dict, hash=False)
-    family: str = "ordinal"
+    family: str = "cumulative"
     thresholds_by: str | None = None
     reverse: Sequence[Label] = ()
     shape: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -67,7 +73,7 @@ class Model:
             object.__setattr__(self, spec.name, _checked(spec, getattr(self, spec.name)))
         for text in self.priors.values():
             parse_prior(text)
-        self.effects()
+        self._check_steps()
         if self.family == "gaussian":
             for name, default in _ORDINAL_ONLY.items():
                 are_scores = name == "levels" and self.response.form == "counts"
@@ -75,13 +81,39 @@ class Model:
                     raise ModelError(f"The gaussian family has no `{name}`; remove it.")
         if set(self.shape) - set(link_named(self.link).shapes):
             raise ModelError("`shape` takes 'alpha' and 'beta', and needs link='stable'.")
-        if self.thresholds_by and self.thresholds != "free":
+        if self.thresholds_by and self.rule != "free":
             raise ModelError("`thresholds_by` needs thresholds='free'; remove one of them.")
         for name in "reverse", "item_levels":
             if getattr(self, name) and not self.thresholds_by:
                 raise ModelError(f"`{name}` names levels of `thresholds_by`; give that column too.")
         if self.levels is not None and not 2 <= len(self.levels) <= limits.CATEGORIES:
             raise ModelError(f"Give `levels` from 2 to {limits.CATEGORIES} categories.")
+
+    def _check_steps(self) -> None:
+        """Refuse what the sequential and adjacent families, and cs(), cannot be combined with."""
+        specific = [
+            name for name, effects in self.effects().items() if any(e.specific for e in effects)
+        ]
+        family = FAMILIES[self.family]
+        if set(specific) - {"location"} or (specific and not family.discrete):
+            raise ModelError("cs() goes in the main formula of an ordinal model; remove it here.")
+        if family.ordered and not specific:
+            return
+        what = "cs()" if family.ordered else f"The {self.family} family"
+        if link_named(self.link).shapes:
+            raise ModelError(f"{what} cannot have the {self.link} link; choose another link.")
+        if self.rule != "free":
+            raise ModelError(f"{what} cannot have {self.rule} thresholds; make them free.")
+        if family.ordered and (self.thresholds_by or self.thresholds != "free"):
+            raise ModelError(
+                "In the cumulative family cs() needs one set of free thresholds, or they could "
+                "cross; use family='sequential' or 'adjacent'."
+            )
+
+    @property
+    def rule(self) -> str:
+        """Which thresholds are known. Under a structure none is, as if they were free."""
+        return "free" if self.thresholds in STRUCTURES else self.thresholds
 
     @property
     def response(self) -> Response:
@@ -104,6 +136,10 @@ class Model:
         effects = [effect for effects in self.effects().values() for effect in effects]
         by = [Variable(self.thresholds_by, "C")] if self.thresholds_by else []
         return [variable for effect in effects for variable in effect.product + effect.by] + by
+
+    def columns(self) -> list[str]:
+        """The predictors' columns, each once."""
+        return list(dict.fromkeys(name for one in self.variables() for name in one.columns))
 
     def to_dict(self) -> dict[str, Any]:
         """The keywords that differ from their defaults, as a model file would hold them."""
@@ -151,6 +187,8 @@ def _checked(spec: Field, value: Any) -> Any:
         return _labels(name, value)
     if not isinstance(value, str):
         raise ModelError(f"Give `{name}` as text, not {value!r}.")
+    if (name, value) == ("family", "ordinal"):  # Model files and saved fits may call it so.
+        return "cumulative"
     if name in _CHOICES and value not in _CHOICES[name]:
         raise ModelError(f"Unknown {name} {value!r}; {suggestion(value, _CHOICES[name])}")
     return value

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from ogive.arrays import Bools, Floats, Ints
 from ogive.errors import ModelError
+from ogive.models import structures
 from ogive.models.distributions import draw, log_kernel
 from ogive.models.links.base import Link, PlainLink
-from ogive.models.parameters import Parameter, Values
+from ogive.models.parameters import Parameter
 from ogive.models.prior import Prior
 
 _FLAT = 1e6  # An SD.
@@ -21,7 +23,7 @@ class Thresholds:
 
     rule: str  # "free", "pinned" (one set, outer two known), "fixed" (one set) or "none"
     offsets: Ints  # Set s is offsets[s]:offsets[s + 1].
-    known: Floats  # NaN where estimated.
+    known: Floats  # NaN where it is not.
     row_set: Ints  # The set that each row uses.
     # normal or student_t: a sorted sample. uniform: flat and ordered (pinned only).
     # dirichlet: on the category probabilities at mu = 0 and sigma = 1 (free only).
@@ -30,10 +32,38 @@ class Thresholds:
     prior: Prior
     by: str | None  # The factor whose levels are the sets.
     levels: Ints  # [set, category]: the position in `Design.levels`, or -1 past the set's end.
+    structure: str = ""  # One of STRUCTURES, by which some free thresholds follow from the others.
 
     @cached_property
     def estimated(self) -> Bools:
-        return np.isnan(self.known)
+        if not self.structure:
+            return np.isnan(self.known)
+        chosen = (structures.estimated_steps(self.structure, size - 1) for size in self.categories)
+        places = [start + steps for start, steps in zip(self.offsets, chosen, strict=False)]
+        return np.isin(np.arange(len(self.known)), np.concatenate(places))
+
+    @cached_property
+    def estimated_offsets(self) -> Ints:
+        """As `offsets`, among the estimated ones."""
+        return np.append(0, np.cumsum(self.estimated))[self.offsets]
+
+    @cached_property
+    def steps(self) -> Ints:
+        """Each threshold's place in its set."""
+        return np.arange(len(self.known)) - np.repeat(self.offsets[:-1], self.categories - 1)
+
+    @cached_property
+    def ties(self) -> sparse.csr_array:
+        """The derivatives [threshold, estimated threshold]."""
+        if not self.structure:
+            return sparse.eye_array(len(self.known), format="csr")[:, self.estimated]
+        blocks = [structures.ties(self.structure, size - 1) for size in self.categories]
+        return sparse.csr_array(sparse.block_diag(list(map(sparse.coo_array, blocks))))
+
+    @property
+    def words(self) -> str:
+        by = f" for each {self.by!r}" if self.by else ""
+        return f"thresholds: {self.structure or self.rule}{by}"
 
     @cached_property
     def categories(self) -> Ints:
@@ -42,6 +72,9 @@ class Thresholds:
 
     def complete(self, estimated: Floats) -> Floats:
         """All thresholds [..., len(known)] from the estimated ones."""
+        if self.structure:
+            flat = estimated.reshape(-1, estimated.shape[-1])
+            return (flat @ self.ties.T).reshape(*estimated.shape[:-1], -1)
         full = np.tile(self.known, (*estimated.shape[:-1], 1))
         full[..., self.estimated] = estimated
         return full
@@ -75,7 +108,7 @@ class Thresholds:
         return Prior("normal", scale=2.5) if prior.family == "dirichlet" else prior
 
     def log_prior(self, estimated: Floats, link: Link) -> Floats:
-        """Up to a constant: [...]."""
+        """Up to a constant: [...]. This and `draw_prior` are for a Design's `ordered_sets`."""
         if not self.estimated.any():
             return np.zeros(estimated.shape[:-1])
         prior, offsets, cuts = self.prior, self.offsets, self.complete(estimated)
@@ -87,19 +120,20 @@ class Thresholds:
             if prior.shape != 1:
                 total += (prior.shape - 1) * link.log_interval(lower, upper).sum(axis=-1)
         elif prior.family == "logistic_normal":
-            total = sum(_logistic_normal(prior, one) for one in np.split(cuts, offsets[1:-1], -1))
+            sets = np.split(cuts, offsets[1:-1], -1)
+            total = np.sum([_logistic_normal(prior, one) for one in sets], axis=0)
         elif prior.family == "first_normal":
             total = log_kernel(replace(prior, family="normal"), cuts[..., 0])
         else:
             total = log_kernel(prior, estimated).sum(axis=-1)
         return np.where((lower <= upper).all(axis=-1), total, -np.inf)
 
-    def draw_prior(self, draws: int, link: Link, rng: np.random.Generator) -> Values:
+    def draw_prior(self, draws: int, link: Link, rng: np.random.Generator) -> Floats:
         if self.rule == "pinned":
-            return {"thresholds": self._draw_pinned(draws, rng)}
+            return self._draw_pinned(draws, rng)
         sizes = self.categories if self.rule == "free" else ()
         sets = [self._draw_free(size - 1, draws, link, rng) for size in sizes]
-        return {"thresholds": np.hstack(sets)} if sets else {}
+        return np.hstack([np.empty((draws, 0)), *sets])
 
     def _draw_pinned(self, draws: int, rng: np.random.Generator) -> Floats:
         count, ends = len(self.known), self.known[[0, -1]]

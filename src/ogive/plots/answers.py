@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from ogive.arrays import Floats
 from ogive.drawing import style
 from ogive.drawing.style import BLUE, FONT, GREY, PALE, finish, new_plot, new_rows, short
+from ogive.errors import ModelError
 from ogive.models import reference
 from ogive.plots.groups import Levels, Result, chosen, groups_of
 from ogive.results.checks import Check, predictive_check
@@ -89,6 +90,11 @@ def latent_curves(fit: Result, factor: str | None = None, levels: Levels = None)
     Without `levels` it draws up to 10 groups, evenly spaced from the highest rank to the lowest.
     """
     design, rule, link = fit.design, fit.design.thresholds, fit.design.family.link
+    if not design.has_latent_score:
+        raise ModelError(
+            "With cs(), or in the sequential and adjacent families, no one latent score gives the "
+            "answers; draw `conditional` or `histograms` instead."
+        )
     cuts = reference.thresholds(design, fit.values.mean(axis=(0, 1)))
     whole = groups_of(fit, factor) if factor or design.factors else _overall(fit, cuts)
     if levels is None:

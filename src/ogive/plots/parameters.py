@@ -13,6 +13,7 @@ from ogive.drawing.style import FONT, GREY, MOST_ROWS, finish, new_plot, new_row
 from ogive.errors import ModelError, suggestion
 from ogive.files.draws.named import stem
 from ogive.models.outputs import outputs
+from ogive.models.terms import SmoothTerm
 from ogive.plots.groups import draw_intervals
 from ogive.results.fit import Fit
 from ogive.results.moments import moments
@@ -45,6 +46,8 @@ def intervals(fit: Fit, parameters: Names = None) -> Figure:
     if parameters is None:
         shown = [o for o in outputs(fit.design) if o.positions.max() >= 0]
         shown = [o for o in shown if o.name != "thresholds"] or shown
+        smooth = {term.name for term in fit.design.terms if isinstance(term, SmoothTerm)}
+        shown = [o for o in shown if o.name not in smooth]
         few = [o for o in shown if len(o.positions) <= MOST_ROWS / 2]
         parameters = [output.name for output in few or shown]
     at = positions(fit, parameters)[:MOST_ROWS]

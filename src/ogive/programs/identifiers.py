@@ -30,7 +30,7 @@ _TEMPLATES = """
     ladder location log log_interval log_intervals log_lik log_p log_probability logistic_normal
     logp n_category n_obs node node_weight np numpyro own_edges pm predict pt row_edges row_total s
     scale set_start softmax sqrt square stable_below stable_integral stack y y_above y_below y_data
-    y_rep
+    y_rep is_step log_shares shares_of_rows
 """
 RESERVED = frozenset([*keyword.kwlist, *f"{_STAN} {_C} {_TEMPLATES}".split()])
 

@@ -2,7 +2,8 @@
 
 - "answers": `y`, one for each answer.
 - "counts": `counts`, a histogram for each distinct row of predictors.
-- "cells": `y` and its `cell_count`, where rows hold many answers and have no common categories.
+- "cells": `y` and its `cell_count`, where rows hold many answers and have no common categories, or
+  where answers have sampling weights.
 """
 
 import numpy as np
@@ -15,6 +16,8 @@ _MOST_REPEATED = 4  # Gaussian answers in a row, up to which they are written ou
 
 
 def form(design: Design) -> str:
+    if design.weighted:
+        return "cells"
     if design.thresholds.rule == "none":
         return "answers" if design.answers_per_row <= _MOST_REPEATED else "cells"
     categories = design.thresholds.categories
@@ -48,7 +51,9 @@ def add_observations(program: Program) -> Ints:
             program.inputs.append(Datum("row_total", (each,), design.row_counts))
         else:
             program.inputs.append(Datum("y", (each,), cells.y[at].astype(int) + first))
-        if thresholds.by:  # How many edges come before those of the observation's own set.
+        if (
+            thresholds.by and design.has_latent_score
+        ):  # How many edges come before those of the observation's own set.
             program.inputs.append(
                 Datum("set_start", (each,), thresholds.row_set[rows] * (most + 1))
             )

@@ -7,6 +7,7 @@ spread^2 = 1 + sd^2 information. Then z has a posterior SD near 1, however much 
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,8 +15,12 @@ from ogive.arrays import Floats
 from ogive.models import heuristics
 from ogive.models.design import Design, Term
 from ogive.models.outputs import output_name
+from ogive.models.terms import MonotonicTerm, SmoothTerm
+from ogive.programs.identifiers import safe
+from ogive.programs.joint import add_correlated, add_monotonic, add_smooth
 from ogive.programs.laws import Shift, declare, law
-from ogive.programs.program import Canonical, Law, Program, Sample, Shape
+from ogive.programs.program import Canonical, Law, Program, Sample
+from ogive.programs.terms import add_sd, add_spread, add_variable, rough_error, shape_of
 from ogive.programs.thresholds import add_thresholds, shift_precision
 
 THRESHOLDS = "thresholds"  # No term can have this name.
@@ -24,11 +29,20 @@ THRESHOLDS = "thresholds"  # No term can have this name.
 def add_parameters(program: Program) -> None:
     design = program.design
     shifts: dict[str, list[Shift]] = defaultdict(list)
+    for one in design.correlations:
+        add_correlated(program, one)
     for term in design.terms:
-        if term.pooled:
+        if term.name in program.variables or term in design.nominal_terms:
+            continue
+        if isinstance(term, SmoothTerm):
+            add_smooth(program, [other for other in design.terms if other.pool == term.pool])
+        elif isinstance(term, MonotonicTerm):
+            add_monotonic(program, term)
+        elif term.pooled:
             _add_group_effects(program, term, shifts)
+    plain = [t for t in design.terms if t.name not in program.variables and not t.has_joint_prior]
     slopes = defaultdict(list)
-    for term in design.terms:
+    for term in plain:
         if term.index is None and term.x is not None and term.name not in shifts:
             prior = term.prior  # Those of one kind differ only in numbers.
             kind = prior.family, prior.df, prior.lower == 0, *np.isinf([prior.lower, prior.upper])
@@ -36,50 +50,20 @@ def add_parameters(program: Program) -> None:
     for block in slopes.values():
         if len(block) > 1:
             _add_slopes(program, block)
-    for term in design.terms:
+    for term in plain:
         if term.name not in program.variables:
             _add_coefficients(program, term, shifts[term.name])
     add_thresholds(program, shifts[THRESHOLDS])
 
 
-def shape_of(program: Program, term: Term) -> Shape:
-    """Terms on the same levels share a dimension."""
-    if term.index is None:
-        return ()
-    design, factors = program.design, term.coding.factors
-    first = next(other for other in design.terms if other.coding.factors == factors)
-    whole = all(len(one.coding.combinations) == one.size for one in (term, first))
-    stem = ":".join(factors) if whole or term is first else f"{term.name} coefficient"
-    labels = program.outputs[output_name(design, term)].labels
-    return (program.dimension(f"{stem} ", term.size, labels),)  # No fixed stem ends in a space.
-
-
-def _variable(program: Program, term: Term) -> str:
-    """A term's own name, unless its units are not yet the user's."""
-    design = program.design
-    name = program.names[output_name(design, term)]
-    targets = {shift.target for t in design.terms + design.constants for shift in t.coding.shifts}
-    if term.coding.parts or term.name in targets:
-        name = program.fresh(f"{name}_std")
-    program.variables[term.name] = name, None
-    return name
-
-
-def _error(design: Design, term: Term) -> Floats:
-    """A vague prior must not scatter the chains' starts to where the density overflows."""
-    unit = design.unit if term.parameter == "location" else 1.0
-    width = unit if term.prior.family == "uniform" or term.prior.of_sigma else term.prior.scale
-    return (heuristics.information(design, term) + min(width, unit) ** -2) ** -0.5
-
-
 def _add_slopes(program: Program, terms: list[Term]) -> None:
     """Slopes with one kind of prior make one vector, for one matrix product."""
     design, parameter = program.design, terms[0].parameter
-    name = program.fresh("b_std" if parameter == "location" else f"b_{parameter}_std")
+    name = program.fresh("b_std" if parameter == "location" else f"b_{safe(parameter)}_std")
     labels = [term.name for term in terms]
     shape = (program.dimension(name.replace("_std", "") + " slope", len(terms), labels),)
     positions = np.concatenate([np.r_[design.slices[term.name]] for term in terms])
-    error = np.concatenate([_error(design, term) for term in terms])
+    error = np.concatenate([rough_error(design, term) for term in terms])
     variable = Sample(name, shape, lambda canonical: canonical[positions], error)
     declare(program, variable, [term.prior for term in terms])
     program.canonical.append(Canonical(name, positions))
@@ -89,12 +73,11 @@ def _add_slopes(program: Program, terms: list[Term]) -> None:
 def _add_coefficients(program: Program, term: Term, shifts: list[Shift]) -> None:
     """The Design has log sigma. The program has sigma itself, if that is what a fit reports."""
     design, prior = program.design, term.prior
-    name, shape = _variable(program, term), shape_of(program, term)
-    positions, error = np.r_[design.slices[term.name]], _error(design, term)
+    is_sigma = output_name(design, term) == "sigma"
+    name, shape = add_variable(program, term, logged=is_sigma), shape_of(program, term)
+    positions, error = np.r_[design.slices[term.name]], rough_error(design, term)
     at = positions if shape else positions[0]
     variable = Sample(name, shape, lambda canonical: canonical[at], error if shape else error[0])
-    is_sigma = output_name(design, term) == "sigma"
-    program.canonical.append(Canonical(name, positions, logged=is_sigma))
     if is_sigma and prior.of_sigma:
         declare(program, variable.mapped(name, np.exp), [prior])
     elif is_sigma and prior.family == "normal" and prior.support == (-np.inf, np.inf):
@@ -125,23 +108,9 @@ def _add_group_effects(program: Program, term: Term, shifts: dict[str, list[Shif
     """With a partner, the data cannot see the effects' mean, so that is sampled apart."""
     design = program.design
     effects, at = design.slices[term.name], design.sd_positions[term.name]
-    name, shape = _variable(program, term), shape_of(program, term)
-    stem, sd = program.names[term.name].removeprefix("u_"), program.names[f"sd({term.name})"]
-    sd = program.fresh(f"{sd}_std") if term.coding.parts else sd
-    error = (1 + term.size / 4) ** -0.5
-    declare(program, Sample(sd, (), lambda canonical: canonical[at], error), [term.prior])
-    program.variables[f"sd({term.name})"] = sd, None
-    program.canonical += [
-        Canonical(sd, np.array([at])),
-        Canonical(name, np.r_[design.slices[term.name]]),
-    ]
-
-    def spread(label: str, information: Floats | float, dimensions: Shape = ()) -> str:
-        about = "A rough precision, which only helps NUTS."
-        given = program.datum(f"{label}information_{stem}", information, *dimensions, about=about)
-        variable = program.fresh(f"{label}spread_{stem}")
-        about = "" if label else "The prior SD of z, which cancels in the effects."
-        return program.define(variable, dimensions, f"sqrt(1 + {given} * square({sd}))", about)
+    name, shape = add_variable(program, term), shape_of(program, term)
+    stem, sd = program.names[term.name].removeprefix("u_"), add_sd(program, term)
+    spread = partial(add_spread, program, stem, sd)
 
     def scaled(canonical: Floats, values: Floats, information: Floats | float) -> Floats:
         return values * np.sqrt(information + canonical[at] ** -2)

@@ -7,9 +7,10 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.models.design import Term
 from ogive.models.outputs import output_name
+from ogive.models.terms import SmoothTerm
 from ogive.programs.identifiers import safe
-from ogive.programs.parameters import shape_of
 from ogive.programs.program import Datum, Dimension, Program
+from ogive.programs.terms import shape_of
 
 _NODES = 32
 _NAMES = {"location": "location", "scale": "scale", "alpha": "alpha_row", "beta": "beta_row"}
@@ -17,13 +18,16 @@ _NAMES = {"location": "location", "scale": "scale", "alpha": "alpha_row", "beta"
 
 def add_predictors(program: Program, rows: Ints) -> None:
     design, writer = program.design, _Writer(program, rows)
-    for parameter in design.parameters:
+    shifts = {name: program.fresh(f"shift_{at}") for at, name in enumerate(design.steps, 1)}
+    for parameter, name in ({name: _NAMES[name] for name in design.parameters} | shifts).items():
         terms = [term for term in design.terms if term.parameter == parameter]
         parts = writer.parts(terms)
         is_vector = any(term.index is not None or term.x is not None for term in terms)
         if any(term.parameter == parameter for term in design.constants):
             offset = design.offset(parameter, rows)
-            parts.append(program.datum(f"{parameter}_offset", offset, writer.each))
+            parts.append(
+                program.datum(f"{shifts.get(parameter, parameter)}_offset", offset, writer.each)
+            )
             is_vector = True
         if parameter == "scale" and not parts:
             continue
@@ -32,7 +36,9 @@ def add_predictors(program: Program, rows: Ints) -> None:
             expression = f"exp({expression})"
         if not is_vector:
             expression = program.syntax.repeat.format(size="n_obs", value=expression)
-        program.predictors[_NAMES[parameter]] = expression
+        program.predictors[name] = expression
+    if not design.has_latent_score:
+        program.step_edges = _step_edges(program, rows, list(shifts.values()))
     if "alpha" in design.parameters:  # The stable CDF is a Gauss-Legendre sum on (0, 1).
         points, weights = np.polynomial.legendre.leggauss(_NODES)
         shape = (program.dimension("node", _NODES),)
@@ -40,7 +46,29 @@ def add_predictors(program: Program, rows: Ints) -> None:
         program.inputs.append(Datum("node_weight", shape, weights / 2))
 
 
+def _step_edges(program: Program, rows: Ints, shifts: list[str]) -> str:
+    thresholds, syntax = program.design.thresholds, program.syntax
+    cuts = program.variables["thresholds"][0]
+    parts = [syntax.each_row.format(values=cuts), syntax.each_column.format(values="location")]
+    if thresholds.by:
+        steps, sets = np.arange(thresholds.categories.max() - 1), thresholds.row_set[rows, None]
+        shape = program.dimensions["observation"], program.dimension("row step", len(steps))
+        exists = steps < thresholds.categories[sets] - 1
+        index = program.index("step_index", thresholds.offsets[sets] + steps * exists, *shape)
+        parts[0] = syntax.elements.format(values=cuts, index=index)
+        if np.ptp(thresholds.categories):
+            about = "0 past the end of the observation's scale."
+            program.inputs.append(Datum("is_step", shape, exists.astype(float), about))
+    if shifts:
+        parts.append(syntax.columns.format(", ".join(map(syntax.column.format, shifts))))
+    if "scale" not in program.predictors:
+        return " - ".join(parts)
+    return syntax.divide.format(f"({' - '.join(parts)})", syntax.each_column.format(values="scale"))
+
+
 def _about(term: Term) -> str:
+    if isinstance(term, SmoothTerm):
+        return "A spline's basis."
     centred = any(part.centre for part in term.coding.parts)
     return "Centred and scaled." if centred else "Scaled." * bool(term.coding.parts)
 
@@ -84,9 +112,9 @@ class _Writer:
         variables = [program.variables[term.name][0] for term in terms]
         columns: Floats = np.column_stack([term.x[self.rows] for term in terms])  # type: ignore[index]
         stem = "X" if first.index is None else f"Z_{safe(':'.join(first.coding.factors))}"
-        stem += "" if first.parameter == "location" else f"_{first.parameter}"
+        stem += "" if first.parameter == "location" else f"_{safe(first.parameter)}"
         if program.variables[first.name][1] is not None:
-            [block] = (sample for sample in program.samples if sample.name == variables[0])
+            [block] = (one for one in program.statements if one.name == variables[0])
             matrix = program.datum(stem, columns, self.each, *block.shape, about=_about(first))
             return syntax.matrix_product.format(matrix, block.name)
         across = program.dimension(f"column {variables[0]}", len(terms))

@@ -16,7 +16,12 @@ from ogive.programs.rendering import render
 from ogive.programs.syntax import Syntax
 
 _READABLE_DIGITS = 6
-_SUPPORTS = {"zero_sum_normal": "zero_sum", "dirichlet": "simplex", "sorted_shares": "simplex"}
+_SUPPORTS = {
+    "lkj": "correlation",
+    "zero_sum_normal": "zero_sum",
+    "dirichlet": "simplex",
+    "sorted_shares": "simplex",
+}
 
 
 @dataclass(frozen=True)
@@ -68,9 +73,16 @@ class Sample:
         return _SUPPORTS.get(self.law.family, "real")
 
     @property
+    def is_array(self) -> bool:
+        """Of vectors that are alike."""
+        return len(self.shape) > 1 and self.support != "correlation"
+
+    @property
     def free_shape(self) -> tuple[int, ...]:
         """Once it is unconstrained."""
         sizes = tuple(dimension.size for dimension in self.shape)
+        if self.support == "correlation":
+            return (math.comb(sizes[0], 2),)
         return sizes if self.support == "real" else (*sizes[:-1], sizes[-1] - 1)
 
 
@@ -103,6 +115,8 @@ class Program:
     canonical: list[Canonical] = field(default_factory=list)
     form: str = ""  # How the answers are given: see `observations`.
     predictors: dict[str, str] = field(default_factory=dict)  # An expression by observation.
+    # Without one latent score: an expression for (threshold - mu) / sigma [observation, step].
+    step_edges: str = ""
     reports: list[Definition] = field(default_factory=list)  # Results in the user's units.
     # By term: its variable, and its place there if it shares a vector with other slopes.
     variables: dict[str, tuple[str, int | None]] = field(default_factory=dict)
@@ -183,7 +197,14 @@ class Program:
     def render(self, template: str, **context: Any) -> str:
         uses = {sample.law.family for sample in self.samples}
         uses |= {"ladder"} if uses & {"sorted_steps", "logistic_steps"} else set()
-        return render(template, program=self, link=self.design.link, uses=uses, **context)
+        return render(
+            template,
+            program=self,
+            family=self.design.family.name,
+            link=self.design.link,
+            uses=uses,
+            **context,
+        )
 
     def to_canonical(self, draws: Mapping[str, Floats]) -> Floats:
         """[draw, canonical parameter], from each variable's draws [draw, ...]."""

@@ -16,6 +16,12 @@ class Syntax:
     # Each row of `matrix`, times the elements at that row's `index` of the vectors in `columns`.
     row_products: str = "({matrix} * stack([{columns}], 1)[{index}]).sum(1)"
     column: str = "{}"  # A vector among those `columns`.
+    # Matrices [observation, step]: of vectors side by side, of one vector, or of its elements.
+    columns: str = "stack([{}], 1)"
+    each_row: str = "{values}"
+    each_column: str = "{values}[:, None]"
+    elements: str = "{values}[{index}]"
+    scaled_rows: str = "{}[:, None] * {}"  # A vector, and a matrix.
     join: str = "concatenate([{}, {}])"
     after_zero: str = "concatenate([[0], {}])"
     between: str = "concatenate([[{}], {}, [{}]])"  # A vector, with a number at each end.
@@ -47,6 +53,11 @@ SYNTAX = {
         vector="[{}]'",
         row_products="rows_dot_product({matrix}, ([{columns}]')[{index}])",
         column="{}'",
+        columns="[{}]'",
+        each_row="rep_matrix({values}', n_obs)",
+        each_column="rep_matrix({values}, n_category - 1)",
+        elements="to_matrix({values}[to_array_1d({index})], n_obs, n_category - 1, 0)",
+        scaled_rows="diag_pre_multiply({}, {})",
         join="append_row({}, {})",
         after_zero="append_row(0, {})",
         between="append_row({}, append_row({}, {}))",

@@ -15,6 +15,7 @@ from ogive.models.design import Design
 from ogive.models.outputs import recentred
 from ogive.programs.laws import Shift, law, shifted
 from ogive.programs.program import Canonical, Law, Program, Sample, Shape
+from ogive.programs.terms import add_variable, shape_of
 
 # Stands for infinity, which would turn a gradient of zero into NaN.
 FAR = "1e20"
@@ -22,7 +23,7 @@ FAR = "1e20"
 
 def shift_precision(design: Design) -> float:
     """Of the prior against a shift of all thresholds; 0 if they cannot be sampled shifted."""
-    thresholds = design.thresholds
+    thresholds = design.ordered_sets.sets
     if thresholds.prior.family == "dirichlet":
         return 0.0
     sizes = thresholds.categories - 1
@@ -48,7 +49,11 @@ def add_thresholds(program: Program, shifts: list[Shift]) -> None:
     else:
         program.canonical.append(Canonical(name, positions))
         expression = _pinned(program) if thresholds.rule == "pinned" else _free(program, shifts)
+    if design.nominal_terms:
+        expression = _add_nominal(program, expression)
     program.define(name, shape, expression)
+    if not design.has_latent_score:
+        return
 
     edges = syntax.between.format(f"-{FAR}", name, FAR)
     width = thresholds.categories.max() + 1
@@ -60,6 +65,26 @@ def add_thresholds(program: Program, shifts: list[Shift]) -> None:
         order[:, 0] = 0
         edges += f"[{program.index('edge_order', order.ravel(), *shape)}]"
     program.define("edges", shape, edges, "The ends stand for infinity.")
+
+
+def _add_nominal(program: Program, expression: str) -> str:
+    """Define the effects of cs() from the ordered sets, and give the thresholds likewise."""
+    design, ordered = program.design, program.design.ordered_sets
+    every = program.dimension("ordered", len(ordered.positions))
+    about = "The thresholds at each level, or at each end, of the cs() term."
+    sets = program.define(program.fresh("ordered_sets"), (every,), expression, about)
+    matrix = ordered.parameters(np.eye(every.size)).T
+
+    def part(name: str, place: slice, shape: Shape) -> str:
+        rows = matrix[(place.start <= ordered.positions) & (ordered.positions < place.stop)]
+        weights = program.datum(f"{name}_weights", rows if shape else rows[0], *shape, every)
+        product = program.syntax.matrix_product if shape else program.syntax.dot_product
+        return product.format(weights, sets)
+
+    for term in design.nominal_terms:
+        name, shape = add_variable(program, term), shape_of(program, term)
+        program.define(name, shape, part(name, design.slices[term.name], shape))
+    return part("thresholds", design.threshold_slice, (program.dimensions["threshold"],))
 
 
 def _gap_errors(counts: Floats) -> Floats:
@@ -97,7 +122,14 @@ def _pinned(program: Program) -> str:
 
 def _free(program: Program, shifts: list[Shift]) -> str:
     """Sets of one size make one array of parameters."""
-    thresholds, syntax = program.design.thresholds, program.syntax
+    design, syntax = program.design, program.syntax
+    thresholds = design.ordered_sets.sets
+    every = program.dimensions["threshold"]
+    estimated = (
+        program.dimension("estimated", len(thresholds.known))
+        if design.thresholds.structure
+        else every
+    )
     sizes = thresholds.categories - 1
     blocks, places = [], []
     for size in np.unique(sizes).tolist():
@@ -108,20 +140,28 @@ def _free(program: Program, shifts: list[Shift]) -> str:
     expression = reduce(syntax.join.format, blocks)
     if len(blocks) > 1:
         order = np.argsort(np.concatenate(places, axis=None))
-        expression += f"[{program.index('set_order', order, program.dimensions['threshold'])}]"
+        expression += f"[{program.index('set_order', order, estimated)}]"
+    if design.thresholds.structure:
+        about = f"They make the thresholds {design.thresholds.structure}."
+        ties = program.datum(
+            "ties", design.thresholds.ties.toarray(), every, estimated, about=about
+        )
+        expression = syntax.matrix_product.format(ties, expression)
     return " + ".join([expression, *(shift.name for shift in shifts)])
 
 
 def _sets(program: Program, sets: Ints, places: Ints, suffix: str, shifts: list[Shift]) -> str:
     """The thresholds of sets of one size, less the shifts, as an expression for a flat vector."""
     design, prior = program.design, program.design.thresholds.prior
-    size, by_set = places.shape[1], heuristics.category_counts(design)
+    size, by_set = places.shape[1], heuristics.set_counts(design)
+    ordered = design.ordered_sets
     counts = np.array([by_set[at] for at in sets])
-    outer: Shape = (program.dimension(f"set{suffix}", len(sets)),) if design.thresholds.by else ()
+    several = design.thresholds.by or len(by_set) > 1
+    outer: Shape = (program.dimension(f"set{suffix}", len(sets)),) if several else ()
     flatten = program.syntax.flatten.format if outer else str
 
     def cuts(canonical: Floats) -> Floats:
-        values = canonical[design.threshold_slice][places if outer else places[0]]
+        values = ordered.values(canonical)[places if outer else places[0]]
         return values - sum(shift.value(canonical) for shift in shifts)
 
     if prior.family == "dirichlet":
@@ -160,7 +200,9 @@ def _sets(program: Program, sets: Ints, places: Ints, suffix: str, shifts: list[
     def steps(values: Floats) -> Floats:
         return np.concatenate([values[..., [middle]], np.log(np.diff(values))], axis=-1)
 
-    inner = program.dimension(f"step{suffix}" if outer else "threshold", size)
+    inner = program.dimension(
+        f"step{suffix}" if outer or design.thresholds.structure else "threshold", size
+    )
     error = np.column_stack([error, _gap_errors(counts[:, 1:-1])])
     parameter = Sample("", (*outer, inner), cuts, error if outer else error[0])
     parameter = parameter.mapped(program.fresh(f"steps{suffix}"), steps)

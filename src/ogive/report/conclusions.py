@@ -29,7 +29,7 @@ def question(model: Model, roles: Roles) -> str:
     response = model.response
     named = f"“{response.spans[0][0]}”" if response.form == "column" else "the rating"
     asked = set(roles.rated + roles.numbers) - set(roles.groups)
-    names = list(dict.fromkeys(v.column for v in model.variables() if v.column in asked))
+    names = [name for name in model.columns() if name in asked]
     if roles.ranked and set(names) <= set(roles.ranked):
         return f"Which {joined(quoted(roles.ranked), 'and which')} is rated highest?"
     if len(names) > _MOST_IN_TITLE:
@@ -64,7 +64,9 @@ def about_loo(loo: Loo) -> str:
 def about_answers(design: Design) -> str:
     counts = design.cells.count
     mean = np.average(cell_scores(design), weights=counts)
-    text = f"This rests on {counts.sum():,.0f} answers, with a mean of {mean:,.2f}"
+    answers = counts if design.source.answers is None else design.source.answers
+    kind = "weighted mean" if design.weighted else "mean"
+    text = f"This rests on {answers.sum():,.0f} answers, with a {kind} of {mean:,.2f}"
     if not design.family.discrete:
         return f"{text}."
     labels = design.levels.labels

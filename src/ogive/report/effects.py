@@ -20,7 +20,7 @@ def about_effects(result: Fit | Mle, sizes: pd.DataFrame) -> list[str]:
     shown = clearest(sizes)
     rest, shown = len(shown) - _MOST_PREDICTORS, shown[:_MOST_PREDICTORS]
     said = []
-    for name in dict.fromkeys(v.column for v in result.model.variables() if v.column in shown):
+    for name in (name for name in result.model.columns() if name in shown):
         if name not in result.design.factors and _is_curved(result.model, name):
             said.append(_curve(name, result.conditional(name)))
         else:
@@ -35,6 +35,7 @@ def about_effects(result: Fit | Mle, sizes: pd.DataFrame) -> list[str]:
 def _prior_decides(result: Fit | Mle, name: str) -> bool:
     design = result.design
     terms = [t for t in design.terms if name in term_columns(t) and not t.coding.grouped]
+    terms = [term for term in terms if term.name in design.slices]
     return any(result.prior_decides[design.slices[term.name]].any() for term in terms)
 
 
@@ -85,8 +86,10 @@ def _curve(name: str, along: pd.DataFrame) -> str:
 def _is_curved(model: Model, name: str) -> bool:
     """Whether a number's effect on the location can change its direction."""
     fixed = [effect for effect in model.effects()["location"] if not effect.by]
-    forms = {v for effect in fixed for v in effect.product if v.column == name}
-    return len(set(map(str, forms))) > 1 or any(form.power > 1 for form in forms)
+    forms = {v for effect in fixed for v in effect.product if name in v.columns}
+    return len(set(map(str, forms))) > 1 or any(
+        form.power > 1 or "^" in form.expression for form in forms
+    )
 
 
 def about_interactions(joint: list[Interaction], found: Roles, sizes: pd.DataFrame) -> list[str]:

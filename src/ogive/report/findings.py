@@ -100,7 +100,7 @@ def _group_pictures(fit: Fit, name: str, brief: bool) -> list[Block]:
     if len(fit.design.factors[name]) > FEW_LEVELS:
         alt = "Each group's mean rating against its latent mean."
         blocks.append(picture("mean_against_mu", alt, fit, name))
-    if not brief:
+    if not brief and fit.design.has_latent_score:
         alt = "Latent distributions, and the thresholds that cut them into answers."
         blocks.append(picture("latent_curves", alt, fit, name))
     return blocks

@@ -31,7 +31,7 @@ class Roles:
 
 
 def roles(design: Design, asked: str | None = None) -> Roles:
-    terms = [term for term in design.terms if term.parameter == "location"]
+    terms = [term for term in design.terms if term.moves_mu]
     fixed = [name for term in terms if not term.coding.grouped for name in term.coding.factors]
     if design.thresholds.by:
         fixed.append(design.thresholds.by)

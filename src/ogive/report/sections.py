@@ -37,7 +37,7 @@ def add_estimates(report: Report, fit: Fit) -> None:
     # Where every coefficient is a group's own, the groups' plots have shown them.
     if any(not (term.coding.baseline or term.coding.grouped) for term in fit.design.terms):
         blocks.insert(0, picture("intervals", "Each coefficient with its 95% interval.", fit))
-    if not fit.design.factors:
+    if not fit.design.factors and fit.design.has_latent_score:
         alt = "The latent distribution, and the thresholds that cut it into answers."
         blocks.append(picture("latent_curves", alt, fit))
     traces = picture("traces", "The traces and ranks of the parameters that mix worst.", fit)

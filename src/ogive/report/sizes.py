@@ -40,7 +40,12 @@ def interactions(result: Fit | Mle) -> list[Interaction]:
     """Those of the location's fixed terms, the clear ones first."""
     terms: dict[frozenset[str], list[Term]] = {}
     for term in result.design.terms:
-        if term.parameter == "location" and not term.coding.grouped:
+        is_product = len({*term.coding.variables, *term.coding.factors}) > 1  # I(a / b) is none.
+        if (
+            term.parameter == "location"
+            and not term.coding.grouped
+            and (is_product or len(term_columns(term)) < 2)
+        ):
             terms.setdefault(frozenset(term_columns(term)), []).append(term)
     tested = []
     for key, crossed in terms.items():
@@ -54,8 +59,7 @@ def interactions(result: Fit | Mle) -> list[Interaction]:
 
 
 def term_columns(term: Term) -> tuple[str, ...]:
-    numbers = [variable.column for part in term.coding.parts for variable in part.variables]
-    return tuple(dict.fromkeys([*numbers, *term.coding.factors]))
+    return tuple(dict.fromkeys([*term.coding.numbers, *term.coding.factors]))
 
 
 def _joint_test(result: Fit | Mle, terms: list[Term]) -> tuple[np.ndarray, bool | None]:
@@ -129,7 +133,7 @@ def _odds_ratio(result: Fit | Mle, name: str, step: float) -> dict[str, float]:
     """Of a number, if its effect on the log odds is one straight line for everyone."""
     design = result.design
     terms = [term for term in design.terms if name in term_columns(term)]
-    plain = all(term.parameter == "location" for term in design.terms)
+    plain = all(term.moves_mu for term in design.terms)
     if not (design.family.link.log_odds and plain and [term.name for term in terms] == [name]):
         return {}
     (term,) = terms

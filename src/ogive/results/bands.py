@@ -48,11 +48,14 @@ class Units:
     unit: Ints  # By entry, as are the others.
     cell: Ints
     count: Floats
+    squares: Floats | None  # The sum of its answers' squared sampling weights.
 
     @classmethod
     def of(cls, design: Design) -> Units:
         cells = design.cells
-        return cls(np.arange(design.rows), cells.row, np.arange(len(cells)), cells.count)
+        squares = design.source.squared_weights
+        squares = None if squares is None else np.bincount(design.source.cell, squares)
+        return cls(np.arange(design.rows), cells.row, np.arange(len(cells)), cells.count, squares)
 
     @property
     def totals(self) -> Floats:
@@ -183,7 +186,7 @@ def _by_column(
     row = design.cells.row[source.cell]
     unit, first = distinct([row, level])
     kind = "number" if name in design.columns else "outside"
-    units = Units(row[first], unit, source.cell, source.count)
+    units = Units(row[first], unit, source.cell, source.count, source.squared_weights)
     return units, [Bands(index.rename(name), level[first], kind, ordered)]
 
 

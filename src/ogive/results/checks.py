@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ogive.arrays import Floats, chunks
+from ogive.arrays import Floats, Ints, chunks
 from ogive.models import reference
 from ogive.models.design import Design
 from ogive.models.lowering import lower
@@ -121,12 +121,17 @@ def predictive_check(
     ends = moments(replicated.reshape(-1, len(draws)).T, interval)[:, 2:].T
     observed, expected, low, high = (
         pd.DataFrame(x.reshape(first.observed.shape), first.bands.index, histogram.categories)
-        for x in (first.observed.astype(np.int64), first.expected, *ends)
+        for x in (_whole(first.observed), first.expected, *ends)
     )
     table = _levels_table(first, histogram.categories, means, replicated)
     return Check(
         observed, expected, low, high, table, values is None, len(draws), bands, tests, outcome
     )
+
+
+def _whole(counts: Floats) -> Ints:
+    """Sampling weights leave fractions."""
+    return np.rint(counts).astype(np.int64)
 
 
 def _levels_table(
@@ -140,11 +145,11 @@ def _levels_table(
         p_value[part] = (_distance(replicated[part], means[part]) >= of_data).mean(axis=1)
     worst = np.arange(len(observed)), np.abs(np.sqrt(observed) - np.sqrt(expected)).argmax(axis=1)
     columns = {
-        "n": observed.sum(axis=1).astype(np.int64),
+        "n": _whole(observed.sum(axis=1)),
         "discrepancy": distance,
         "p_value": p_value,
         "category": categories[worst[1]],
-        "observed": observed[worst].astype(np.int64),
+        "observed": _whole(observed[worst]),
         "expected": expected[worst],
     }
     table = pd.DataFrame(columns, counts.bands.index)
@@ -179,7 +184,7 @@ def _averages(
             z = (sums[0] - sums[1]) / noise[:, 1]
             average, expected = np.array([np.bincount(level, x, len(n)) for x in exact] or sums) / n
             low, high = expected + noise[:, 2:].T / n
-        columns = {"n": n.astype(np.int64), "average": average, "expected": expected}
+        columns = {"n": _whole(n), "average": average, "expected": expected}
         columns |= {"lower": low, "upper": high, "z": z}
         index = counts.bands.index.astype(str)
         tables[counts.bands.name] = pd.DataFrame(columns, index)

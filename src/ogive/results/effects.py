@@ -13,7 +13,6 @@ from ogive.arrays import Floats, Ints, chunks
 from ogive.errors import ModelError, suggestion
 from ogive.models.design import Design
 from ogive.models.families.base import VARIANCES
-from ogive.models.formula import Variable
 from ogive.models.table import label
 from ogive.results.grid import Grid, Question, Sample, columns_of, predictors, shown
 from ogive.results.latent import Posterior, outcome_names, outcomes_table, product
@@ -70,10 +69,10 @@ def slopes_table(question: Question, interval: float) -> pd.DataFrame:
     for grid in question.grids():
         weight = sparse.csr_array(grid.weight[None])
         for name in names:
-            rates = _rates(grid, name).get("location")
-            draws = np.zeros(len(grid.posterior.values))
-            if rates is not None:
-                draws = grid.posterior.times(weight @ rates)[0]
+            draws, steps = np.zeros(len(grid.posterior.values)), question.design.steps
+            for part, rates in _rates(grid, name).items():
+                share = 1 / len(steps) if part in steps else float(part == "location")
+                draws += share * grid.posterior.times(weight @ rates)[0]
             keys.append((*grid.labels, name))
             values.append(grid.posterior.describe(draws, interval))
     index = pd.MultiIndex.from_tuples(keys, names=[*question.by, "predictor"])
@@ -102,13 +101,14 @@ def conditional_table(question: Question, name: str, interval: float) -> pd.Data
 
 
 def _ends(design: Design, name: str) -> Floats | None:
-    """Two values to compare, for a number that has only two, or an infinite slope at 0."""
+    """Two values to compare, for a number that has only two, or somewhere an infinite slope."""
     values = design.columns[name]
     low, high = values.min(), values.max()
     if np.all((values == low) | (values == high)):
         return np.array([low, high])
-    parts = (part for term in design.terms + design.constants for part in term.coding.parts)
-    if low > 0 or not any(Variable(name, "sqrt") in part.variables for part in parts):
+    uses = {v for term in design.terms + design.constants for v in term.coding.variables}
+    uses = {use for use in uses if name in use.columns and not use.is_plain}
+    if all(np.isfinite(use.slopes(design.columns, name)).all() for use in uses):
         return None
     quartiles = np.quantile(values, [0.25, 0.75], weights=design.row_counts, method="inverted_cdf")
     return quartiles if quartiles[0] < quartiles[1] else np.array([low, high])
@@ -136,11 +136,15 @@ def _changes(grid: Grid, name: str, interval: float) -> tuple[list[str], Floats]
 def _rates(grid: Grid, name: str) -> dict[str, sparse.csr_array]:
     """The derivative in one column of each matrix of a Latent, on the grid's rows."""
     question, rows, kept, averaged = grid.question, grid.rows, [], []
-    for term in (term for term in question.terms if name in question.columns[term.name]):
-        columns = {key: question.design.columns[key][rows] for key in columns_of(term, False)}
+    moved_names = {term.name for term in question.terms if name in question.columns[term.name]}
+    moved_names |= question.design.with_correlated(moved_names & grid.others)
+    for term in (term for term in question.terms if term.name in moved_names):
+        columns = {
+            key: question.design.columns[key][rows] for key in {name, *columns_of(term, False)}
+        }
         slope = term.coding.x_slope(columns, name)
         if term.name in grid.others:
-            averaged.append((term, np.asarray(term.x)[rows], slope))
+            averaged.append((term, 1.0 if term.x is None else term.x[rows], slope))
         else:
             index = None if term.index is None else term.index[rows]
             kept.append(replace(term, index=index, x=slope))
@@ -201,7 +205,8 @@ def _derivative(grid: Grid, posterior: Posterior, rows: Floats, part: str) -> Fl
     """Of the outcomes [row, outcome, draw] in one part of the Latent."""
     latent, sets = grid.unmoved(posterior, rows), grid.design.thresholds.row_set[rows]
     sigma = np.exp(latent.get("scale", 0.0))
-    step = _STEP * {"location": sigma, VARIANCES["location"]: sigma**2}.get(part, 1.0)
+    units = dict.fromkeys(["location", *grid.design.steps], sigma)
+    step = _STEP * (units | {VARIANCES["location"]: sigma**2}).get(part, 1.0)
     high, low = latent[part] + step, latent[part] - step
     if part in VARIANCES.values():
         low = np.maximum(low, 0.0)

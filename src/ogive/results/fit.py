@@ -17,9 +17,9 @@ from ogive.diagnostics import Convergence, Diagnostics, diagnose, judge, worse_o
 from ogive.diagnostics.trajectories import cautions, energy_has_mixed
 from ogive.errors import ConvergenceWarning, check_whole
 from ogive.files import storage
-from ogive.models import description
+from ogive.models import description, reference
 from ogive.models.design import Design
-from ogive.models.outputs import is_plain, outputs, recentred, to_user
+from ogive.models.outputs import derived_thresholds, is_plain, outputs, recentred, to_user
 from ogive.models.spec import Model
 from ogive.quoting import printable
 from ogive.results import inference_data, items, shapes
@@ -156,16 +156,17 @@ class Fit(Summaries):
         return self._summary(interval)
 
     def _summary(self, interval: float) -> pd.DataFrame:
-        index, mixing = pd.Index(self.names, name="parameter"), self.diagnostics
-        described = moments(self.values.reshape(-1, len(index)), interval)
-        table = pd.DataFrame(described, index, COLUMNS).assign(
-            ess_bulk=mixing.ess_bulk,
-            ess_tail=mixing.ess_tail,
-            r_hat=mixing.r_hat,
-            prior_decides=self.prior_decides,
-            **shapes.limit_column(self.design, self.canonical),
-        )
-        order = np.concatenate([output.positions for output in outputs(self.design)])
+        design, limits = self.design, shapes.limit_column(self.design, self.canonical)
+        table = _described(self.names, self.values, self.diagnostics, interval)
+        table = table.assign(prior_decides=self.prior_decides, **limits)
+        order = np.concatenate([output.positions for output in outputs(design)])
+        if derived := derived_thresholds(design):
+            at = list(derived.values())
+            cuts = reference.thresholds(design, self.values)[..., at]
+            decided = abs(design.thresholds.ties[at]) @ self.prior_decides[design.threshold_slice]
+            more = _described(list(derived), cuts, diagnose(cuts), interval)
+            more = more.assign(prior_decides=decided > 0, **{k: x[-1] for k, x in limits.items()})
+            table, order[at] = pd.concat([table, more]), design.size + np.arange(len(at))
         return table.iloc[order[order >= 0]]
 
     def persons(self, interval: float = 0.95) -> pd.DataFrame:
@@ -180,7 +181,7 @@ class Fit(Summaries):
 
     @property
     def _cuts(self) -> Floats:
-        return self.values.reshape(-1, self.design.size)[:, self.design.threshold_slice]
+        return reference.thresholds(self.design, self.values.reshape(-1, self.design.size))
 
     def item_curves(self, items: Any = None) -> "Figure":
         """For item response, the chance of each answer against the trait, a panel for each item."""
@@ -308,6 +309,17 @@ class Fit(Summaries):
 
     def _repr_html_(self) -> str:
         return notebook_html(self._lines(), self._summary(0.95))
+
+
+def _described(
+    names: list[str], values: Floats, mixing: Diagnostics, interval: float
+) -> pd.DataFrame:
+    index, described = (
+        pd.Index(names, name="parameter"),
+        moments(values.reshape(-1, len(names)), interval),
+    )
+    table = pd.DataFrame(described, index, COLUMNS)
+    return table.assign(ess_bulk=mixing.ess_bulk, ess_tail=mixing.ess_tail, r_hat=mixing.r_hat)
 
 
 def load(path: str | PathLike[str]) -> Fit:

@@ -15,13 +15,14 @@ from scipy import sparse
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Bools, Floats, Ints, chunks
 from ogive.errors import ModelError, listing, suggestion
-from ogive.models.coding import Columns, distinct, sorted_distinct
+from ogive.models.coding import distinct, sorted_distinct
 from ogive.models.design import Design, Term
+from ogive.models.variables import Columns
 from ogive.results.latent import (
     Outcomes,
     Posterior,
     check_groups,
-    extra_terms,
+    extras,
     matrices,
     outcome_names,
 )
@@ -141,7 +142,9 @@ class Grid:
         for term in question.terms:  # An effect that is averaged over needs no level.
             if term.name in others:
                 columns[term.name] = columns_of(term, levels=False)
-        self.moved = [term for term in question.terms if not columns[term.name].isdisjoint(held)]
+        touched = {name for name, own in columns.items() if not own.isdisjoint(held)}
+        touched |= design.with_correlated(touched & others)  # Their variance has cross terms.
+        self.moved = [term for term in question.terms if term.name in touched]
         needed = set().union(*columns.values(), [design.thresholds.by]).difference(held)
         key, first = distinct(
             [values[rows] for name, values in design.columns.items() if name in needed]
@@ -184,12 +187,17 @@ class Grid:
         return np.concatenate(list(in_threads(work, parts)))
 
     def mean_of(self, parameter: str, settings: Ints) -> Floats:
-        """[setting, draw]: mu, log sigma, alpha or beta, averaged over all the rows exactly."""
+        """[setting, draw]: mu, log sigma, alpha or beta, averaged over all the rows exactly.
+
+        With cs(), mu is averaged over the thresholds too.
+        """
         total = np.zeros((len(settings), len(self.posterior.values)))
         total += self._still_means.get(parameter, 0.0)
         for term in self.moved:
             if term.parameter == parameter and term.name not in self.others:
                 total += self.posterior.times(self._mean_matrix(term, settings))
+        for step in self.design.steps if parameter == "location" else ():
+            total += self.mean_of(step, settings) / len(self.design.steps)
         return total
 
     def unmoved(self, posterior: Posterior, rows: Ints) -> dict[str, Floats]:
@@ -211,7 +219,8 @@ class Grid:
         still = np.ones(design.size, bool)
         for term in self.moved:
             still[design.slices.get(term.name, slice(0))] = False
-        return np.append(still, [term not in self.moved for term in extra_terms(design)])
+        moved = {term.name for term in self.moved}
+        return np.append(still, [name not in moved for name, _ in extras(design)])
 
     def _still(self, posterior: Posterior, matrix: sparse.csr_array) -> Floats:
         """The product without the moved terms, whose entries in `matrix` become zero."""
@@ -317,7 +326,7 @@ def _weights(terms: Iterable[Term], weight: Floats, settings: int) -> Floats:
 
 def columns_of(term: Term, levels: bool = True) -> set[str]:
     """The columns that a term's x depends on, and with `levels` those of its index."""
-    names = {variable.column for part in term.coding.parts for variable in part.variables}
+    names = set(term.coding.numbers)
     return names | {name for name, _ in term.coding.only} | set(term.coding.factors * levels)
 
 

@@ -56,7 +56,7 @@ def latent_table(grid: Grid, factor: str, interval: float) -> pd.DataFrame:
     n = np.bincount(level, cells.count, grid.size)
     with np.errstate(invalid="ignore"):
         average = np.bincount(level, cells.count * cell_scores(design), grid.size) / n
-    table = {"n": n.astype(np.int64), "average": average}
+    table = {"n": np.rint(n).astype(np.int64), "average": average}
 
     def summarise(name: str, of: Callable[[Ints], Floats]) -> None:
         described = grid.in_parts(every, lambda at: grid.posterior.describe(of(at), interval))
@@ -77,8 +77,9 @@ def level_draws(grid: Grid, parameter: str, levels: Ints) -> Floats:
     design, draws = grid.design, grid.mean_of(parameter, levels)
     for term in design.terms + design.constants:
         for shift in term.coding.shifts:
-            if shift.target == "thresholds" and term.parameter == parameter == "location":
+            if shift.target == "thresholds" and term.moves_mu and parameter == "location":
                 slopes = design.coefficients(grid.posterior.values, term)
+                slopes = slopes if term.step is None else slopes / len(design.steps)
                 draws -= slopes[:, shift.of] @ shift.weight / term.coding.spread
     return np.exp(draws) if parameter == "scale" else draws
 

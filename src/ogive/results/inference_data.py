@@ -13,6 +13,7 @@ from ogive.errors import ModelError
 from ogive.models import reference
 from ogive.models.design import Design
 from ogive.models.outputs import named, outputs
+from ogive.models.weights import refuse_weighted
 from ogive.results.entries import Entries
 from ogive.results.latent import Posterior, by_parameter
 from ogive.results.loo import category_probabilities, log_probability_of
@@ -64,6 +65,7 @@ def with_sample_stats(tree: Any, design: Design, draws: Draws) -> Any:
 
 
 def check_room(design: Design, draws: Draws) -> None:
+    refuse_weighted(design, "ArviZ's log-likelihood", "use `fit.idata` and `fit.loo()`")
     answers, total = design.cells.count.sum(), draws.values[..., 0].size
     most = min(limits.ARVIZ_BYTES, memory() / 4)  # ArviZ makes copies.
     if (needed := _BYTES_EACH * answers * total) > most:

@@ -81,7 +81,7 @@ def items_table(
     }.items():
         table[[name + end for end in ("", "_sd", "_lower", "_upper")]] = moments(draws, interval)
         table = table.assign(**ranking(table[name], places_in(draws.T), interval, f"{name}_rank"))
-    flagged = np.logical_or.reduceat(decided[design.threshold_slice], starts)
+    flagged = np.logical_or.reduceat(decided[design.threshold_slice], sets.estimated_offsets[:-1])
     flagged |= flagged_levels(design, decided, item)
     steps = np.arange(widths.max() if widths.max() > 1 else 0)
     means = cuts.mean(axis=0).take(starts[:, None] + steps, mode="clip")

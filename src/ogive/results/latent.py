@@ -71,7 +71,7 @@ class Posterior:
         return described.reshape(*draws.shape[:-1], 4)
 
     def coefficients(self, positions: Ints) -> Floats:
-        """[position, draw], for rising positions. After the parameters come the `extra_terms`."""
+        """[position, draw], for rising positions. After the parameters come the `extras`."""
         size = self.design.size
         split = np.searchsorted(positions, size)
         extra = self._extra[positions[split:] - size]
@@ -109,15 +109,28 @@ class Posterior:
     @cached_property
     def _extra(self) -> Floats:
         by_name = self.design.split(self.values)
-        extra = np.empty((len(extra_terms(self.design)), len(self.values)))
-        for row, term in zip(extra, extra_terms(self.design), strict=True):
-            row[:] = term.sd(by_name) ** 2 if isinstance(term, GroupTerm) else term.prior.loc
-        return extra
+        design, sds = self.design, {t.name: t.sd(by_name) for t in self.design.group_terms}
+        rows: list[Floats | float] = [
+            *(term.prior.loc for term in design.constants),
+            *(sd**2 for sd in sds.values()),
+        ]
+        for one in design.correlations:
+            for name, j, k in zip(one.names, *one.pairs, strict=True):
+                rows.append(by_name[name] * sds[one.terms[j]] * sds[one.terms[k]])
+        return np.array([np.broadcast_to(row, len(self.values)) for row in rows]).reshape(
+            -1, len(self.values)
+        )
 
 
-def extra_terms(design: Design) -> list[Term]:
-    """Those with one more column in the `matrices`: for a constant, or for the SD squared."""
-    return [*design.constants, *design.group_terms]
+def extras(design: Design) -> list[tuple[str, str]]:
+    """The further columns of the `matrices`, by two terms' names.
+
+    There is one for each constant; and one for each variance and covariance of group effects.
+    """
+    names = [(term.name, term.name) for term in (*design.constants, *design.group_terms)]
+    for one in design.correlations:
+        names += [(one.terms[j], one.terms[k]) for j, k in zip(*one.pairs, strict=True)]
+    return names
 
 
 def product(matrix: sparse.csr_array, dense: Floats) -> Floats:
@@ -144,15 +157,20 @@ def matrices(
     The terms that are named in `averaged` add to a variance in place of their effects.
     """
     entries: dict[str, list[tuple[Ints, Floats]]] = {}
-    averaged, extra = set(averaged), [term.name for term in extra_terms(design)]
+    averaged, extra, spread = set(averaged), extras(design), {}
+
+    def add(part: str, position: Ints | int, x: Floats | float) -> None:
+        own = np.broadcast_to(position, rows), np.broadcast_to(x, rows)
+        entries.setdefault(part, []).append(own)
+
     for term in terms:
-        part, (position, x) = term.parameter, entry(design, term)
         if term.name in averaged:
-            part, position = VARIANCES[part], design.size + extra.index(term.name)
-            x = 1.0 if term.x is None else term.x**2
-        entries.setdefault(part, []).append(
-            (np.broadcast_to(position, rows), np.broadcast_to(x, rows))
-        )
+            spread[term.name] = VARIANCES[term.parameter], 1.0 if term.x is None else term.x
+        else:
+            add(term.parameter, *entry(design, term))
+    for position, (a, b) in enumerate(extra, design.size):
+        if a in spread and b in spread:
+            add(spread[a][0], position, spread[a][1] * spread[b][1] * (1 + (a != b)))
     shape, result = (rows, design.size + len(extra)), {}
     for part, columns in entries.items():
         positions, values = (np.column_stack(side).ravel() for side in zip(*columns, strict=True))
@@ -172,7 +190,7 @@ class Outcomes:
             variances[term.parameter] += sd**2 * (1.0 if term.x is None else np.mean(term.x**2))
         scale_sd, location_sd = math.sqrt(variances["scale"]), math.sqrt(variances["location"])
         self.nodes = {"scale": _nodes(scale_sd / _SCALE_NODE_GAP), "location": _nodes(0.0)}
-        if location_sd and (gap := design.family.link.node_gap):
+        if location_sd and (gap := design.family.node_gap(design.thresholds)):
             sigma = _small_sigma(posterior) / math.exp(scale_sd)
             self.nodes["location"] = _nodes(location_sd / sigma / gap)
 
@@ -180,6 +198,7 @@ class Outcomes:
     def cost(self) -> int:
         """Of one row and draw, in CDFs."""
         each = max(len(self.design.levels) - 1, 1) * self.design.family.link.cost
+        each *= self.design.family.cost
         return each * math.prod(map(len, self.nodes.values()))
 
     def __call__(self, latent: Latent, sets: Ints, cuts: Floats) -> Floats:

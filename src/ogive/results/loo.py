@@ -42,10 +42,9 @@ class Loo:
         """
         assert self.entries is not None
         source = self.entries.design.source
+        answers = source.count if self.entries.design.weighted else source.count.astype(np.int64)
         columns = {"elpd": self.by_cell[source.cell], "pareto_k": self.pareto_k[source.cell]}
-        return pd.DataFrame(
-            {"answers": source.count.astype(np.int64)} | columns, self.entries.index
-        )
+        return pd.DataFrame({"answers": answers} | columns, self.entries.index)
 
     @property
     def pointwise(self) -> pd.Series:
@@ -99,7 +98,7 @@ def monte_carlo_error(draws: Floats) -> float:
 def probability(posterior: Posterior, rows: Ints, y: Ints) -> Floats:
     """[cell, draw]: the probability of category `y` at each of `rows`, or its Gaussian density."""
     design, values = posterior.design, posterior.values
-    if (table := design.family.cdf_table()) is None:
+    if (table := design.family.cdf_table()) is None or design.steps:
         return np.exp(log_probability(design, values, rows, y).T, order="C")
     new = np.diff(rows, prepend=-1) != 0
     terms = sorted(design.terms + design.constants, key=lambda term: term.parameter != "location")

@@ -8,6 +8,7 @@ from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, Ints, chunks
 from ogive.errors import ModelError
 from ogive.models.design import Design
+from ogive.models.weights import refuse_weighted
 from ogive.results.latent import Posterior, by_parameter
 from ogive.results.loo import category_probabilities
 from ogive.results.moments import check_interval
@@ -24,6 +25,7 @@ def loo_calibration(design: Design, values: Floats, interval: float) -> pd.DataF
     check_interval(interval)
     if not design.family.discrete:
         raise ModelError("The gaussian family has no categories to calibrate; use `check()`.")
+    refuse_weighted(design, "LOO calibration", "use `check()`")
     cells, levels = design.cells, design.thresholds.levels
     p = _left_out(Posterior(design, by_parameter(values)))
     level = levels[design.thresholds.row_set[cells.row]]

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from ogive.arrays import Floats, chunks
 from ogive.errors import listing
 from ogive.models.design import Design, Term
-from ogive.models.formula import Variable, quote
+from ogive.models.variables import Variable, quote
 from ogive.quoting import printable
 from ogive.results.bands import Bands
 from ogive.results.replicates import Counts, Histogram
@@ -140,12 +140,12 @@ def _about_average(design: Design, bands: Bands, averages: pd.DataFrame) -> str:
 
 def _is_a_line(design: Design, name: str) -> bool:
     by_term = [_uses(term, name) for term in design.terms if term.parameter == "location"]
-    return all(len(uses) < 2 and {use.transform for use in uses} <= {"", "I"} for uses in by_term)
+    return all(len(uses) < 2 and all(use.is_plain for use in uses) for uses in by_term)
 
 
 def _uses(term: Term, name: str) -> list[Variable]:
     """A column's places in a term's product. A square has two."""
-    return [use for part in term.coding.parts for use in part.variables if use.column == name]
+    return [use for use in term.coding.variables if name in use.columns]
 
 
 def _about_shape(design: Design, histogram: Histogram, counts: Counts) -> str:

@@ -54,6 +54,7 @@ class Prediction:
         rng = np.random.default_rng(seed) if groups == "population" else None
         values = with_new_effects(fitted, design, posterior.values, rng)
         self.posterior = replace(posterior, design=design, values=values)
+        _check_uncrossed(design, values)
         self.outcomes = Outcomes(posterior, others if groups == "population" else ())
         names = {term.name for term in others}
         terms = [t for t in design.terms + design.constants if rng or t.name not in names]
@@ -127,6 +128,24 @@ class Prediction:
         labels = [factor.index()[level[complete][first]] for level, factor in factors]
         index = pd.MultiIndex.from_arrays(labels, names=by)
         return index if len(by) > 1 else index.get_level_values(0), stratum
+
+
+def _check_uncrossed(design: Design, values: Floats) -> None:
+    """Under a numeric cs(), the cumulative family keeps order only within the fitted range."""
+    terms = design.nominal_terms
+    if not (terms and terms[0].ends and design.rows):
+        return
+    x, (low, high) = np.asarray(terms[0].x), terms[0].ends
+    cuts = values[:, design.threshold_slice]
+    effects = np.hstack([values[:, design.slices[term.name]] for term in terms])
+    for row in (row for row in (x.argmin(), x.argmax()) if not low <= x[row] <= high):
+        if np.diff(cuts - x[row] * effects).min() < 0:
+            name = terms[0].coding.numbers[0]
+            raise DataError(
+                f"Where {name!r} is {design.columns[name][row]:g}, beyond the fitted range, "
+                "cs() makes the thresholds cross; leave such rows out, or use the sequential or "
+                "adjacent family."
+            )
 
 
 def _add_parents(design: Design, columns: dict[str, Floats | Ints], absent: set[str]) -> set[str]:

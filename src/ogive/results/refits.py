@@ -19,6 +19,7 @@ from ogive.results.loo import Loo, loo, monte_carlo_error, total_and_se
 
 REFITS = 20  # The most for one fit, by default.
 _REFIT_SECONDS = 60.0
+_ROUNDING = 1e-9
 _NEW_EFFECTS = 8  # For each draw. A large group multiplies the error of its one integral.
 
 
@@ -44,6 +45,7 @@ def refit(
     """Fit without `count` answers of each of `cells`; gives the log probability of one of each."""
     every = design.cells
     rest = every.count - np.bincount(cells, count, len(every))
+    rest[rest < _ROUNDING] = 0  # Sampling weights leave fractions.
     training = design.with_cells(replace(every, count=rest))
     draws = sample(training, settings)
     found = diagnose(to_user(design, draws.values))
@@ -100,8 +102,11 @@ def _predicted(training: Design, values: Floats, test: Cells, seed: int) -> tupl
         found = []
         # Given its SD, an effect with no answers has its prior, so new draws need no sampler.
         for _ in range(_NEW_EFFECTS if any(map(len, new.values())) else 1):
+            effects = training.new_effects(
+                by_name, {term: len(at) for term, at in new.items()}, rng
+            )
             for term, at in new.items():
-                by_name[term.name][:, at] = term.new_effects(by_name, (len(flat), len(at)), rng)
+                by_name[term.name][:, at] = effects[term.name]
             with np.errstate(all="ignore"):
                 found.append(log_probability(training, flat, rows, y))
         with np.errstate(all="ignore"):

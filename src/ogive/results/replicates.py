@@ -73,8 +73,8 @@ def replicate(
     for terms, like in alike.items():
         values = draws.copy() if terms else draws
         by_name = design.split(values)
-        for term in terms:
-            by_name[term.name][:] = term.new_effects(by_name, (len(draws), term.size), rng)
+        for name, effects in design.new_effects(by_name, {t: t.size for t in terms}, rng).items():
+            by_name[name][:] = effects
         posterior, stream = Posterior(design, by_parameter(values)), int(rng.integers(2**63))
         counts, mean = _count(histogram, posterior, units, like, stream, bool(terms))
         counted.update(zip(like, counts, strict=True))
@@ -105,6 +105,10 @@ def _count(
     new_groups: bool,
 ) -> tuple[list[Counts], Floats]:
     size, totals = len(histogram.categories), units.totals
+    squares = (
+        totals if units.squares is None else np.bincount(units.unit, units.squares, len(totals))
+    )
+    trials = np.rint(totals * (totals / np.maximum(squares, 1e-300))).astype(np.int64)
     starts = np.cumsum([0, *(len(bands.index) for bands in ways)])
     draws, order = posterior.values, np.argsort(ways[0].level, kind="stable")
 
@@ -113,7 +117,11 @@ def _count(
         p = histogram.shares(posterior, units.row[chosen])
         p /= p.sum(axis=1, keepdims=True)
         rng = np.random.default_rng([stream, part.start])
-        noise = _draw_counts(p, totals[chosen].astype(np.int64), rng)
+        noise = _draw_counts(p, trials[chosen], rng)
+        if units.squares is not None:  # Give it the mean and the variance of the weighted counts.
+            noise -= p * trials[chosen, None, None]
+            noise *= np.sqrt(squares[chosen] / np.maximum(trials[chosen], 1))[:, None, None]
+            noise += p * totals[chosen, None, None]
         p *= totals[chosen, None, None]
         if new_groups:  # Their effects are then part of the noise.
             p[:] = p.mean(axis=2, keepdims=True)

@@ -16,6 +16,7 @@ from ogive.models.terms import GroupTerm
 _KEPT = 0.4  # The posterior keeps at least this share of the prior's SD,
 _POOLED_KEPT = 0.7  # or of its population's, if it is a group's pooled effect;
 _PULL = 0.5  # or counting the prior twice would move the mean by this many posterior SDs.
+_ANY_CORRELATION = Prior("uniform", lower=-1.0, upper=1.0)
 _LEAST_SPREAD = 0.25  # In sigmas. Groups that differ by less are all well known, through pooling.
 
 
@@ -23,15 +24,19 @@ def prior_decides(design: Design, values: Floats) -> Bools:
     """A flag for each canonical parameter, from draws [draw, parameter]."""
     values = values[:: max(1, len(values) // 1000)]
     flags = np.zeros(design.size, bool)
+    nominal = {term.name for term in design.nominal_terms}
     populations = {term.name: term for term in design.group_terms}
     for unknown in design.unknowns:
         where = design.layout[unknown.name]
         if unknown.name in populations:
             flags[where] = _left_to_the_population(design, values, populations[unknown.name])
-        else:
+        elif not unknown.times:  # A smooth's coefficients say little one by one.
             prior = (
-                design.thresholds.marginal_prior if unknown.support == "ordered" else unknown.prior
+                design.thresholds.marginal_prior
+                if unknown.support == "ordered" or unknown.name in nominal
+                else unknown.prior
             )
+            prior = _ANY_CORRELATION if unknown.support == "correlation" else prior
             flags[where] = _in_parts(partial(_decided, prior), values[:, where])
     return flags
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from montecarlo import errors_of_mean
-from tables import survey
+from tables import research_survey
 
 import ogive
 from ogive.backends.base import Settings
@@ -30,6 +30,27 @@ MODELS = {
         link="logit",
         priors=PRIORS | {"sd": "half_normal(0.6)"},
     ),
+    "correlated": ogive.Model(
+        "y ~ z + (1 + z + h | rater) + (1 + z | item)",
+        thresholds="equidistant",
+        priors={"z": "normal(0, 0.4)", "thresholds": "normal(0, 1)", "sd": "half_normal(0.6)"},
+    ),
+    "sequential": ogive.Model(
+        "y ~ mo(grade) + cs(z) + (1 | rater)",
+        family="sequential",
+        scale="h",
+        priors=PRIORS | {"cs": "normal(0, 0.4)", "sd": "half_normal(0.6)"},
+    ),
+    "adjacent": ogive.Model(
+        "y ~ s(z, 6)",
+        family="adjacent",
+        thresholds="symmetric",
+        link="logit",
+        priors={"z": "normal(0, 0.4)", "thresholds": "normal(0, 1)", "sd": "half_normal(0.6)"},
+    ),
+    "nominal": ogive.Model(
+        "y ~ cs(z) + (1 | item)", priors={"thresholds": "normal(0, 0.7)", "sd": "half_normal(0.6)"}
+    ),
     "free shares": ogive.Model(
         "y ~ (1 | rater) + (1 | item)",
         priors={"sd": "half_normal(0.6)", "thresholds": "logistic_normal(0.7, 0.2, 0.6)"},
@@ -48,7 +69,10 @@ MODELS = {
 def worst_error(model, believed):
     """The data come from `model`, and the sweep works with the model that it `believed`."""
     categories = 6 if "logistic_normal" in model.priors.get("thresholds", "") else 4
-    rng, table = np.random.default_rng(1), survey(48, raters=18, items=4, categories=categories)
+    rng, table = (
+        np.random.default_rng(1),
+        research_survey(rows=48, raters=18, items=4, categories=categories),
+    )
     design, swept = ogive.lower(model, table), ogive.lower(believed, table)
     with ThreadPoolExecutor(1) as pool:
         chains = tuned_chains(swept, Settings(chains=1, seed=1), pool)
@@ -60,7 +84,7 @@ def worst_error(model, believed):
             chains.target = Target(new, chains.target.padding, first.steps[level], level)
             chains.states = [chains.target.state(chains.states[0].position)]
             # The data choose which threshold the gaps are measured from.
-            cuts = chains.target.positions[new.threshold_slice]
+            cuts = chains.target.slots.sets[new.ordered_sets.sets.estimated]
             position = unconstrained(new, chains.target.priors, draws[-1])
             chains.states[0].position[cuts] = position[cuts]
             draws.append(chains.sample(1, lambda _: None)[0, 0])

@@ -18,11 +18,18 @@ import ogive
 CASES = {
     "gaussian": {"formula": "score ~ x + h", "family": "gaussian", "scale": "h"},
     "pooled": {
-        "formula": "y ~ x + z + (1 + x | g)",
+        "formula": "y ~ x + z + (1 + x || g)",
         "link": "logit",
         "missing": [9],
         "priors": {"z": "constant(0.3)"},
     },
+    "terms": {"formula": "y ~ cs(h) + mo(x) + s(score, 4) + (z | g)", "sampling_weights": "x"},
+    "sequential": {
+        "formula": "y ~ ns(score, 2)",
+        "family": "sequential",
+        "thresholds": "symmetric",
+    },
+    "adjacent": {"formula": "y ~ cs(z) + offset(x / 5)", "family": "adjacent"},
     "stable": {"formula": "y ~ 0 + h", "link": "stable", "thresholds": "fixed"},
     "items": {
         "formula": "y ~ (1 | g)",

@@ -78,7 +78,10 @@ def density(design: Design) -> Density:
         for i, point in enumerate(points):
             state.position[target.positions] = point
             logdensity[i] = target.logdensity(state)
-            gradient[i], value[i] = state.gradient[target.positions], state.value[target.positions]
+            gradient[i], value[i] = (
+                state.gradient[target.positions],
+                state.value[target.slots.values],
+            )
         return logdensity, gradient, value
 
     return Density(lambda u: evaluate(u)[0], lambda u: evaluate(u)[1], lambda u: evaluate(u)[2])

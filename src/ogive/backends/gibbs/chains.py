@@ -12,6 +12,7 @@ from ogive.backends.gibbs.logdensity.information import Fisher
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.blocks import partition
+from ogive.backends.gibbs.moves.covariance import Surrogate
 from ogive.backends.gibbs.moves.hmc import EXACT, Posterior, new_trajectory
 from ogive.backends.gibbs.moves.kernel import Kernel
 from ogive.backends.gibbs.moves.sweep import Trace, sweep
@@ -35,6 +36,7 @@ class Chains:
         blocks, padding = partition(design)
         self.target = Target(design, padding, level=blocks[0].row_block)
         self.kernels = [Kernel(some, self.target) for some in blocks]
+        self.surrogates = [Surrogate(one) for one in self.target.priors.covariances]
         self.fisher = Fisher(self.target)
         self.streams = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
         self.states: list[State] = []
@@ -91,8 +93,11 @@ class Chains:
         cdfs *= _STABLE_CDF if target.design.link == "stable" else 1
         algebra = given.size * (1 + given.width // VECTOR)
         gradient = cdfs[given.last] - cdfs[given.first] + algebra + _COMPILED_MOVE
-        self.cost = int(gradient @ moves.steps) + self._jump_cost
-        self.one_step_cost = int(gradient.sum())
+        carried = [surrogate.move(target, int(cdfs[-1])) for surrogate in self.surrogates]
+        own, covariances = [move for move, _ in carried], sum(cost for _, cost in carried)
+        self._covariances = [stack(own) if own else None for _ in self.streams]
+        self.cost = int(gradient @ moves.steps) + covariances + self._jump_cost
+        self.one_step_cost = int(gradient.sum()) + covariances
 
     def explore(self, draws: int, rule: int = EXACT) -> Floats:
         """Warm-up draws of the position [chain, draw, position]."""
@@ -112,7 +117,7 @@ class Chains:
 
     def sample(self, draws: int, report: Callable[[int], object]) -> Floats:
         """Draws of the canonical parameters [chain, draw, parameter]."""
-        return self._run(draws, EXACT, "value", self.target.positions, report)
+        return self._run(draws, EXACT, "value", self.target.slots.values.astype(np.uint32), report)
 
     def _run(
         self, draws: int, rule: int, kept: str, positions: Ints, report: Callable[[int], object]
@@ -142,7 +147,8 @@ class Chains:
     def _sweep(
         self, chain: int, state: State, rng: np.random.Generator, rule: int, trace: Trace
     ) -> None:
-        sweep(self._posterior, state, self._moves[chain], self._paths[chain], rng, rule, trace)
+        moves = self._moves[chain], self._covariances[chain]
+        sweep(self._posterior, state, *moves, self._paths[chain], rng, rule, trace)
 
     def _jump_and_sweep(
         self, chain: int, state: State, rng: np.random.Generator, rule: int, trace: Trace

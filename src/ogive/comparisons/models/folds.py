@@ -85,10 +85,14 @@ def fold_split(
 ) -> Split:
     """Deal the answers to the folds, in a way that does not depend on the model."""
     check_whole("folds", folds, 2)
-    count, rng = designs[0].source.count, np.random.default_rng(seed)
+    source, rng = designs[0].source, np.random.default_rng(seed)
+    count, answers = source.count, source.count if source.answers is None else source.answers
     if by is None:
-        _check_enough(folds, int(count.sum()), "answers")
-        return Split(f"{folds}-fold cross-validation", *_dealt(count, folds, rng))
+        _check_enough(folds, int(answers.sum()), "answers")
+        entry, taken, fold = _dealt(answers, folds, rng)
+        return Split(
+            f"{folds}-fold cross-validation", entry, taken * (count / answers)[entry], fold
+        )
     for design in designs:
         _check_predicts_new(design, by)
     levels, _ = entry_levels(by, model, designs, table)
@@ -130,7 +134,7 @@ def _dealt(count: Floats, folds: int, rng: np.random.Generator) -> tuple[Ints, F
     left, parts = count.astype(np.int64), []
     for fold in range(folds):
         if left.sum() < _EXACT_DEALING:
-            taken = rng.multivariate_hypergeometric(left, left.sum() // (folds - fold))
+            taken = rng.multivariate_hypergeometric(left, int(left.sum()) // (folds - fold))
         else:
             taken = rng.binomial(left, 1 / (folds - fold))
         entry = np.flatnonzero(taken)

@@ -14,6 +14,7 @@ from ogive.comparisons.models.scores import LEAVE_ONE_OUT, Score, Split
 from ogive.diagnostics import allowing_ties, diagnose, judge
 from ogive.errors import DataError, listing
 from ogive.files.draws import in_memory, is_indexed, read_draws, without_row_names
+from ogive.models.weights import refuse_weighted
 from ogive.results.loo import monte_carlo_error, total_and_se
 from ogive.results.psis import k_limit, psis
 
@@ -25,6 +26,7 @@ _CLEARLY_RELATED = 3  # Standard errors of a correlation.
 
 def foreign_score(name: str, source: Any, ours: Score) -> Score:
     """`ours` is the leave-one-out score of a fit of the same table."""
+    refuse_weighted(ours.design, "A comparison with another package's log-likelihood")
     count = ours.design.source.count
     try:
         source = in_memory(source)
@@ -70,7 +72,7 @@ def _log_likelihood(source: Any) -> tuple[Floats, int]:
         source = {_NAMES[0]: array[None] if array.ndim == 2 else array}
     elif isinstance(source, pd.DataFrame) and not is_indexed(source):  # As brms's log_lik() is.
         source = {_NAMES[0]: without_row_names(source).to_numpy()[None]}
-    elif isinstance(source, dict) and np.ndim(source.get(_NAMES[0])) == 2:
+    elif isinstance(source, dict) and np.ndim(source.get(_NAMES[0], 0)) == 2:
         source = {_NAMES[0]: np.asarray(source[_NAMES[0]])[None]}
     draws = read_draws(source, group="log_likelihood")
     has_group = isinstance(source, Mapping) and isinstance(source.get("log_likelihood"), Mapping)

@@ -8,8 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.arrays import Bools, Floats, Ints
-from ogive.models.coding import Columns, Shift
+from ogive.models.coding import Shift
 from ogive.models.design import Cells, Design, Term, Thresholds
+from ogive.models.terms import MonotonicTerm
+from ogive.models.variables import Columns
 
 _FIRST_ROWS = 5
 _LEAST_ANSWERS = 3  # In a row.
@@ -64,11 +66,14 @@ def _few_rows(design: Design) -> Ints:
             active &= term.index < term.size
             include(term.index == term.size)
             include(term.index == term.index[usual[0]], 2)
+            if isinstance(term, MonotonicTerm):  # It needs two steps to have shares.
+                include(term.index == 0)
+                include(term.index == term.size - 1)
         include(active)
     for values in design.columns.values():
         include(values != values[usual[0]])
     sizes = design.thresholds.categories[design.thresholds.row_set]
-    for size in np.unique(sizes)[:_MOST_SIZES]:
+    for size in [*np.unique(sizes)[:_MOST_SIZES], *[sizes.max()] * bool(design.steps)]:
         include(sizes == size)
     return np.flatnonzero(chosen)
 
@@ -95,9 +100,10 @@ def _columns_at(
 
     A program that centres the predictors by itself then finds the centres that the terms have.
     """
-    parts = [part for term in design.terms + design.constants for part in term.coding.parts]
-    # Moved, these might leave their transform's domain.
-    transformed = {v.column for part in parts for v in part.variables if v.transform}
+    variables = [v for term in design.terms + design.constants for v in term.coding.variables]
+    # Moved, these might leave their transform's domain, or the range in which cs() keeps order.
+    transformed = {name for v in variables if not v.is_plain for name in v.columns}
+    transformed |= {name for term in design.nominal_terms for name in term.coding.numbers}
     columns = {}
     for name, whole in design.columns.items():
         values = whole[rows]

@@ -12,7 +12,14 @@ from ogive.errors import DataError, listing
 from ogive.files.draws import check_chains, read_draws
 from ogive.files.draws.named import NamedDraws, Variable, is_numbered, stem
 from ogive.models.design import Design
-from ogive.models.outputs import Output, from_user, named, outputs, parameter_names
+from ogive.models.outputs import (
+    Output,
+    derived_thresholds,
+    from_user,
+    named,
+    outputs,
+    parameter_names,
+)
 from ogive.programs.identifiers import identifiers
 
 _INTERCEPTS = "Intercept", "intercept"
@@ -105,10 +112,15 @@ def _elements(output: Output, variable: Variable) -> Columns:
 def _unused(design: Design, columns: Columns) -> tuple[str, ...]:
     """The variables, or the levels of known ones, that take no part in the comparison."""
     used, known = set(), named(design, np.zeros(design.size))
+    derived = derived_thresholds(design)
     for output in outputs(design):
         elements = output.element_names(), output.positions, np.ravel(known[output.name])
         for name, position, value in zip(*elements, strict=True):
-            if position >= 0 or (name in columns and _equals(columns[name], name, value)):
+            if (
+                position >= 0
+                or name in derived
+                or (name in columns and _equals(columns[name], name, value))
+            ):
                 used.add(name)
     unused = (name if stem(name) in known else stem(name) for name in columns if name not in used)
     return tuple(dict.fromkeys(unused))

@@ -35,15 +35,29 @@ class Conditions:
     cuts: Floats  # [..., threshold], known and estimated.
     thresholds: Thresholds
     rows: Ints
+    shifts: Floats | None = None  # [..., step, row]: what cs() adds to mu at each threshold.
 
     def take(self, at: Ints | slice) -> Conditions:
-        return replace(self, predictors=[x[..., at] for x in self.predictors], rows=self.rows[at])
+        predictors = [x[..., at] for x in self.predictors]
+        shifts = None if self.shifts is None else self.shifts[..., at]
+        return replace(self, predictors=predictors, rows=self.rows[at], shifts=shifts)
+
+    def cuts_at(self, edge: Ints) -> Floats:
+        """One threshold for each row, less its shift: [..., row]."""
+        if self.shifts is None:
+            return self.cuts[..., edge]
+        return (
+            self.cuts[..., edge] - self.shifts[..., self.thresholds.steps[edge], range(len(edge))]
+        )
 
 
 @dataclass(frozen=True)
 class Family(ABC):
     link_name: str
+    name: ClassVar[str]
     discrete: ClassVar[bool]  # Answers are categories with probabilities, not measurements.
+    ordered: ClassVar[bool] = True  # Any thresholds cut one latent score, and so lie in order.
+    cost: ClassVar[int] = 1  # Of a prediction, for each threshold, in tabulated CDFs.
 
     @property
     def link(self) -> Link:
@@ -55,8 +69,17 @@ class Family(ABC):
 
     def ingredients(self, given: Conditions, y: Ints | Floats) -> list[Floats]:
         """All that each answer depends on: the predictors, then the thresholds at its `edges`."""
-        edges = zip(self.edges(given.thresholds, given.rows, y), (-np.inf, np.inf), strict=False)
-        return given.predictors + [np.where(at >= 0, given.cuts[..., at], end) for at, end in edges]
+        edges = enumerate(self.edges(given.thresholds, given.rows, y))
+        cuts = [np.where(at >= 0, given.cuts_at(at), self.beyond(edge)) for edge, at in edges]
+        return given.predictors + cuts
+
+    def beyond(self, edge: int) -> float:
+        """What stands for one of the `edges`, where it lies off the scale."""
+        return np.inf
+
+    def node_gap(self, thresholds: Thresholds) -> float | None:
+        """As a link's, for this family's probabilities."""
+        return self.link.node_gap
 
     @abstractmethod
     def equation(self, thresholds: Thresholds) -> list[str]: ...

@@ -12,7 +12,7 @@ from ogive.models.thresholds import Thresholds
 
 
 class Gaussian(Family):
-    discrete = False
+    name, discrete = "gaussian", False
 
     @property
     def link(self) -> PlainLink:

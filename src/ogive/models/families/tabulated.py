@@ -11,26 +11,27 @@ import numpy as np
 from ogive._runtime.compiling import inner, kernel
 from ogive.arrays import Bools, Floats, Ints
 from ogive.models.families.base import Mixture
-from ogive.models.links.base import Link, PlainLink
+from ogive.models.links.base import PlainLink
 
 _PIECES, _TERMS = 4096, 6
 _BEND = 4.0  # The pieces are even in BEND / (BEND + |z|), and so reach to infinity.
 
 
 def add_shares(
-    link: Link, mixture: Mixture, mu: Floats, inverse: Floats, weight: float, out: Floats
+    link: PlainLink, mixture: Mixture, mu: Floats, inverse: Floats, weight: float, out: Floats
 ) -> None:
-    """Add `weight` times the probabilities at one mu and 1 / sigma to `out` [row, level, draw]."""
-    latent, _, cuts, thresholds, sets = mixture
+    """As `Ordinal.add_shares`, without cs()."""
+    _, _, cuts, thresholds, sets = mixture
     offsets, levels = thresholds.offsets.astype(np.int64), thresholds.levels.astype(np.int64)
-    if isinstance(link, PlainLink):
-        given = tabulate(link), mu, inverse, sets.astype(np.int64), offsets, levels
-        _add_shares(*given, cuts, weight, np.empty((2, mu.shape[1])), out)
-        return
-    for one in np.unique(sets):
-        rows, order = np.flatnonzero(sets == one)[:, None], levels[one, levels[one] >= 0]
-        z = (cuts[offsets[one] : offsets[one + 1]] - mu[rows]) * inverse[rows]
-        out[rows, order] += weight * link.shares(z, [latent[name][rows] for name in link.shapes])
+    given = tabulate(link), mu, inverse, sets.astype(np.int64), offsets, levels
+    _add_shares(*given, cuts, weight, np.empty((2, mu.shape[1])), out)
+
+
+def shares(link: PlainLink, z: Floats) -> Floats:
+    """As `Ordinal.shares`. A category between thresholds that cross gets less than nothing."""
+    below = np.empty(z.shape)
+    _cdf(tabulate(link), np.ravel(z), np.zeros(z.size), np.ones(z.size), below.reshape(-1))
+    return np.diff(below, axis=1, prepend=0.0, append=1.0)
 
 
 @cache
@@ -62,6 +63,13 @@ def _tails(table: Floats, cut: Floats, mu: Floats, inverse: Floats, out: Floats)
         for power in range(_TERMS - 2, -1, -1):
             total = total * part + table[entry, power]
         out[at] = math.copysign(total, -side)
+
+
+@kernel
+def _cdf(table: Floats, cut: Floats, mu: Floats, inverse: Floats, out: Floats) -> None:
+    _tails(table, cut, mu, inverse, out)
+    for at in range(len(out)):
+        out[at] += 0.5 - math.copysign(0.5, out[at])
 
 
 @kernel

@@ -1,6 +1,6 @@
 """From a formula's effects to terms: contrasts for factors, centring and scaling for numbers."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -12,13 +12,17 @@ from scipy import sparse
 from ogive import limits
 from ogive.arrays import Bools, Floats, Ints
 from ogive.errors import ModelError
-from ogive.models.coding import Coding, Columns, Factor, Part, Shift, product, sorted_distinct
-from ogive.models.formula import Effect, Variable
+from ogive.models import splines
+from ogive.models.coding import Coding, Factor, Part, Shift, product, sorted_distinct
+from ogive.models.formula import Effect
 from ogive.models.matrices import term_matrix
 from ogive.models.prior import Prior
 from ogive.models.terms.base import Term
 from ogive.models.terms.group import GroupTerm
 from ogive.models.terms.linear import LinearTerm
+from ogive.models.terms.monotonic import MonotonicTerm
+from ogive.models.terms.smooth import SmoothTerm
+from ogive.models.variables import Columns, Variable
 
 # A location term with one of these names would clash with a result or a class of priors.
 _RESERVED = {
@@ -44,15 +48,30 @@ class Rows:
 
 
 def code_factors(
-    parameter: str, effects: Sequence[Effect], rows: Rows, implied: bool
+    parameter: str,
+    effects: Sequence[Effect],
+    rows: Rows,
+    implied: bool,
+    margins: Sequence[Effect] = (),
 ) -> list[Term]:
-    """Terms with raw numbers and no prior yet. `implied`: thresholds stand for the intercept."""
+    """Terms with raw numbers and no prior yet.
+
+    `implied`: thresholds stand for the intercept. `margins` are effects coded elsewhere.
+    """
     terms: list[Term] = []
-    present = {effect.key for effect in effects}
-    has_constant = implied and Effect(()).key in present
-    for effect in effects:
+    present = {effect.key[:2] for effect in [*effects, *margins]}
+    has_constant = implied and Effect(()) in effects
+    # A bar's effects lie together, in the order in which the bars first appear.
+    bars = [effect.bar for effect in effects]
+    places = {
+        effect: bars.index(effect.bar) if effect.bar else at for at, effect in enumerate(effects)
+    }
+    for effect in sorted(effects, key=places.__getitem__):
+        effect = replace(effect, product=tuple(_with_knots(v, rows) for v in effect.product))
         if effect.by:
             terms += _grouped(parameter, effect, rows, present)
+        elif [variable.transform for variable in effect.product] == ["s"]:
+            terms += _smooth(parameter, effect.product[0], rows)
         elif effect.product or not implied:
             terms.append(_fixed(parameter, effect, rows, present, has_constant))
             has_constant |= terms[-1].coding.baseline
@@ -82,6 +101,29 @@ def _name(parameter: str, text: str) -> str:
     return name.replace("/", "_")  # A netCDF name cannot hold a slash.
 
 
+def _with_knots(variable: Variable, rows: Rows) -> Variable:
+    if variable.transform != "ns":
+        return variable
+    x = rows.columns[variable.column]
+    knots, heights = splines.natural_basis(variable.column, x, rows.weight, variable.size)
+    return _of_basis(variable, variable.number, knots, heights)
+
+
+def _of_basis(variable: Variable, number: int, knots: Floats, heights: Floats) -> Variable:
+    own = tuple(heights[:, number - 1].tolist())
+    return replace(variable, number=number, knots=tuple(knots.tolist()), heights=own)
+
+
+def _smooth(parameter: str, variable: Variable, rows: Rows) -> Iterator[Term]:
+    x = rows.columns[variable.column]
+    knots, heights = splines.penalised_basis(variable.column, x, rows.weight, variable.size)
+    for number in range(1, heights.shape[1] + 1):
+        one = _of_basis(variable, number, knots, heights)
+        coding = Coding((), np.empty((0, 0), int), (Part((one,), 0.0),))
+        name = _name(parameter, str(one))
+        yield SmoothTerm(name, parameter, 1, None, None, _UNSET, coding, pooled=True)
+
+
 def _split(effect: Effect, rows: Rows) -> tuple[list[Variable], tuple[Part, ...]]:
     """The effect's factors, and its numbers with powers written out."""
     factors = [v for v in effect.product if v.column in rows.factors]
@@ -92,7 +134,8 @@ def _split(effect: Effect, rows: Rows) -> tuple[list[Variable], tuple[Part, ...]
 
 def _contrasted(effect: Effect, factors: list[Variable], present: set) -> list[bool]:
     """R's rule: a factor loses its first level if the effect without it is in the model."""
-    return [(effect.key[0] - {factor}, effect.key[1]) in present for factor in factors]
+    product = frozenset(replace(variable, knots=(), heights=()) for variable in effect.product)
+    return [(product - {factor}, effect.key[1]) in present for factor in factors]
 
 
 def _seen(names: Sequence[str], rows: Rows) -> Ints:
@@ -123,7 +166,8 @@ def _fixed(parameter: str, effect: Effect, rows: Rows, present: set, has_constan
         coding = Coding((), np.empty((0, 0), int), parts, baseline=not parts)
         return LinearTerm(name, parameter, 1, None, None, _UNSET, coding)
     contrasted = _contrasted(effect, factors, present)
-    if has_constant and not parts and len(factors) == 1:
+    is_monotonic = factors[0].transform == "mo"
+    if is_monotonic or (has_constant and not parts and len(factors) == 1):
         contrasted = [True]
     combined = _seen(names, rows) if any(contrasted) else _declared(names, rows)
     dropped = _at_baseline(combined, names, contrasted, rows)
@@ -137,14 +181,15 @@ def _fixed(parameter: str, effect: Effect, rows: Rows, present: set, has_constan
     coding = Coding(names, combined, parts, baseline=not parts and not dropped.any())
     size = int((~dropped).sum())
     index = np.minimum(coding.lookup(rows.columns), size)
-    return LinearTerm(name, parameter, size, index, None, _UNSET, coding)
+    kind = MonotonicTerm if is_monotonic and size > 1 else LinearTerm
+    return kind(name, parameter, size, index, None, _UNSET, coding)
 
 
 def _grouped(parameter: str, effect: Effect, rows: Rows, present: set) -> Iterator[Term]:
     """One pooled term, or one for each level of a factor on the left of the bar."""
     factors, parts = _split(effect, rows)
     by = tuple(variable.column for variable in effect.by)
-    coding = Coding(by, _declared(by, rows), parts, grouped=True)
+    coding = Coding(by, _declared(by, rows), parts, grouped=True, bar=effect.bar)
     index = coding.lookup(rows.columns)
     names = [factor.column for factor in factors]
     cases = _seen(names, rows) if names else np.empty((1, 0), int)
@@ -166,31 +211,49 @@ def standardise(
     terms: list[Term], rows: Rows, implied: bool, can_absorb: Callable[[Term], bool]
 ) -> list[Term]:
     """Centre and scale each term's numbers, wherever other terms can take up the difference."""
-    margins = [term for term in terms if not term.coding.grouped and can_absorb(term)]
-    scaled = [_standardised(t, margins, rows, implied) if t.coding.parts else t for t in terms]
-    return [replace(term, x=term.coding.x(rows.columns)) for term in scaled]
+    fixed = [t for t in terms if not (t.coding.grouped or t.has_joint_prior) and can_absorb(t)]
+    partners, scaled = {t.name: bar for bar in correlated(terms) for t in bar}, []
+    for term in terms:
+        if term.name in partners and term.coding.parts:
+            margins = [t for t in partners[term.name] if t.coding.only == term.coding.only]
+            term = _standardised(term, margins, rows, implied=False)
+        elif term.coding.parts and not isinstance(term, SmoothTerm):
+            term = _standardised(term, None if term.coding.grouped else fixed, rows, implied)
+        scaled.append(replace(term, x=term.coding.x(rows.columns)))
+    return scaled
 
 
-def _standardised(term: Term, margins: list[Term], rows: Rows, implied: bool) -> Term:
+def correlated(terms: Sequence[Term]) -> list[list[Term]]:
+    """The terms of each bar that has several."""
+    bars = defaultdict(list)
+    for term in terms:
+        bars[term.parameter, term.coding.bar].append(term)
+    return [alike for (_, bar), alike in bars.items() if bar and len(alike) > 1]
+
+
+def _standardised(term: Term, margins: list[Term] | None, rows: Rows, implied: bool) -> Term:
+    """Without `margins`, the centring is part of the model and is never undone."""
     raw = term.coding.parts
     values = [product(part.variables, rows.columns) for part in raw]
     apart = tuple(replace(p, centre=rows.mean(v)) for p, v in zip(raw, values, strict=True))
     for part, value in zip(apart, values, strict=True):
-        if rows.sd(value) <= 1e-13 * abs(part.centre):
+        [variable] = part.variables
+        if rows.sd(value) <= 1e-13 * abs(part.centre) and variable.transform != "offset":
+            what = variable.written if variable.expression else f"Column {variable.column!r}"
             raise ModelError(
-                f"Column {part.variables[0].column!r} is constant, so it has no effect to "
-                "estimate; remove it from the formula."
+                f"{what} is constant, so it has no effect to estimate; remove it from the formula."
             )
     whole = (Part(tuple(p.variables[0] for p in raw), rows.mean(reduce(np.multiply, values))),)
     coding = replace(term.coding, parts=apart)
-    if not coding.grouped:  # There, centring is part of the model and is never undone.
+    if margins is not None:
         for parts in (apart, whole, raw):
             shifts = [] if parts is raw else _shifts(term, parts, margins, rows, implied)
             if shifts is not None:
                 coding = replace(coding, parts=parts, shifts=tuple(shifts))
                 break
     spread = rows.sd(np.asarray(replace(coding, only=()).x(rows.columns)))
-    return replace(term, coding=replace(coding, spread=spread or 1.0))
+    is_flat = spread <= 1e-13 * abs(whole[0].centre) and len(raw) == 1  # Only an offset can be.
+    return replace(term, coding=replace(coding, spread=1.0 if is_flat else spread or 1.0))
 
 
 def _shifts(

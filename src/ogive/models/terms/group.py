@@ -6,18 +6,15 @@ from typing import Self
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.models.coding import Columns, distinct
+from ogive.models.coding import distinct
 from ogive.models.distributions import draw, log_kernel
 from ogive.models.parameters import Parameter, Values
 from ogive.models.prior import Prior
 from ogive.models.terms.base import Term
+from ogive.models.variables import Columns
 
 
 class GroupTerm(Term):
-    @property
-    def sd_name(self) -> str:
-        return f"sd({self.name})"
-
     @property
     def unknowns(self) -> tuple[Parameter, ...]:
         [effects] = super().unknowns
@@ -35,14 +32,14 @@ class GroupTerm(Term):
         of_sd = log_kernel(self.prior, sd) - self.size * np.log(sd) if self.pooled else 0.0
         return of_sd - (effects**2).sum(axis=-1) / (2 * sd**2)
 
-    def draw_prior(self, draws: int, rng: np.random.Generator) -> Values:
+    def draw_prior(self, draws: int, rng: np.random.Generator, drawn: Values) -> Values:
         sd = {self.sd_name: draw(self.prior, (draws,), rng)} if self.pooled else {}
         return sd | {self.name: self.new_effects(sd, (draws, self.size), rng)}
 
     def new_effects(
         self, values: Values, shape: tuple[int, ...], rng: np.random.Generator
     ) -> Floats:
-        """[..., group], for groups of which nothing is known."""
+        """[..., group], for groups of which nothing is known, and before any correlation."""
         return self.sd(values)[..., None] * rng.standard_normal(shape)
 
     def at(self, columns: Columns) -> Self:

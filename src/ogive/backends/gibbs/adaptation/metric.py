@@ -32,17 +32,18 @@ def fit_metric(
     directions[parameters, np.arange(len(parameters))[:, None]] = lengths
     directions[:, [k for k, _ in sds]] = 0
     if len(effects):
-        solve = fisher.solver((expected + fisher.diagonal(precision))[effects][:, effects])
+        solve = fisher.solver((expected + fisher.prior(centre))[effects][:, effects])
         directions[effects] = -solve((expected @ directions)[effects])
         if target.layout.predictors > 1:  # How a sigma moves each mu depends on its answers.
             missed = target.observed_information(positions, directions)
-            directions[effects] -= solve((missed + precision[:, None] * directions)[effects])
+            directions[effects] -= solve((missed + target.prior_times(centre, directions))[effects])
     total = diagonal[effects] + precision[effects]
     regression = directions[effects].T / lengths[:, block] * total
     explained = np.sum(regression * centre.position[parameters][:, block], axis=0)
     intercept, sd = centre.position[effects] * total - explained, np.full(len(effects), -1)
 
-    metric = _quadratic_form(blocks, expected @ directions, directions, lengths, precision)
+    of_priors = target.prior_times(centre, directions)
+    metric = _quadratic_form(blocks, expected @ directions, directions, lengths, of_priors)
     for k, pooled in sds:
         sd[pooled] = k
         # A normal variance's information in its log SD, shrunk by how well each effect is known.
@@ -56,17 +57,17 @@ def fit_metric(
         observed = np.nan_to_num(np.mean(each, axis=0), posinf=0, neginf=0)
     else:
         product = target.observed_information(positions, directions)
-        observed = _quadratic_form(blocks, product, directions, lengths, precision)
+        observed = _quadratic_form(blocks, product, directions, lengths, of_priors)
     kernel.metric = metric + _bounded(observed - metric, metric, precision[parameters])
 
 
 def _quadratic_form(
-    blocks: Blocks, product: Floats, directions: Floats, lengths: Floats, precision: Floats
+    blocks: Blocks, product: Floats, directions: Floats, lengths: Floats, of_priors: Floats
 ) -> Floats:
-    """D' (H + the effects' priors) D as [width, width, block], for unit steps, from H D."""
+    """D' (H + the effects' priors) D as [width, width, block], for unit steps, from H D and W D."""
     effects, block, count = blocks.noncentred, blocks.noncentred_block, lengths.shape[1]
     left = directions[effects].T / lengths[:, block]
-    right = (product[effects].T + precision[effects] * directions[effects].T) / lengths[:, block]
+    right = (product[effects] + of_priors[effects]).T / lengths[:, block]
     form = product[blocks.parameters].transpose(0, 2, 1) / lengths
     if count == 1:
         return form + (left @ right.T)[..., None]
@@ -94,7 +95,8 @@ def _with_sds(
         slopes[k, pooled] = first * shifted
     directions[effects] = (slopes * lengths).T
     product = target.observed_information(state.position[None], directions)
-    straight = _quadratic_form(kernel.blocks, product, directions, lengths, state.precision)
+    of_priors = target.prior_times(state, directions)
+    straight = _quadratic_form(kernel.blocks, product, directions, lengths, of_priors)
     return straight - bending[..., None]
 
 

@@ -71,12 +71,12 @@ def climb(fisher: Fisher, start: Floats) -> Mode | None:
 def _searched(target: Target) -> tuple[Ints, Floats]:
     """The parameters that the climb moves, and how far each may go in a step."""
     design = target.design
-    reach, held = np.full(target.size, _REACH), list(design.sd_positions.values())
+    reach, held = np.full(target.size, _REACH), [*design.pools, *design.covariance_positions]
     largest = max((term.size for term in design.terms if term.coding.grouped), default=0)
     is_sparse = largest * _FEW_ANSWERS > design.row_counts.sum()
     for term in design.terms:
         span = design.slices[term.name]
-        if term.parameter == "location" and (term.pooled or term.prior.lower == -np.inf):
+        if term.moves_mu and (term.pooled or term.prior.lower == -np.inf):
             reach[span] = _LOCATION_REACH * design.unit
         elif term.pooled:
             reach[span] = _EFFECT_REACH

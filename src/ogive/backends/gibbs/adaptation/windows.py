@@ -9,6 +9,7 @@ from ogive.backends.gibbs.adaptation import steps
 from ogive.backends.gibbs.adaptation.metric import fit_metric
 from ogive.backends.gibbs.adaptation.mixing import adapt_to_mixing, thinning_shortfall
 from ogive.backends.gibbs.adaptation.optimise import Mode
+from ogive.backends.gibbs.adaptation.surrogate import fit_surrogate
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.logdensity.conditional import Blocks
 from ogive.backends.gibbs.moves.hmc import CLIMB, EXACT, SCATTER
@@ -49,6 +50,8 @@ def scatter(chains: Chains, mode: Mode) -> None:
     centre = next(chains.fisher.target.visit(position))
     for kernel in chains.kernels:
         fit_metric(kernel, chains.fisher, mode.information, centre, position)
+    for surrogate in chains.surrogates:
+        fit_surrogate(surrogate, chains.fisher.target, mode.information, centre, position)
     chains.states = [chains.target.state(mode.position) for _ in chains.streams]
     chains.explore(_SCATTER_SWEEPS, SCATTER)
 
@@ -68,9 +71,9 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
     target, design = chains.target, chains.target.design
     information = mode.information.diagonal().copy()
     for term in design.terms:
-        if term.parameter == "location":
+        if term.moves_mu:
             information[design.slices[term.name]] *= design.unit**2
-    is_grouped = any(term.coding.grouped for term in design.terms)
+    is_grouped = any(term.coding.grouped or term.pooled for term in design.terms)
     if is_grouped or chains.jumps or information[target.positions].min() <= _LEAST_INFORMATION:
         return False
     sweeps = steps.sweeps_each(chains, _CHECK_SWEEPS)
@@ -126,7 +129,7 @@ def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:
     centre = next(target.visit(every.mean(axis=0)[None]))
     # A narrow gap is very informative about itself, which would swamp the average in the values.
     typical = affordable(every, _CATEGORY_COST * target.design.thresholds.categories.max())
-    cuts = target.positions[target.design.threshold_slice]
+    cuts = target.slots.sets
     typical[:, cuts] = centre.position[cuts]
     expected = chains.fisher(target.visit(typical))
     for kernel in chains.kernels:
@@ -139,13 +142,20 @@ def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:
         positions = affordable(positions, 2 + len(parameters))
         fit_metric(kernel, chains.fisher, expected, centre, positions)
         kernel.short_rate = SHORT_OTHERWISE
+    for surrogate in chains.surrogates:
+        positions = affordable(every, 2 + len(surrogate.effects))
+        fit_surrogate(surrogate, target, expected, centre, positions)
 
 
 def _add_noncentred_sd_moves(chains: Chains) -> None:
     """Given several weakly informed effects, an SD hardly moves: let them follow it."""
     design, moved = chains.target.design, chains.kernels[-1].blocks.parameters
-    for name, sd in design.sd_positions.items():
-        effects = np.arange(design.size)[design.slices[name]]
-        if sd not in moved and len(effects) > _FEW_EFFECTS:
+    for sd, span in design.pools.items():
+        effects = np.arange(design.size)[span]
+        if (
+            sd not in moved
+            and sd not in design.covariance_positions
+            and len(effects) > _FEW_EFFECTS
+        ):
             blocks = Blocks.single(design.rows, np.array([sd]), effects)
             chains.kernels.append(Kernel(blocks, chains.target))

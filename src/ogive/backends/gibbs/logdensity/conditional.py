@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.logdensity.covariance import coupled_pairs
 from ogive.backends.gibbs.logdensity.layout import Layout, consecutive
 from ogive.backends.gibbs.logdensity.priors import NORMAL, Priors
 from ogive.backends.gibbs.simd.compiler import inline, routine
@@ -48,6 +49,8 @@ class Conditional(NamedTuple):
     consecutive: Ints  # For each segment, whether its records belong to consecutive blocks.
     terms: Ints  # Whether each term, and last the thresholds, has a member.
     prior_mean: Floats
+    pair_count: int
+    pairs: Ints  # Triples: two members that are coupled, and the slot of their coupling.
 
 
 def new_conditional(layout: Layout, priors: Priors, blocks: Blocks, segments: range) -> Conditional:
@@ -61,6 +64,10 @@ def new_conditional(layout: Layout, priors: Priors, blocks: Blocks, segments: ra
     member_block = np.concatenate([np.tile(np.arange(count), width), blocks.noncentred_block])
     record_block = blocks.row_block[layout.rows]
     terms = np.bincount(priors.term[members], minlength=len(layout.terms) + 2) > 0
+    place, pairs = np.full(len(priors.kind), -1), coupled_pairs(priors.covariances)
+    place[members] = np.arange(len(members))
+    pairs[:, :2] = place[pairs[:, :2]]
+    pairs = pairs[pairs[:, 0] >= 0]  # A group's effects are members together, or not at all.
     return Conditional(
         size=len(members),
         width=width,
@@ -77,6 +84,8 @@ def new_conditional(layout: Layout, priors: Priors, blocks: Blocks, segments: ra
         consecutive=consecutive(record_block, layout.segments).astype(np.uint32),
         terms=terms.astype(np.uint32),
         prior_mean=priors.mean[members],
+        pair_count=len(pairs),
+        pairs=pairs.astype(np.uint32),
     )
 
 

@@ -5,15 +5,26 @@ import math
 import numpy as np
 
 from ogive.backends.gibbs.logdensity.conditional import Conditional, gather, scatter, sum_by_block
+from ogive.backends.gibbs.logdensity.covariance import (
+    coupled_energy,
+    coupling_slot,
+    set_couplings,
+    set_products,
+)
 from ogive.backends.gibbs.logdensity.layout import CONSECUTIVE, SCATTERED, Layout
-from ogive.backends.gibbs.logdensity.likelihood import Window, evaluate_window
+from ogive.backends.gibbs.logdensity.likelihood import evaluate_window
+from ogive.backends.gibbs.logdensity.monotonic import share_out, shares_prior
 from ogive.backends.gibbs.logdensity.predictors import add_score, move_predictors, scatter_add
 from ogive.backends.gibbs.logdensity.priors import FIRST_SET, Priors, constrain, set_precision
+from ogive.backends.gibbs.logdensity.slots import clear_targets, pass_back, tie
 from ogive.backends.gibbs.logdensity.state import State, table_at
 from ogive.backends.gibbs.logdensity.thresholds import constrain_thresholds, threshold_prior
-from ogive.backends.gibbs.simd.compiler import entry, inline
-from ogive.backends.gibbs.simd.pointers import Pointer, at, pointers, unstack
+from ogive.backends.gibbs.logdensity.window import Window
+from ogive.backends.gibbs.simd.compiler import entry, inline, routine
+from ogive.backends.gibbs.simd.pointers import Pointer, Record, at, pointers, unstack
 from ogive.backends.gibbs.simd.vector import VECTOR, load, store
+
+_DIFFERENCE = 1e-5
 
 
 @inline
@@ -31,16 +42,30 @@ def set_values(priors: Priors, state: State, given: Conditional) -> None:
         if kind >= 0:
             scalar = constrain(priors.table[kind], state.position[j])
             value[j], state.derivative[j] = scalar.value, scalar.derivative
-            members.change[i] = value[j] - members.old_value[i]
             set_precision(priors.table[kind], value, state.precision)
+            size = priors.table[kind].shares
+            if size:
+                share_out(size, at(state.position, j + 1 - size), at(value, j + 1 - size))
         elif kind <= FIRST_SET:
             constrain_thresholds(priors.sets[FIRST_SET - kind], state.position, value)
+    for s in range(given.transformed_count):
+        i = given.transformed[s]
+        members.change[i] = value[given.members[i]] - members.old_value[i]
     scatter(given, members.change, state.change)
+    if len(priors.ties):
+        tie(priors.ties, value)
+        tie(priors.ties, state.change)
 
 
 @inline
 def update_likelihood(
-    layout: Layout, state: State, given: Conditional, moved: bool, with_logs: bool, gain: Pointer
+    layout: Layout,
+    priors: Priors,
+    state: State,
+    given: Conditional,
+    moved: bool,
+    with_logs: bool,
+    gain: Pointer,
 ) -> None:
     """Set the members' score; and if `with_logs`, add each block's gain in log-likelihood.
 
@@ -48,6 +73,8 @@ def update_likelihood(
     """
     predictors = layout.predictors
     scatter(given, state.members.zeros, state.score)
+    if len(priors.ties):
+        clear_targets(priors.ties, state.score)
     for s in range(given.first, given.last):
         segment = layout.segments[s]
         n, stride, block = segment.length, segment.stride, at(given.record_block, segment.start)
@@ -56,8 +83,9 @@ def update_likelihood(
             table = table_at(state.tables, state.trial[s], predictors, stride)
             move_predictors(layout, state, s, given.terms)
             cuts, counts = at(state.value, segment.first), at(layout.counts, segment.counts)
-            edges, below, above = segment.edges, segment.below, segment.above
-            window = Window(layout.link, predictors, segment, cuts, edges, below, above, counts)
+            lowest, ends = segment.first - segment.set_first, (segment.below, segment.above)
+            extent = segment.category, lowest, segment.edges, *ends
+            window = Window(layout.family, layout.link, predictors, segment, cuts, *extent, counts)
             evaluate_window(window, table, state.scratch, with_logs)
         if with_logs:
             difference = state.scratch.probability
@@ -70,6 +98,8 @@ def update_likelihood(
             for e in range(segment.edges):
                 by_threshold = at(table.by_threshold, e * stride)
                 scatter_add(n, by_threshold, state.score, segment.first + e, block)
+    if len(priors.ties):
+        pass_back(priors.ties, state.score)
 
 
 @inline
@@ -82,6 +112,11 @@ def add_priors(link: int, priors: Priors, state: State, given: Conditional, out:
         scaled = load(members.precision, i) * distance
         store(members.log_prior, i, scaled * distance * -0.5)
         store(members.gradient, i, load(members.gradient, i) - scaled)
+    for p in range(0, 3 * given.pair_count, 3):
+        a, b, coupling = given.pairs[p], given.pairs[p + 1], state.coupling[given.pairs[p + 2]]
+        members.log_prior[a] -= coupling * members.position[a] * members.position[b]
+        members.gradient[a] -= coupling * members.position[b]
+        members.gradient[b] -= coupling * members.position[a]
     for s in range(given.transformed_count):
         i = given.transformed[s]
         j = given.members[i]
@@ -89,8 +124,13 @@ def add_priors(link: int, priors: Priors, state: State, given: Conditional, out:
         if kind >= 0:
             prior = priors.table[kind]
             scalar = constrain(prior, members.position[i])
-            members.log_prior[i] = scalar.log_prior
-            gradient[j] = state.score[j] * scalar.derivative + scalar.gradient
+            log_shares, score, size = 0.0, state.score[j], prior.shares
+            if size:
+                u, scores = at(state.position, j + 1 - size), at(state.score, j + 1 - size)
+                rates = at(gradient, j + 1 - size)
+                log_shares, score = shares_prior(size, u, scalar.value, scores, rates)
+            members.log_prior[i] = scalar.log_prior + log_shares
+            gradient[j] = score * scalar.derivative + scalar.gradient
             if prior.stop:  # An SD, which also scales its effects' density.
                 sd, count, squares = scalar.value, prior.stop - prior.start, 0.0
                 for k in range(prior.start, prior.stop):
@@ -121,6 +161,10 @@ def refresh(layout: Layout, priors: Priors, state: State, everything: Conditiona
     for i in range(given.size):
         members.old_position[i] = members.old_value[i] = 0.0
     set_values(priors, state, given)
+    for c in range(len(priors.covariances)):
+        set_couplings(
+            priors.covariances[c], state.position, state.value, state.coupling, state.work
+        )
     gather(given, state.precision, members.precision)
     for s in range(given.last):
         start, stride = layout.segments[s].start, layout.segments[s].stride
@@ -130,9 +174,34 @@ def refresh(layout: Layout, priors: Priors, state: State, everything: Conditiona
             for p in range(layout.predictors):
                 store(table.predictors, p * stride + i, load(at(layout.offsets, p), start + i))
     logdensity = members.old_value
-    update_likelihood(layout, state, given, np.bool_(True), np.bool_(True), logdensity)
+    update_likelihood(layout, priors, state, given, np.bool_(True), np.bool_(True), logdensity)
     for s in range(given.last):
         state.current[s], state.trial[s] = state.trial[s], state.current[s]
     add_priors(layout.link, priors, state, given, logdensity)
     scatter(given, members.gradient, state.gradient)
+    for c in range(len(priors.covariances)):
+        logdensity[0] += _add_covariance(priors.covariances[c], state)
     return logdensity[0]
+
+
+@routine
+def _add_covariance(covariance: Record, state: State) -> float:
+    """Complete a covariance's gradient, and return the part of its log prior that no member has.
+
+    No move follows that gradient, so central differences will do.
+    """
+    u, value, coupling, products = state.position, state.value, state.coupling, state.products
+    set_products(covariance, value, products)
+    for j in range(covariance.terms):
+        for k in range(j + 1):
+            slot = coupling_slot(covariance.sd, covariance.cor, j, k)
+            moved, step = (value, _DIFFERENCE * value[slot]) if j == k else (u, _DIFFERENCE)
+            start, change = moved[slot], 0.0
+            for sign in 1.0, -1.0:
+                moved[slot] = start + sign * step
+                log_prior = set_couplings(covariance, u, value, coupling, state.work)
+                change += sign * (log_prior - coupled_energy(covariance, coupling, products))
+            moved[slot] = start
+            rate = change / (2 * step) * state.derivative[slot]
+            state.gradient[slot] = state.gradient[slot] + rate if j == k else rate
+    return set_couplings(covariance, u, value, coupling, state.work)

@@ -7,13 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from ogive.arrays import Floats, Ints
-from ogive.backends.gibbs.logdensity.layout import Layout
-from ogive.backends.gibbs.logdensity.likelihood import Window, evaluate_window
+from ogive.backends.gibbs.logdensity.layout import Layout, edges_of
+from ogive.backends.gibbs.logdensity.likelihood import evaluate_window
 from ogive.backends.gibbs.logdensity.links import GAUSSIAN
+from ogive.backends.gibbs.logdensity.monotonic import effect_jacobian, monotonic_spans
 from ogive.backends.gibbs.logdensity.priors import Priors, constrain
 from ogive.backends.gibbs.logdensity.state import State, table_at
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.logdensity.thresholds import runs
+from ogive.backends.gibbs.logdensity.window import Window
 from ogive.backends.gibbs.simd.compiler import entry
 from ogive.backends.gibbs.simd.elementary import exp
 from ogive.backends.gibbs.simd.pointers import Record, at, pointers
@@ -24,6 +26,7 @@ Matrix = Any  # A NumPy array for small models, and a SciPy sparse array for lar
 _DENSE = 160  # Parameters.
 # An empty category's log gap has no information where it is narrow, but meets a wall as it widens.
 _GAP_CURVATURE = 0.3
+_SHARE_CURVATURE = 0.5  # Of the prior of a monotonic term's log share.
 _FLAT_PRIORS = {"uniform": 0, "dirichlet": 0.5}  # Rough precisions, for those without a scale.
 _NARROWEST_GAP = 1e-9  # In latent units.
 
@@ -33,7 +36,7 @@ class _Sums(NamedTuple):
 
     among: Floats  # [p * predictors + q, record]: between predictors q <= p.
     across: Floats  # [p * edges + e, record]: between a predictor and threshold e of the set.
-    bands: Floats  # [0 or 1, position]: between a threshold and itself, or the next.
+    bands: Floats  # [distance, position]: between a threshold and one so far after it.
     curvature: Floats  # Of the priors in Priors.table, in u.
 
 
@@ -60,15 +63,16 @@ def _accumulate(layout: Layout, priors: Priors, state: State, ones: Floats, sums
             continue
         weight, scores = table.loglik, table.by_predictor  # The thresholds' scores follow.
         for k in range(size + 1):
-            below, above, low = int(k == 0), int(k == size), max(k - 1, 0)
-            edges, first = 2 - below - above, segment.set_first + low
+            low, edges = edges_of(layout.family, k, size)
+            first, extent = segment.set_first + low, (k, low, edges, int(k == 0), int(k == size))
             cuts = at(state.value, first)
-            window = Window(layout.link, count, segment, cuts, edges, below, above, at(ones, 0))
+            window = Window(layout.family, layout.link, count, segment, cuts, *extent, at(ones, 0))
             evaluate_window(window, table, state.scratch, np.bool_(True))
             for i in range(0, n, VECTOR):
                 store(weight, i, load(totals, i) * exp(load(weight, i)))
             for a in range(count + edges):
-                for b in range(a, count + edges):
+                stop = count + edges if a < count else min(count + edges, a + len(sums.bands))
+                for b in range(a, stop):
                     if b < count:
                         out = at(sums.among, b * count + a)
                     else:
@@ -93,13 +97,20 @@ class Fisher:
         few_columns = size <= min(_DENSE, 64 + 4 * len(design.terms))
         self._dense = few_columns or size * (size + len(layout.rows)) < 1e5
         self._edges = int(design.thresholds.categories.max()) - 1
+        # By family, the bands of the thresholds' information that are not zero.
+        self._bands = (2, 1, self._edges)[layout.family]
+        ties = target.priors.ties
+        self._ties = (
+            self._matrix(ties["weight"], ties["target"], ties["source"]) if len(ties) else None
+        )
 
         # [term, record]: the position that a record uses, and its x. Then [edge, record] likewise.
         self._used = np.empty((len(design.terms), len(layout.rows)), int)
         self._x = np.ones(self._used.shape)
         for t, term in enumerate(design.terms):
             index = layout.terms["index"][t]
-            self._used[t] = layout.indices[index] if index >= 0 else design.slices[term.name].start
+            start = target.slots.values[design.slices[term.name].start]
+            self._used[t] = layout.indices[index] if index >= 0 else start
             if term.x is not None:
                 self._x[t] = term.x[layout.rows]
         edges = np.arange(self._edges if len(target.priors.sets) else 0)[:, None]
@@ -114,16 +125,16 @@ class Fisher:
     def __call__(self, states: Iterable[State]) -> Matrix:
         layout, count = self.target.layout, self.target.layout.predictors
         among, across = (np.zeros((count * k, len(layout.rows))) for k in (count, self._edges))
-        sums = _Sums(among, across, np.zeros((2, self.size)), np.zeros(self.size))
+        sums = _Sums(among, across, np.zeros((self._bands, self.size)), np.zeros(self.size))
         ones, seen = np.ones(layout.segments["stride"].max(initial=0)), []
-        for state in map(self._without_ties, states):
+        for state in map(self._with_open_gaps, states):
             _accumulate(layout, self.target.priors, state, ones, sums)
-            seen.append([state.value.copy(), state.derivative.copy()])
+            seen.append([state.position.copy(), state.value.copy(), state.derivative.copy()])
 
         # One triangle, with half of the diagonal.
-        lower, predictor = np.arange(self.size - 1), layout.terms["predictor"]
-        bands = np.append(sums.bands[0, :-1] / 2, sums.bands[1, :-1])
-        half = self._matrix(bands, np.append(lower, lower), np.append(lower, lower + 1))
+        sums.bands[0] /= 2
+        (distance, lower), predictor = np.nonzero(sums.bands), layout.terms["predictor"]
+        half = self._matrix(sums.bands[distance, lower], lower, lower + distance)
         for p, jacobian in enumerate(self._jacobians):
             among[p * count + p] /= 2
             terms = predictor <= p
@@ -131,7 +142,7 @@ class Fisher:
             weights = np.vstack([with_terms, across[p * self._edges :][: len(self._cuts)]])
             used = np.vstack([self._used[terms], self._cuts])
             half = half + jacobian @ self._by_record(weights, used)
-        in_values, in_u, jacobian = self._threshold_priors(*np.mean(seen, axis=0))
+        in_values, in_u, jacobian = self._transforms(*np.mean(seen, axis=0))
         in_values = (half + half.T) / len(seen) + in_values
         return jacobian.T @ in_values @ jacobian + self.diagonal(sums.curvature / len(seen)) + in_u
 
@@ -145,6 +156,11 @@ class Fisher:
         every = np.arange(self.size)
         return self._matrix(values, every, every)
 
+    def prior(self, state: State) -> Matrix:
+        """The precision of the normal priors."""
+        diagonal, couplings = self.diagonal(state.precision), self.target.couplings(state)
+        return diagonal if couplings is None else diagonal + couplings
+
     def _by_record(self, values: Floats, used: Ints) -> Matrix:
         """A matrix [record, parameter], from the same number of entries for each record."""
         entries, records = used.shape
@@ -155,22 +171,32 @@ class Fisher:
         parts = values.T.ravel(), used.T.ravel(), np.arange(records + 1) * entries
         return sparse.csr_array(parts, (records, self.size))
 
-    def _without_ties(self, state: State) -> State:
+    def _with_open_gaps(self, state: State) -> State:
         """A gap's information in the values is its inverse, and near a tie would drown the rest."""
-        design = self.target.design
-        start, offsets = design.threshold_slice.start, design.thresholds.offsets
-        gaps = np.diff(state.value[start : start + offsets[-1]])
+        design, slots = self.target.design, self.target.slots.sets
+        offsets, gaps = design.ordered_sets.sets.offsets, np.diff(state.value[slots])
         lacking = np.maximum(_NARROWEST_GAP * design.unit - gaps, 0)
         lacking[offsets[1:-1] - 1] = 0  # From one set to the next.
         value = state.value.copy()
-        value[start + 1 : start + offsets[-1]] += np.cumsum(lacking)
+        value[slots[1:]] += np.cumsum(lacking)
+        if self._ties is not None:
+            value += self._ties @ (value - state.value)
         return state._replace(value=value)
 
-    def _threshold_priors(self, value: Floats, derivative: Floats) -> tuple[Matrix, Matrix, Matrix]:
-        """The thresholds' rough prior curvature in the values and in u; and d value / d u."""
-        prior, in_values = self.target.design.thresholds.prior, np.zeros(self.size)
+    def _transforms(
+        self, u: Floats, value: Floats, derivative: Floats
+    ) -> tuple[Matrix, Matrix, Matrix]:
+        """The joint priors' rough curvature in the values and in u; and d value / d u."""
+        design, (in_values, each_u) = self.target.design, np.zeros((2, self.size))
+        prior = design.thresholds.prior
         shares, every = prior.family == "logistic_normal", np.arange(self.size)
-        jacobian, in_u = [(derivative, every, every)], [(np.zeros(self.size), every, every)]
+        jacobian, in_u = [(derivative, every, every)], [(each_u, every, every)]
+        each_u[design.covariance_positions] = 1.0
+        derivative[self.target.priors.ties["target"]] = 0
+        for span in monotonic_spans(design):
+            block = effect_jacobian(u[span], value[span][-1], derivative[span][-1])
+            jacobian.append((block.ravel(), *_entries(every[span])))
+            derivative[span], each_u[span][:-1] = 0, _SHARE_CURVATURE
         for bounds in self.target.priors.sets:
             start, stop = bounds["start"], bounds["stop"]
             free, of_values, of_log_gaps = _threshold_jacobians(bounds, value)
@@ -184,10 +210,13 @@ class Fisher:
                 if prior.family == "first_normal":
                     in_values[free[1:]] = 0
                 each = 1.0
-            entries = np.repeat(free, len(free)), np.tile(free, len(free))
+            entries = _entries(free)
             jacobian.append((of_values.ravel(), *entries))
             in_u.append((each * (of_log_gaps.T @ of_log_gaps).ravel(), *entries))
-        return self.diagonal(in_values), self._summed(in_u), self._summed(jacobian)
+        rates = self._summed(jacobian)
+        if self._ties is not None:
+            rates = rates + self._ties @ rates
+        return self.diagonal(in_values), self._summed(in_u), rates
 
     def _summed(self, entries: list[tuple[Floats, Ints, Ints]]) -> Matrix:
         return self._matrix(*map(np.concatenate, zip(*entries, strict=True)))
@@ -211,6 +240,11 @@ class Fisher:
             return scale * np.column_stack(columns)
 
         return iterate
+
+
+def _entries(positions: Ints) -> tuple[Ints, Ints]:
+    """The rows and the columns of a square block."""
+    return np.repeat(positions, len(positions)), np.tile(positions, len(positions))
 
 
 def _threshold_jacobians(bounds: Record, value: Floats) -> tuple[Ints, Floats, Floats]:

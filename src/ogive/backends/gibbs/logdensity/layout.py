@@ -3,9 +3,6 @@
 A *record* is a row with a window of its categories: all of them if most have answers, and
 otherwise one. A *segment* is a run of records with the same window, short enough to stay in the
 CPU's first cache. Records without answers fill it out to whole vectors.
-
-The sweep's parameter vector is the canonical one with the known thresholds put back in, and then
-one *spare* slot that stays 0, for rows at a factor's baseline.
 """
 
 from typing import NamedTuple
@@ -14,16 +11,21 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.logdensity.links import CODES
+from ogive.backends.gibbs.logdensity.slots import Slots
+from ogive.backends.gibbs.simd.compiler import inline
 from ogive.backends.gibbs.simd.pointers import Record, aligned
 from ogive.backends.gibbs.simd.vector import VECTOR, whole_vectors
 from ogive.models.design import Design
 
+_FAMILIES = {"cumulative": 0, "gaussian": 0, "sequential": 1, "adjacent": 2}
+CUMULATIVE, SEQUENTIAL, ADJACENT = range(3)
 _SEGMENT = np.dtype(
     [
         ("start", int),  # Its first record.
         ("length", int),  # Without the filler records,
         ("stride", int),  # and with them.
         ("counts", int),  # Where its own begin in Layout.counts.
+        ("category", int),  # Its records' only one, or -1.
         ("first", int),  # The position of the window's first threshold,
         ("edges", int),  # and its number of thresholds.
         ("below", int),  # 1 if the window holds the category under its first threshold,
@@ -41,8 +43,10 @@ _MOSTLY_FILLED = 0.6  # With this share of its categories answered, a row is one
 
 
 class Layout(NamedTuple):
+    family: int
     link: int
-    predictors: int  # 1 if sigma is always 1; 2; or 4 with the stable link's shapes.
+    predictors: int  # 1 if sigma is always 1. Or 2, and the link's shapes or the shifts of cs().
+    most_edges: int  # Of any window, those of the expected information included.
     segments: Record
     counts: Floats  # For each segment [category, record]; or Gaussian [n, mean, squares].
     offsets: Floats  # [predictor, record]
@@ -64,38 +68,40 @@ class _Records(NamedTuple):
     single: Floats  # and those of the second.
 
 
-def spare_slot(design: Design) -> int:
-    return design.threshold_slice.start + len(design.thresholds.known)
+@inline
+def edges_of(family: int, category: int, size: int) -> tuple[int, int]:
+    """The first of a set's thresholds that a category depends on, and how many. -1 is for all."""
+    if category < 0 or family == ADJACENT:
+        return 0, size
+    if family == SEQUENTIAL:
+        return 0, min(category + 1, size)
+    return max(category - 1, 0), 2 - int(category == 0) - int(category == size)
 
 
-def canonical_positions(design: Design) -> Ints:
-    """Where the canonical parameters lie in the sweep's vector."""
-    start = design.threshold_slice.start
-    return np.concatenate([np.arange(start), start + np.flatnonzero(design.thresholds.estimated)])
-
-
-def lay_out(design: Design, tier: Ints, level: Ints) -> Layout:
+def lay_out(design: Design, slots: Slots, tier: Ints, level: Ints) -> Layout:
     """Arrange the cells. `tier` and `level` are by row: a tier's records end up together."""
     records = _records(design)
     run = _runs(design, records, tier[records.rows])
-    segments, order, counts, totals = _segments(design, records, run, level[records.rows])
+    segments, order, counts, totals = _segments(design, slots, records, run, level[records.rows])
     rows = records.rows[order]
 
     scaled = any(term.parameter == "scale" for term in design.terms + design.constants)
-    predictors = 4 if design.link == "stable" else 2 if scaled or design.link == "gaussian" else 1
+    names = design.parameters + design.steps
+    predictors = len(names) if names[2:] or scaled or design.link == "gaussian" else 1
+    widest = segments["edges" if design.family.ordered else "set_edges"].max(initial=2)
     terms = np.full(len(design.terms), -1, _TERM)
     shared = np.empty((len(segments), len(design.terms)), np.int64)
     indices: list[Ints] = []
     columns: dict[tuple[str, bytes], int] = {}
     for t, term in enumerate(design.terms):
-        terms["predictor"][t] = design.parameters.index(term.parameter)
-        shared[:, t] = start = design.slices[term.name].start
+        terms["predictor"][t] = names.index(term.parameter)
+        shared[:, t] = start = slots.values[design.slices[term.name].start]
         if term.x is not None:
             # A slope and its group effects share a column, which spares the cache.
             key = term.parameter, term.x[rows].astype(float).tobytes()
             terms["column"][t] = columns.setdefault(key, len(columns))
         if term.index is not None and len(rows):
-            index = np.where(term.index < term.size, start + term.index, spare_slot(design))[rows]
+            index = np.where(term.index < term.size, start + term.index, slots.spare)[rows]
             low = np.minimum.reduceat(index, segments["start"])
             high = np.maximum.reduceat(index, segments["start"])
             varied = np.where(consecutive(index, segments), CONSECUTIVE, SCATTERED)
@@ -105,11 +111,13 @@ def lay_out(design: Design, tier: Ints, level: Ints) -> Layout:
     x = np.frombuffer(b"".join(column for _, column in columns)).reshape(len(columns), len(rows))
     spans = segments[["start", "stride"]].tolist()
     return Layout(
+        family=_FAMILIES[design.family.name],
         link=CODES.index(design.link),
         predictors=predictors,
+        most_edges=int(widest),
         segments=segments,
         counts=_joined(counts),
-        offsets=np.array([design.offset(p, rows) for p in design.parameters[:predictors]]),
+        offsets=np.array([design.offset(p, rows) for p in names[:predictors]]),
         terms=terms,
         indices=np.array(indices, np.uint32).reshape(len(indices), len(rows)),
         x=_joined([x[:, start : start + stride] for start, stride in spans]),
@@ -138,6 +146,8 @@ def _records(design: Design) -> _Records:
     categories = design.thresholds.categories
     filled = np.bincount(cells.row, minlength=design.rows)
     whole = filled > _MOSTLY_FILLED * categories[design.thresholds.row_set]
+    if not design.family.ordered:  # Even one answer needs most of its row's thresholds.
+        whole = filled > 1
     joined = whole[cells.row]
     table = np.zeros((categories.max(), whole.sum()))
     table[cells.y[joined], (np.cumsum(whole) - 1)[cells.row[joined]]] = cells.count[joined]
@@ -160,7 +170,7 @@ def _runs(design: Design, records: _Records, tier: Ints) -> Ints:
 
 
 def _segments(
-    design: Design, records: _Records, run: Ints, level: Ints
+    design: Design, slots: Slots, records: _Records, run: Ints, level: Ints
 ) -> tuple[Record, Ints, list[Floats], Floats]:
     """The segments, the records in their final order, each segment's counts, and the totals."""
     order, thresholds = np.lexsort((level, run)), design.thresholds
@@ -169,12 +179,10 @@ def _segments(
     for alike in np.split(order, np.flatnonzero(np.diff(run[order], prepend=-1)))[1:]:
         k, row_set = int(records.category[alike[0]]), thresholds.row_set[records.rows[alike[0]]]
         size = int(thresholds.categories[row_set]) - 1
-        first = design.threshold_slice.start + int(thresholds.offsets[row_set])
-        if k < 0:
-            window = first, size, True, True
-        else:
-            window = first + max(k - 1, 0), 2 - (k == 0) - (k == size), k == 0, k == size
-        longest = max(1, _SEGMENT_FLOATS // (window[1] + 2) // VECTOR) * VECTOR
+        first = slots.thresholds + int(thresholds.offsets[row_set])
+        lowest, edges = edges_of.py_func(_FAMILIES[design.family.name], k, size)
+        window = k, first + lowest, edges, k <= 0, k in (-1, size)
+        longest = max(1, _SEGMENT_FLOATS // (edges + 2) // VECTOR) * VECTOR
         for low in range(0, len(alike), longest):
             chosen = alike[low : low + longest]
             n, stride = len(chosen), whole_vectors(len(chosen))

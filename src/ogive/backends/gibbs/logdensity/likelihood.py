@@ -1,63 +1,21 @@
 """The log-likelihood of one segment's records, with its derivatives."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from ogive.arrays import Floats
-from ogive.backends.gibbs.logdensity.layout import Layout
+from ogive.backends.gibbs.logdensity.layout import CUMULATIVE
 from ogive.backends.gibbs.logdensity.links import GAUSSIAN, STABLE, evaluate_link, log_interval
-from ogive.backends.gibbs.logdensity.stable import FLOOR, NODES, evaluate_stable
-from ogive.backends.gibbs.simd.compiler import exact, routine
+from ogive.backends.gibbs.logdensity.stable import FLOOR, evaluate_stable
+from ogive.backends.gibbs.logdensity.stepwise import evaluate_steps
+from ogive.backends.gibbs.logdensity.window import Scratch, Table, Window
+from ogive.backends.gibbs.simd.compiler import exact, inline, routine
 from ogive.backends.gibbs.simd.elementary import exp, log, negative
-from ogive.backends.gibbs.simd.pointers import Pointer, Record, at, workspace
+from ogive.backends.gibbs.simd.pointers import Pointer, at
 from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store, vector_sum, where
 
 _TINY = 1e-280  # A smaller probability has lost digits,
 _HEAVY = 1e250  # and shows in its weight, count / p.
-
-
-class Window(NamedTuple):
-    """A segment's records with some of their categories. The names are those of `Layout`."""
-
-    link: int
-    predictors: int
-    segment: Record
-    first: Pointer  # The thresholds' values.
-    edges: int
-    below: int
-    above: int
-    counts: Pointer
-
-
-class Table(NamedTuple):
-    """A segment's predictors, and its log-likelihood there. The parts follow one another."""
-
-    predictors: Pointer  # [predictor, record]: mu, log sigma, alpha, beta.
-    loglik: Pointer  # [record]
-    by_predictor: Pointer  # Its derivatives [predictor, record],
-    by_threshold: Pointer  # and [edge, record].
-
-
-class Scratch(NamedTuple):
-    """Each is [edge, record], except the first and the last."""
-
-    inverse_sigma: Floats
-    z: Floats  # With a row before the edges and one after, for minus and plus infinity,
-    signed_cdf: Floats  # as this has.
-    density: Floats
-    weight: Floats  # count / p, of the category under each edge and the one over the last.
-    probability: Floats
-    by_alpha: Floats
-    by_beta: Floats
-    nodes: Floats  # For the stable link's quadrature.
-
-
-def new_scratch(layout: Layout) -> Scratch:
-    rows = np.maximum(layout.segments["edges"], 2) + 2  # The information needs two edges.
-    size = (rows * layout.segments["stride"]).max(initial=NODES)
-    return Scratch(*workspace(len(Scratch._fields), size))
 
 
 @routine
@@ -77,6 +35,25 @@ def evaluate_window(window: Window, table: Table, scratch: Scratch, with_logs: b
         threshold, row = window.first[e], at(z, e * n)
         for i in range(0, n, VECTOR):
             store(row, i, (threshold - load(table.predictors, i)) * load(scratch.inverse_sigma, i))
+    shifts = 0 if window.link == STABLE else max(window.predictors - 2, 0)
+    for e in range(edges if shifts else 0):
+        shift, row = at(table.predictors, (2 + window.lowest + e) * n), at(z, e * n)
+        for i in range(0, n, VECTOR):
+            store(row, i, load(row, i) - load(shift, i) * load(scratch.inverse_sigma, i))
+    if window.family == CUMULATIVE:
+        _cumulative(window, table, scratch, with_logs)
+    else:
+        evaluate_steps(window, table, scratch, with_logs)
+    for step in range(shifts):  # A shift is a fall in its threshold.
+        e, out = step - window.lowest, at(table.by_predictor, (2 + step) * n)
+        for i in range(0, n, VECTOR):
+            by_cut = load(table.by_threshold, e * n + i) if 0 <= e < edges else broadcast(0.0)
+            store(out, i, negative(by_cut))
+
+
+@inline
+def _cumulative(window: Window, table: Table, scratch: Scratch, with_logs: bool) -> None:
+    n, edges, z = window.segment.stride, window.edges, at(scratch.z, window.segment.stride)
     if window.link == STABLE:
         _stable(window, table, scratch)
         underflowed = _weights(window, scratch, FLOOR)
@@ -158,7 +135,7 @@ def _derivatives(window: Window, table: Table, scratch: Scratch) -> None:
         store(table.by_predictor, i, by_mu * inverse_sigma)
         if window.predictors > 1:
             store(table.by_predictor, n + i, by_sigma)
-    for p in range(2, window.predictors):
+    for p in range(2, window.predictors if window.link == STABLE else 2):
         by_shape = scratch.by_alpha if p == 2 else scratch.by_beta
         for i in range(0, n, VECTOR):
             total = broadcast(0.0)

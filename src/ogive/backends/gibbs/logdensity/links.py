@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ogive.backends.gibbs.simd.compiler import exact, routine
-from ogive.backends.gibbs.simd.elementary import absolute, arccot, exp, exp_minus, negative
+from ogive.backends.gibbs.simd.elementary import absolute, arccot, exp, exp_minus, log, negative
 from ogive.backends.gibbs.simd.pointers import Pointer
 from ogive.backends.gibbs.simd.vector import VECTOR, Vector, like, load, polynomial, store, where
 
@@ -81,6 +81,26 @@ def _evaluate(link: int, n: int, z: Pointer, signed_cdf: Pointer, density: Point
         _, m, d = _terms(link, point, decay)
         store(signed_cdf, i, where(point > 0, negative(decay * m), decay * m))
         store(density, i, decay * d)
+
+
+@routine
+def evaluate_logs(
+    link: int, n: int, z: Pointer, out: tuple[Pointer, Pointer, Pointer, Pointer], with_logs: bool
+) -> None:
+    """Fill `out` with log F and log(1 - F), if `with_logs`; then with f / F and f / (1 - F)."""
+    for i in range(0, n, VECTOR):
+        point = load(z, i)
+        a = _terms(link, point, point)[0]
+        decay = exp_minus(a)
+        _, m, d = _terms(link, point, decay)
+        is_above, rest = point > 0, 1 - decay * m
+        near, far = d / m, decay * d / rest
+        store(out[2], i, where(is_above, far, near))
+        store(out[3], i, where(is_above, near, far))
+        if with_logs:
+            near, far = log(m) - a, log(rest)
+            store(out[0], i, where(is_above, far, near))
+            store(out[1], i, where(is_above, near, far))
 
 
 @routine

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.backends.gibbs.logdensity.layout import spare_slot
+from ogive.backends.gibbs.logdensity.covariance import tabulate_covariances
+from ogive.backends.gibbs.logdensity.slots import Slots
 from ogive.backends.gibbs.simd.compiler import inline, routine
 from ogive.backends.gibbs.simd.pointers import Pointer, Record
 from ogive.models import heuristics
 from ogive.models.design import Design, Term
 from ogive.models.prior import Prior
+from ogive.models.terms import MonotonicTerm, NominalTerm
 
 _FAMILIES = (
     *("normal", "student_t", "precision_gamma"),
@@ -29,6 +31,8 @@ _PRIOR = np.dtype(
         ("start", int),  # those of its effects,
         ("stop", int),  # (0 if this is not an SD)
         ("partner", int),  # and that of the slope which can trade places with their mean.
+        ("correlated", int),  # It is an SD that moves with its covariance.
+        ("shares", int),  # For the total of a monotonic term, that term's size.
     ]
 )
 # The positions of a set of thresholds, of the one that its gaps run from (-1 if it is pinned), and
@@ -49,6 +53,8 @@ class Priors(NamedTuple):
     known: Floats  # The values that never change.
     table: Record  # Row 0 is the thresholds' prior.
     sets: Record
+    ties: Record
+    covariances: Record
 
 
 class Scalar(NamedTuple):
@@ -61,40 +67,52 @@ class Scalar(NamedTuple):
     curvature: float  # A positive stand-in for minus its second derivative.
 
 
-def tabulate(design: Design, padding: int) -> Priors:
+def tabulate(design: Design, slots: Slots, padding: int) -> Priors:
     """`padding` standard normal parameters follow the spare slot, to fill out ragged blocks."""
-    start, spare, thresholds = design.threshold_slice.start, spare_slot(design), design.thresholds
-    kind = np.full(spare + 1 + padding, NORMAL)
+    start, spare, thresholds = design.threshold_slice.start, slots.spare, design.thresholds
+    kind = np.full(spare + 1 + padding, PASSIVE)
     mean, precision, known = np.zeros((3, len(kind)))
-    precision[spare + 1 :] = 1.0
-    table = [(*_fields(thresholds.prior, False), 0, 0, 0, ALONE)]
+    kind[spare + 1 :], precision[spare + 1 :] = NORMAL, 1.0
+    table = [_row(thresholds.prior)]
     terms = np.full(len(kind), len(design.terms) + 1)
     terms[start:spare] = len(design.terms)
     for t, term in enumerate(design.terms):
         span, prior = design.slices[term.name], term.prior
         terms[span] = t
         if term.pooled:
-            sd, folded = design.sd_positions[term.name], prior.support == (0, math.inf)
-            kind[sd] = len(table)
-            pool = sd, span.start, span.stop, _partner(design, term)
-            table.append((*_fields(prior, folded), *pool))
+            kind[span], sd = NORMAL, design.sd_positions[term.name]
+            if kind[sd] == PASSIVE:  # A smooth's terms share theirs.
+                kind[sd] = len(table)
+                table.append(_sd_row(design, term, sd))
+        elif isinstance(term, MonotonicTerm):
+            kind[span.stop - 1] = len(table)
+            table.append(_row(prior, shares=term.size))
         elif prior.family == "normal" and prior.lower == -math.inf:
-            mean[span], precision[span] = prior.loc, prior.scale**-2
-        else:
+            kind[span], mean[span], precision[span] = NORMAL, prior.loc, prior.scale**-2
+        elif not isinstance(term, NominalTerm):
             kind[span] = len(table)
-            table.append((*_fields(prior, False), 0, 0, 0, ALONE))
-    kind[start : spare + 1], known[start:spare] = PASSIVE, np.nan_to_num(thresholds.known)
-    sets, pinned = np.empty(0, _SET), thresholds.rule == "pinned"
-    if thresholds.estimated.any():
-        sets = np.full(len(thresholds.categories), -1, _SET)
-        sets["start"] = start + thresholds.offsets[:-1]
-        sets["stop"] = start + thresholds.offsets[1:]
-        kind[sets["start"] + pinned] = FIRST_SET - np.arange(len(sets))
-        if not pinned:
-            sets["anchor"] = sets["start"] + heuristics.anchors(design)
-        else:
-            sets["core_low"], sets["core_high"] = start + _core(design)
-    return Priors(kind, terms, mean, precision, known, np.array(table, _PRIOR), sets)
+            table.append(_row(prior))
+    known[slots.thresholds : slots.thresholds + len(thresholds.known)] = np.nan_to_num(
+        thresholds.known
+    )
+    sets, pinned = _sets(design, slots), thresholds.rule == "pinned"
+    kind[sets["start"] + pinned] = FIRST_SET - np.arange(len(sets))
+    rows, covariances = np.array(table, _PRIOR), tabulate_covariances(design, kind)
+    return Priors(kind, terms, mean, precision, known, rows, sets, slots.ties, covariances)
+
+
+def _sets(design: Design, slots: Slots) -> Record:
+    ordered = design.ordered_sets.sets
+    if not ordered.estimated.any():
+        return np.empty(0, _SET)
+    sets = np.full(len(ordered.categories), -1, _SET)
+    sets["start"] = slots.sets[ordered.offsets[:-1]]
+    sets["stop"] = sets["start"] + ordered.categories - 1
+    if ordered.rule == "pinned":
+        sets["core_low"], sets["core_high"] = slots.thresholds + _core(design)
+    else:
+        sets["anchor"] = sets["start"] + heuristics.anchors(design)
+    return sets
 
 
 def _core(design: Design) -> Ints:
@@ -118,10 +136,25 @@ def _partner(design: Design, term: Term) -> int:
     return next((design.slices[name].start for other in normal if other.name == name), ALONE)
 
 
-def _fields(p: Prior, folded: bool) -> tuple[float, ...]:
+def _row(p: Prior, **others: int) -> tuple[float, ...]:
+    """Of Priors.table."""
     heavy = p.family == "student_t" and p.df <= 4 and p.lower == -math.inf
-    family, reach = _FAMILIES.index(p.family), 4 * p.scale if heavy else 0.0
-    return family, p.loc, p.scale, p.df, p.shape, p.rate, *p.support, p.of_sigma, folded, reach
+    fields = vars(p) | dict(zip(("lower", "upper"), p.support, strict=True))
+    fields |= {"family": _FAMILIES.index(p.family), "reach": 4 * p.scale if heavy else 0.0}
+    return tuple((fields | others).get(name, 0) for name in _PRIOR.names or ())
+
+
+def _sd_row(design: Design, term: Term, sd: int) -> tuple[float, ...]:
+    effects = design.pools[sd]
+    return _row(
+        term.prior,
+        folded=term.prior.support == (0, math.inf),
+        sd=sd,
+        start=effects.start,
+        stop=effects.stop,
+        partner=_partner(design, term),
+        correlated=sd in design.covariance_positions,
+    )
 
 
 def unconstrain(prior: Record, value: Floats) -> Floats:

@@ -6,8 +6,8 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.logdensity.layout import Layout
-from ogive.backends.gibbs.logdensity.likelihood import Scratch, Table, new_scratch
 from ogive.backends.gibbs.logdensity.priors import Priors
+from ogive.backends.gibbs.logdensity.window import Scratch, Table, new_scratch
 from ogive.backends.gibbs.simd.compiler import inline
 from ogive.backends.gibbs.simd.pointers import Pointer, aligned, at, workspace
 
@@ -39,11 +39,15 @@ class State(NamedTuple):
     trial: Ints  # and the one at the proposal. They trade places when it is accepted.
     scratch: Scratch
     by_column: Floats  # Scratch too, for the intercept and each column of Layout.x.
+    coupling: Floats  # Between correlated effects: see covariance.py.
+    products: Floats  # What the couplings multiply, while a covariance is in hand,
+    work: Floats  # and room for two of its matrices.
 
 
 def new_state(layout: Layout, priors: Priors, position: Floats) -> State:
     size, segments = len(position), layout.segments
-    table_rows = 2 * layout.predictors + 1 + max(2, segments["edges"].max(initial=0))
+    table_rows = 2 * layout.predictors + 1 + layout.most_edges
+    terms = priors.covariances["terms"].max(initial=0)
     half = table_rows * len(layout.rows)
     return State(
         position=np.array(position, float),
@@ -59,6 +63,9 @@ def new_state(layout: Layout, priors: Priors, position: Floats) -> State:
         trial=table_rows * segments["start"] + half,
         scratch=new_scratch(layout),
         by_column=np.zeros(1 + layout.x_columns),
+        coupling=np.zeros(size * (terms > 0)),
+        products=np.zeros(size * (terms > 0)),
+        work=np.zeros(2 * terms**2),
     )
 
 

@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import sparse
 
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.logdensity.conditional import Blocks, new_conditional
+from ogive.backends.gibbs.logdensity.covariance import coupled_pairs, unconstrain_correlations
 from ogive.backends.gibbs.logdensity.evaluate import refresh
-from ogive.backends.gibbs.logdensity.layout import canonical_positions, lay_out
+from ogive.backends.gibbs.logdensity.layout import lay_out
+from ogive.backends.gibbs.logdensity.monotonic import monotonic_spans, unconstrain_shares
 from ogive.backends.gibbs.logdensity.priors import Priors, tabulate, unconstrain
+from ogive.backends.gibbs.logdensity.slots import slots_of
 from ogive.backends.gibbs.logdensity.state import State, new_state
 from ogive.backends.gibbs.logdensity.thresholds import unconstrain_thresholds
 from ogive.backends.gibbs.simd.pointers import stack
@@ -25,10 +29,12 @@ class Target:
         same = np.zeros(design.rows, int)
         self.design, self.padding = design, padding
         tier, level = (same if key is None else key for key in (tier, level))
-        self.layout = lay_out(design, tier, level)
-        self.priors = tabulate(design, padding)
+        self.slots = slots_of(design)
+        self.layout = lay_out(design, self.slots, tier, level)
+        self.priors = tabulate(design, self.slots, padding)
         self.size = len(self.priors.kind)
-        self.positions = canonical_positions(design).astype(np.uint32)
+        self.positions = self.slots.free.astype(np.uint32)
+        self._pairs = coupled_pairs(self.priors.covariances).T
         self.sd_priors = self.priors.table[self.priors.table["stop"] > 0]
         self.folded_priors = self.sd_priors[self.sd_priors["folded"] > 0]
         block = Blocks.single(design.rows, self.positions, np.empty(0, int))
@@ -52,6 +58,19 @@ class Target:
             self.logdensity(state, position)
             yield state
 
+    def couplings(self, state: State) -> sparse.csr_array | None:
+        """What correlations add to the normal priors' precision, if there are any."""
+        later, earlier, slot = self._pairs
+        if not len(slot):
+            return None
+        half = sparse.csr_array((state.coupling[slot], (later, earlier)), (self.size, self.size))
+        return half + half.T
+
+    def prior_times(self, state: State, directions: Floats) -> Floats:
+        """The normal priors' precision, times `directions` [position, direction]."""
+        product, couplings = state.precision[:, None] * directions, self.couplings(state)
+        return product if couplings is None else product + couplings @ directions
+
     def observed_information(self, positions: Floats, directions: Floats) -> Floats:
         """Minus the Hessian times `directions`, averaged over positions, by finite differences.
 
@@ -63,18 +82,24 @@ class Target:
             for k, direction in enumerate(directions.T):
                 self.logdensity(state, position + _DIFFERENCE * direction)
                 total[:, k] += (gradient - state.gradient) / _DIFFERENCE
-            total -= state.precision[:, None] * directions
+            total -= self.prior_times(state, directions)
         total[self.positions[-1] + 1 :] = 0  # The padding has no likelihood.
         return np.nan_to_num(total / len(positions), posinf=0, neginf=0)
 
 
 def unconstrained(design: Design, priors: Priors, canonical: Floats) -> Floats:
     """The position of canonical parameters."""
-    value = priors.known.copy()
-    value[canonical_positions(design)] = canonical
+    slots, ordered, value = slots_of(design), design.ordered_sets, priors.known.copy()
+    value[slots.free] = canonical
+    value[slots.sets[ordered.sets.estimated]] = ordered.values(canonical)
     position = value.copy()
     for kind, prior in enumerate(priors.table[1:], 1):
         position[priors.kind == kind] = unconstrain(prior, value[priors.kind == kind])
     for bounds in priors.sets:
         unconstrain_thresholds(bounds, value, position)
+    for span in monotonic_spans(design):
+        position[span][:-1] = unconstrain_shares(value[span])
+    for one, first in zip(design.correlations, priors.covariances["cor"], strict=True):
+        matrix = one.matrix(design.split(canonical))
+        position[first : first + len(one.names)] = unconstrain_correlations(matrix)
     return position

@@ -8,23 +8,26 @@ import numpy as np
 
 from ogive.arrays import Ints
 from ogive.backends.gibbs.logdensity.conditional import Blocks
-from ogive.backends.gibbs.logdensity.layout import canonical_positions, spare_slot
+from ogive.backends.gibbs.logdensity.slots import slots_of
 from ogive.models.coding import distinct
 from ogive.models.design import Design
 
 _GLOBAL_SIZE = 48  # A factor with more parameters than this is too large for the global block.
+_FEW_CONTRASTS = 24  # Of a plain factor. So few cost less there than another pass over the data.
 MANY_LEVELS = 8  # Enough to fill a SIMD vector.
 _MANY_POOLED_LEVELS = 16  # With fewer, an SD varies too much for non-centring to work.
 
 
 def partition(design: Design) -> tuple[list[Blocks], int]:
     """The blocks of each large factor, largest first, then the global one; and the padding used."""
-    large: list[tuple[Ints, Ints]] = []
+    slots, large = slots_of(design), list[tuple[Ints, Ints]]()
     for levels, row_level, pooled in sorted(_factors(design), key=lambda f: -f[0].shape[1]):
         many = levels.shape[1] >= (_MANY_POOLED_LEVELS if pooled else MANY_LEVELS)
+        if not pooled and len(levels) == 1 and levels.size <= _FEW_CONTRASTS:
+            continue
         if (many and not large) or (levels.size > _GLOBAL_SIZE and (many or not pooled)):
             large.append((levels, row_level))
-    result, padding, local = [], 0, np.zeros(spare_slot(design), bool)
+    result, padding, local = [], 0, np.zeros(slots.spare, bool)
     for levels, row_level in large:
         nested, parents = [np.empty(0, int)], [np.empty(0, int)]
         for inner, row_inner in large:
@@ -34,7 +37,7 @@ def partition(design: Design) -> tuple[list[Blocks], int]:
                 nested.append(inner[inner >= 0])
                 parents.append(np.broadcast_to(parent, inner.shape)[inner >= 0])
         padded, gaps = levels.copy(), int((levels < 0).sum())
-        padded[levels < 0] = spare_slot(design) + 1 + padding + np.arange(gaps)
+        padded[levels < 0] = slots.spare + 1 + padding + np.arange(gaps)
         padding += gaps
         local[levels[levels >= 0]] = True
         result.append(Blocks(padded, row_level, np.concatenate(nested), np.concatenate(parents)))
@@ -43,8 +46,8 @@ def partition(design: Design) -> tuple[list[Blocks], int]:
     # The SD of effects in the global block has moves of its own, since it changes their metric.
     for name, sd in design.sd_positions.items():
         is_global[sd] = local[design.slices[name].start]
-    positions = canonical_positions(design)
-    if len(rest := positions[is_global[positions]]):
+    is_global[design.covariance_positions] = False  # So has a covariance.
+    if len(rest := slots.free[is_global[slots.free]]):
         result.append(Blocks.single(design.rows, rest, np.flatnonzero(local)))
     return result, padding
 
@@ -52,14 +55,15 @@ def partition(design: Design) -> tuple[list[Blocks], int]:
 def _factors(design: Design) -> list[tuple[Ints, Ints, bool]]:
     """For each set of factors: its parameters [width, level] or -1, each row's level, if pooled."""
     thresholds, by, result = design.thresholds, design.thresholds.by, []
-    keys = [tuple(sorted(term.coding.factors)) for term in design.terms if term.index is not None]
+    indexed = [term for term in design.terms if term.index is not None and not term.has_joint_prior]
+    keys = [tuple(sorted(term.coding.factors)) for term in indexed]
     for key in dict.fromkeys(keys + ([(by,)] if by else [])):
         if len(key) == 1:
             row_level, count = design.columns[key[0]], len(design.factors[key[0]])
         else:
             row_level, first = distinct([design.columns[name] for name in key])
             count = len(first)
-        terms = [term for term in design.terms if tuple(sorted(term.coding.factors)) == key]
+        terms = [term for term in indexed if tuple(sorted(term.coding.factors)) == key]
         levels = np.full((len(terms), count), -1)
         for k, term in enumerate(terms):
             level = np.zeros(term.size + 1, int)
@@ -68,8 +72,9 @@ def _factors(design: Design) -> list[tuple[Ints, Ints, bool]]:
                 level[term.index] = row_level
             levels[k, level[: term.size]] = design.slices[term.name].start + np.arange(term.size)
         if key == (by,):
-            edges = np.arange(thresholds.categories.max() - 1)[:, None]
-            cuts = design.threshold_slice.start + thresholds.offsets[:-1] + edges
-            levels = np.vstack([levels, np.where(edges < thresholds.categories - 1, cuts, -1)])
+            sizes = np.diff(thresholds.estimated_offsets)
+            edges = np.arange(sizes.max())[:, None]
+            cuts = design.threshold_slice.start + thresholds.estimated_offsets[:-1] + edges
+            levels = np.vstack([levels, np.where(edges < sizes, cuts, -1)])
         result.append((levels, row_level, any(term.pooled for term in terms)))
     return result

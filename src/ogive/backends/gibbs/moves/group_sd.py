@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.backends.gibbs.logdensity.priors import ALONE, THRESHOLDS, constrain, set_precision
+from ogive.backends.gibbs.logdensity.slots import tie
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.logdensity.thresholds import normal_stride
 from ogive.backends.gibbs.moves.hmc import Posterior
@@ -78,6 +79,7 @@ def sd_move(posterior: Posterior, state: State, prior: Record, rng: np.random.Ge
         bounds = priors.sets[s]
         position[bounds.anchor] += shift
         _add(bounds.stop - bounds.start, at(value, bounds.start), shift)
+    tie(priors.ties, value)
     for s in range(len(layout.segments)):
         _add(layout.segments[s].stride, at(state.tables, state.current[s]), shift)
 

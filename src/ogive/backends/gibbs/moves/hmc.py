@@ -10,6 +10,7 @@ from ogive.backends.gibbs.logdensity.conditional import Conditional, gather, sum
 from ogive.backends.gibbs.logdensity.evaluate import add_priors, set_values, update_likelihood
 from ogive.backends.gibbs.logdensity.layout import Layout
 from ogive.backends.gibbs.logdensity.priors import NORMAL, Priors, constrain, set_precision
+from ogive.backends.gibbs.logdensity.slots import tie
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.moves import noncentred
 from ogive.backends.gibbs.moves.cholesky import factorise, solve
@@ -84,7 +85,8 @@ def hmc_move(
     _begin(state, given, path)
     noncentred.standardise(given, form, members, effects)
     if move.pooled or move.cholesky[0] == 0:
-        factorise(width, n, move.metric, members.precision, move.cholesky)
+        metric = _with_couplings(state, move) if given.pair_count else move.metric
+        factorise(width, n, metric, members.precision, move.cholesky)
     scale = 1 - _JITTER * rng.random() if move.steps > 2 else 1.0
     if rng.random() < (_SHORT_IN_CLIMB if rule == CLIMB else move.short_rate):
         scale *= _SHORTENED * math.sqrt(rng.random())
@@ -107,7 +109,7 @@ def hmc_move(
         for b in range(0, n, VECTOR):
             store(logdensity, b, broadcast(0.0))
         if not (is_first and has_score):
-            update_likelihood(layout, state, given, not is_first, is_last, logdensity)
+            update_likelihood(layout, priors, state, given, not is_first, is_last, logdensity)
         add_priors(layout.link, priors, state, given, logdensity)
         for i in range(0, dimension, VECTOR):
             store(path.gradient, i, load(members.gradient, i))
@@ -134,6 +136,20 @@ def hmc_move(
     if rejected < n:
         _keep_trial(layout, state, given, path.accepted, rejected)
     return rejected == 0
+
+
+@inline
+def _with_couplings(state: State, move: Move) -> Pointer:
+    """The metric with the correlated effects' couplings, put where its factor will be."""
+    given, metric = move.given, move.cholesky
+    width, n = given.width, given.blocks
+    for i in range(width * width * n):
+        metric[i] = move.metric[i]
+    for p in range(0, 3 * given.pair_count, 3):
+        a, b, coupling = given.pairs[p], given.pairs[p + 1], state.coupling[given.pairs[p + 2]]
+        if a < width * n:
+            metric[a // n * width * n + b] += 2 * coupling if a == b else coupling
+    return metric
 
 
 @inline
@@ -214,6 +230,7 @@ def _restore(priors: Priors, state: State, given: Conditional, accepted: Pointer
         if kind >= 0:
             state.derivative[j] = constrain(priors.table[kind], old).derivative
             set_precision(priors.table[kind], state.value, state.precision)
+    tie(priors.ties, state.value)
 
 
 @inline

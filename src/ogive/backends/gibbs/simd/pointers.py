@@ -39,7 +39,7 @@ def at(_: Any, array: Any, index: Any) -> Any:
 
 def _indexed(kind: Any, stacked: bool) -> Any:
     """The type that `pointers` or `unstack` gives."""
-    if isinstance(kind, types.BaseNamedTuple):
+    if isinstance(kind, types.NamedTuple | types.NamedUniTuple):
         fields = [_indexed(field, stacked) for field in kind]
         return types.BaseTuple.from_types(fields, kind.instance_class)
     if not isinstance(kind, types.Array) or isinstance(kind.dtype, types.Record):
