@@ -131,6 +131,9 @@ def test_a_level_without_an_end_of_the_scale_has_infinite_effects():
     assert found.se[["contact[yes]", "cs(temp, 2|3)[warm]"]].between(0.4, 1.2).all()
     predicted = found.predict(pd.DataFrame({"temp": ["warm"], "contact": ["no"]})).iloc[0]
     assert predicted["p_1_upper"] < 1e-4 < 0.1 < predicted["p_3_lower"]
+    contrast = found.contrasts("temp").iloc[0]
+    assert np.isnan(contrast["mu"]) and contrast["expected_lower"] > 0
+    assert found.groups("temp")["rank"].tolist() == [2, 1]
 
 
 def test_only_nested_fits_are_tested(tmp_path, capsys):
@@ -162,6 +165,8 @@ def test_a_monotonic_maximum_is_the_best_of_all_mergers_that_keep_order(sign):
     assert own.loglik == pytest.approx(max(found), abs=1e-5)
     assert own.loglik < ogive.mle(Model("y ~ z + C(grade)"), table).loglik - 0.1
     assert np.sign(own.coef["mo(grade)[3]"]) == sign
+    pairs = own.contrasts("grade")
+    assert (pairs["mu"] == 0).any() and (pairs["mu_upper"] > pairs["mu_lower"]).all()
 
 
 def test_arithmetic_and_offsets_are_those_of_ready_made_columns():
@@ -184,6 +189,9 @@ def test_sampling_weights_come_near_svyolr():
         abs(summary["sd"] / se - 1) < 0.15
     ).all()
     assert "no strata or clusters" in repr(fit)
+    by_province = ogive.mle(replace(model, formula="importance ~ urban + province"), table)
+    assert "weights differ by 'province'" in repr(by_province)
+    assert by_province.groups("province")["n"].sum() == len(table)
     unweighted = ogive.mle(replace(model, sampling_weights=None), table)
     assert (abs(unweighted.coef - coef) > se / 4).any()
     with pytest.raises(DataError, match="`sampling_weights`"):

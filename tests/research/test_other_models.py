@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from tables import rdataset, research_survey, stem_cells
 import ogive
 from ogive import DataError, Model, ModelError
 from ogive.cli import main
+from ogive.comparisons.models.variants import variants
 from ogive.models import reference
 from ogive.models.outputs import from_user, to_user
 
@@ -221,7 +222,9 @@ def test_weighted_folds_and_what_needs_whole_answers():
     folds = ogive.kfold(weighted.model, TABLE, folds=10, draws=200)
     assert folds.split.count.sum() == pytest.approx(weighted.design.cells.count.sum())
     assert folds.elpd == pytest.approx(weighted.loo().elpd, abs=5)
-    for call in weighted.to_arviz, lambda: ogive.calibrate(weighted.model, TABLE):
+    items = ogive.item_response("y", person="rater", item="item", sampling_weights="w")
+    refused = partial(ogive.calibrate, weighted.model, TABLE), partial(ogive.lower, items, TABLE)
+    for call in weighted.to_arviz, *refused:
         with pytest.raises(ModelError, match="needs whole answers"):
             call()
 
@@ -245,6 +248,8 @@ def test_assumptions_find_the_one_that_is_false(tmp_path, capsys):
 def test_assumptions_undo_what_a_model_has_and_say_what_they_skip():
     model = Model("support ~ cs(belief)", weights="n")
     result = ogive.assumptions(model, stem_cells(), seed=1)
+    with_prior = replace(model, formula="support ~ belief", priors={"belief": "normal(0, 1)"})
+    assert all(ogive.lower(change(), stem_cells()) for _, change in variants(with_prior))
     assert "not identified" in result.skipped["scale by belief"]
     plain = ogive.fit(replace(model, formula="support ~ belief"), stem_cells(), seed=1)
     assert result.table.loc["proportional belief", "elpd"] == pytest.approx(plain.loo().elpd)

@@ -40,9 +40,10 @@ class Mle(Summaries):
     se: pd.Series  # From the observed information. NaN for an estimate on a bound.
     loglik: float
     estimate: Floats  # Of the canonical parameters.
-    free: Ints  # Those that are used and off their bounds,
+    free: Ints  # Those that vary,
     information: sparse.csr_array  # and their observed information.
-    basis: sparse.csr_array  # As in Surface: those two are in its coordinates.
+    basis: sparse.csr_array  # As in Surface: those two are in its coordinates,
+    bounds: tuple[Floats, Floats]  # as are these.
     whole: Design  # Before any unchosen category was taken out.
     parameters: int
     seed: int = 0
@@ -51,12 +52,10 @@ class Mle(Summaries):
     @cached_property
     def canonical(self) -> Floats:
         """The estimate, and then draws from its normal approximation: [draw, parameter]."""
-        design, values = self.design, np.tile(self.estimate, (_DRAWS, 1))
+        design, points = self.design, np.tile(solver(self.basis)(self.estimate), (_DRAWS, 1))
         rng = np.random.default_rng(self.seed)
-        values[1:] += normal_draws(self.information, _DRAWS - 1, rng) @ self.basis[:, self.free].T
-        for term in design.terms:
-            part = values[:, design.slices[term.name]]
-            np.clip(part, *design.family.link.shapes.get(term.parameter, (None, np.inf)), out=part)
+        points[1:, self.free] += normal_draws(self.information, _DRAWS - 1, rng)
+        values = np.ascontiguousarray(np.clip(points, *self.bounds) @ self.basis.T)
         ordered = design.ordered_sets
         cuts = ordered.sets.complete(ordered.values(values))
         for one_set in np.split(cuts, ordered.sets.offsets[1:-1], axis=1):
@@ -66,7 +65,8 @@ class Mle(Summaries):
 
     @property
     def posterior(self) -> Posterior:
-        return Posterior(self.design, self.canonical, plug_in=True)
+        finite = not estimable.nominal_limits(self.design).any()
+        return Posterior(self.design, self.canonical, plug_in=True, finite_mu=finite)
 
     @cached_property
     def values(self) -> Floats:
@@ -111,6 +111,7 @@ def mle(model: Model, data: Any) -> Mle:
     limits = estimable.nominal_limits(design)
     surface, values, free = best_directions(design)
     estimable.check_uncrossed(design, values)
+    free = np.union1d(free, surface.steps)  # A step that is held at 0 is no more certain for that.
     information = surface.derivatives(values, observed=True)[1]
     information = of_free(information, free, 1e-12 / surface.units**2)
     variance, solve = inverse_diagonal(information), solver(information)
@@ -140,6 +141,7 @@ def mle(model: Model, data: Any) -> Mle:
         free=free[finite],
         information=information[finite][:, finite],
         basis=surface.basis,
+        bounds=(surface.lower, surface.upper),
         whole=whole,
         parameters=int(coef.count() + np.isnan(limits).sum() - ties.shape[0]),
     )
@@ -158,11 +160,11 @@ def _by_name(whole: Design, place: Ints, values: Floats, infinity: float) -> pd.
 
 def _errors(rates: sparse.csr_array, variance: Floats, solve: Callable[[Floats], Floats]) -> Floats:
     """The standard errors of what has these derivatives; NaN for what is held."""
-    se = np.sqrt(rates**2 @ variance)
+    se = np.sqrt(np.abs(rates**2 @ variance))
     mixed = np.flatnonzero(np.diff(rates.indptr) > 1)  # These need the covariances too.
     for part in chunks(len(mixed), len(se), 2_000_000):
         columns = rates[mixed[part]].T.toarray()
-        se[mixed[part]] = np.sqrt(np.sum(columns * solve(columns), axis=0))
+        se[mixed[part]] = np.sqrt(np.abs(np.sum(columns * solve(columns), axis=0)))
     return np.where(se == 0, np.nan, se)
 
 

@@ -31,13 +31,13 @@ class Surface:
         self.design, self.falling, shapes = design, falling, design.family.link.shapes
         self.units = np.full(design.size, design.unit)
         self.lower, self.upper = np.full(design.size, -np.inf), np.full(design.size, np.inf)
-        blocks = []
+        blocks, is_step = [], np.zeros(design.size, bool)
         for term in design.terms:
             where, bounds = design.slices[term.name], shapes.get(term.parameter, (-np.inf, np.inf))
             blocks.append(sparse.eye_array(term.size))
             if isinstance(term, MonotonicTerm):
                 bounds = (-np.inf, 0.0) if term.name in falling else (0.0, np.inf)
-                blocks[-1] = sparse.csr_array(np.tri(term.size))
+                blocks[-1], is_step[where] = sparse.csr_array(np.tri(term.size)), True
             self.units[where] = design.unit if term.moves_mu else 1.0
             self.lower[where], self.upper[where] = bounds
         rest = sparse.eye_array(design.size - sum(term.size for term in design.terms))
@@ -45,6 +45,7 @@ class Surface:
         self.jacobians = [self._of_predictor(name) for name in design.parameters]
         self.jacobians += self._of_edges()
         self.used = np.sum([abs(jacobian).sum(axis=0) for jacobian in self.jacobians], axis=0) > 0
+        self.steps = np.flatnonzero(is_step & self.used)
 
     def _of_predictor(self, name: str) -> sparse.csr_array:
         design, cells = self.design, self.design.cells

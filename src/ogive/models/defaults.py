@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from string import digits
 
 import numpy as np
 
@@ -47,11 +48,16 @@ def _keys(term: Term, terms: Sequence[Term]) -> list[str]:
     if _is_offset(term):
         return []
     if term.step is not None:
-        return [term.name, specific_name(term), "cs"]
+        return [term.name, specific_name(term), "cs", "location"]
     fixed = [t for t in terms if t.parameter == term.parameter and not t.coding.grouped]
     # A prior meant for slopes would be wrong for the intercept beside them.
     spared = term.coding.baseline and term.index is None and len(fixed) > 1
-    return [term.name] if spared else [term.name, term.parameter]
+    spline = (
+        [term.name.rstrip(digits)]
+        if term.coding.variables[-1:] and term.coding.variables[-1].size
+        else []
+    )
+    return [term.name] if spared else [term.name, *spline, term.parameter]
 
 
 def _is_offset(term: Term) -> bool:
@@ -107,7 +113,7 @@ def with_prior(term: Term, given: Prior | None, latent: LatentScale, link: Link)
     if given.family == "lkj":
         raise ModelError(f"lkj suits only correlations; give {term.name!r} another prior.")
     if given.family == "constant" and term.has_joint_prior:
-        raise ModelError(f"{term.pool!r} cannot be constant; use offset() for a known curve.")
+        raise ModelError(f"{term.pool!r} cannot have a constant prior; give it a narrow one.")
     flat = given.family == "uniform" and given.upper == math.inf
     if flat or given.family in ("dirichlet", "logistic_normal", "first_normal"):
         raise ModelError(

@@ -11,19 +11,15 @@ from ogive.models.outputs import output_name
 from ogive.models.spec import Model
 from ogive.models.table import folded
 from ogive.models.terms.specific import specific_name
+from ogive.models.weights import weight_notes
 from ogive.quoting import quoted
 
 
 def data_notes(design: Design) -> list[str]:
     """How the table was understood."""
-    total, unweighted = design.cells.count.sum(), design.source.answers
-    answers = total if unweighted is None else unweighted.sum()
-    notes = [f"{answers:,.0f} answers in {len(design.cells):,} cells."]
-    if design.weighted:
-        notes.append(
-            f"With their sampling weights they count as {total:,.0f} (Kish's effective size). The "
-            "intervals allow for no strata or clusters."
-        )
+    answers = design.cells.count if design.source.answers is None else design.source.answers
+    notes = [f"{answers.sum():,.0f} answers in {len(design.cells):,} cells."]
+    notes += weight_notes(design)
     if design.family.discrete:
         notes.append(f"Categories, lowest first: {listing(design.levels.labels, 25)}.")
         chosen = design.recoded(design.thresholds.levels)

@@ -237,7 +237,7 @@ class _Parser:
                 self.take(*sizes) or self.fail(f"a size from {least} to {limits.SPLINE_SIZE}")
             )
         elif name == "ns":
-            self.fail("the degrees of freedom, as in ns(x, 3)")
+            self.fail("one column and its degrees of freedom, as in ns(x, 3),")
         if name == "s":
             return [Variable(column), Variable(column, name, size=size)]
         return [Variable(column, name, size=size, number=at) for at in range(1, size + 1)]

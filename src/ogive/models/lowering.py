@@ -23,7 +23,7 @@ from ogive.models.defaults import (
 from ogive.models.design import Design, Source, Term, Thresholds, collapse
 from ogive.models.formula import Effect
 from ogive.models.identify import check_identified, check_proper
-from ogive.models.items import check_keyed, partial_votes
+from ogive.models.items import check_keyed, partial_votes, person_factor
 from ogive.models.named import for_two_categories
 from ogive.models.parameters import STEP
 from ogive.models.predictors import Predictor, read_predictor, with_baseline
@@ -34,7 +34,7 @@ from ogive.models.terms.building import Rows, code_factors, standardise, without
 from ogive.models.terms.specific import as_nominal, code_steps
 from ogive.models.threshold_sets import set_categories
 from ogive.models.variables import Variable
-from ogive.models.weights import frequencies, kish_weights, sampling_weights
+from ogive.models.weights import frequencies, kish_weights, refuse_weighted, sampling_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +93,8 @@ def lower(model: Model, data: Any) -> Design:
     )
     if design.size == 0:
         raise ModelError("Every parameter of this model is constant; free at least one.")
+    if person_factor(design):  # A weight would count as further answers of that one person.
+        refuse_weighted(design, "Item response")
     check_identified(design)
     check_keyed(design)
     check_proper(design)

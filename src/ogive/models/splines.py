@@ -38,7 +38,7 @@ def natural_basis(name: str, x: Floats, counts: Floats, df: int) -> tuple[Floats
 
 
 def penalised_basis(name: str, x: Floats, counts: Floats, size: int) -> tuple[Floats, Floats]:
-    """The curved part of a cubic regression spline, in mixed-model form (Wood 2017, 5.3 and 5.8).
+    """The curved part of a cubic regression spline, in mixed-model form.
 
     The sum of its coefficients' squares is in proportion to the integral of f''^2. Over the answers
     its functions are orthogonal, to each other and to a line, and their mean squares add up to 1.

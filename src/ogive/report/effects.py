@@ -71,7 +71,7 @@ def clearest(sizes: pd.DataFrame) -> list[str]:
 
 def _curve(name: str, along: pd.DataFrame) -> str:
     """The ends of a curve and its turning points, which an average slope would hide."""
-    turns = [along["expected"].argmin(), along["expected"].argmax()]
+    turns = np.flatnonzero(np.diff(np.diff(along["expected"]) > 0)) + 1
     points = [
         f"{row['expected']:,.2f} ({row['expected_lower']:,.2f} to {row['expected_upper']:,.2f}) "
         f"at {value:,.4g}"

@@ -38,7 +38,9 @@ def roles(design: Design, asked: str | None = None) -> Roles:
     pooled = [t.coding.factors for t in terms if t.coding.grouped and t.x is None]
     names = dict.fromkeys(fixed + [name for factors in pooled for name in factors])
     rated = [name for name in names if len(design.factors[name]) > 1]
-    numbers = [name for name in design.columns if name not in design.factors]
+    # What only an offset holds was assumed, and is no finding.
+    found = {name for term in design.terms for name in term.coding.numbers}
+    numbers = [name for name in design.columns if name in found]
     contrasted = [n for n in rated if n in fixed and len(design.factors[n]) <= FEW_LEVELS]
     things = [n for n in rated if len(design.factors[n]) > 2 and not _names_people(design, n)]
     listed = [name for name in things if name not in contrasted]

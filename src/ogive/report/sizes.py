@@ -42,7 +42,7 @@ def interactions(result: Fit | Mle) -> list[Interaction]:
     for term in result.design.terms:
         is_product = len({*term.coding.variables, *term.coding.factors}) > 1  # I(a / b) is none.
         if (
-            term.parameter == "location"
+            term.moves_mu
             and not term.coding.grouped
             and (is_product or len(term_columns(term)) < 2)
         ):

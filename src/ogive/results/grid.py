@@ -198,7 +198,7 @@ class Grid:
                 total += self.posterior.times(self._mean_matrix(term, settings))
         for step in self.design.steps if parameter == "location" else ():
             total += self.mean_of(step, settings) / len(self.design.steps)
-        return total
+        return total if self.posterior.finite_mu or parameter != "location" else total * np.nan
 
     def unmoved(self, posterior: Posterior, rows: Ints) -> dict[str, Floats]:
         """The Latent of the terms that no held column touches, at some of the design's rows."""

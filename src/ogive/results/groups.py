@@ -56,7 +56,10 @@ def latent_table(grid: Grid, factor: str, interval: float) -> pd.DataFrame:
     n = np.bincount(level, cells.count, grid.size)
     with np.errstate(invalid="ignore"):
         average = np.bincount(level, cells.count * cell_scores(design), grid.size) / n
-    table = {"n": np.rint(n).astype(np.int64), "average": average}
+    source, answers = design.source, n
+    if source.answers is not None:
+        answers = np.bincount(level[source.cell], source.answers, grid.size)
+    table = {"n": np.rint(answers).astype(np.int64), "average": average}
 
     def summarise(name: str, of: Callable[[Ints], Floats]) -> None:
         described = grid.in_parts(every, lambda at: grid.posterior.describe(of(at), interval))

@@ -53,6 +53,7 @@ class Posterior:
     design: Design
     values: Floats
     plug_in: bool = False  # The first draw is the estimate, and the others give its uncertainty.
+    finite_mu: bool = True  # An effect of cs() may be infinite, and a large number stand for it.
 
     def thinned(self, step: int) -> Posterior:
         return self if step == 1 else replace(self, values=self.values[::step])
@@ -60,7 +61,7 @@ class Posterior:
     @cached_property
     def at_the_mean(self) -> Posterior:
         centre = self.values[:1] if self.plug_in else self.values.mean(axis=0, keepdims=True)
-        return Posterior(self.design, centre)
+        return Posterior(self.design, centre, finite_mu=self.finite_mu)
 
     def describe(self, draws: Floats, interval: float) -> Floats:
         """[..., mean, SD and the interval's ends], from draws [..., draw]."""

@@ -20,7 +20,7 @@ from ogive.text import notebook_html, table_text
 
 AS_GIVEN = "as given"
 # A change is clearly better if its elpd gains so many standard errors, and so much in all: the
-# standard error of a smaller difference is itself unreliable (Sivula et al. 2025).
+# standard error of a smaller difference is itself unreliable.
 _CLEAR_ERRORS, _CLEAR_GAIN = 2, 4
 _MOST_NAMED = 3
 
@@ -118,7 +118,7 @@ def assumptions(
         fit = fit_design(one, lower(one, data), "gibbs", settings)
         return loo_score(fit, fit.refitted_loo(refits))
 
-    with progress_bar(progress, "models", 1 + len(changes)) as bar:
+    with progress_bar(progress, "assumptions", 1 + len(changes), "models") as bar:
         scores[AS_GIVEN] = score(model)
         for name, change in changes.items():
             bar.update(1)

@@ -40,8 +40,8 @@ def likelihood_ratio(fits: Mapping[str, Mle]) -> pd.DataFrame:
         gains = large.parameters > small.parameters and large.loglik > small.loglik - _ROUNDING
         if not (gains and _is_nested(small.whole, large.whole)):
             raise ModelError(
-                f"{name!r} is not a special case of {other!r} with fewer parameters, so no "
-                "likelihood-ratio test holds; compare their `aic`, or their fits by LOO."
+                f"{name!r} is not a special case of {other!r}, term by term and with fewer "
+                f"parameters; compare their AICs, {small.aic:,.1f} and {large.aic:,.1f}."
             )
     columns = "parameters", "loglik", "aic"
     index = pd.Index([name for name, _ in given], name="model")

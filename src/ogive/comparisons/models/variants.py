@@ -21,12 +21,12 @@ def variants(model: Model) -> Iterator[tuple[str, Callable[[], Model]]]:
         transforms = {variable.transform for variable in effect.product}
         if effect.by or not effect.product or transforms & {"offset", "s"}:
             continue
-        own, plain = _written(effect), _plain(effect)
+        own, plain, name = _written(effect), _plain(effect), ":".join(map(str, effect.product))
         if effect.specific:
-            yield f"proportional {own}", partial(_edited, model, f"- cs({own}) + {own}")
+            yield f"proportional {own}", partial(_edited, model, f"- cs({own}) + {own}", "cs")
         elif "ns" not in transforms:  # A spline's functions are several terms.
             free = own.replace("mo(", "C(", 1) if "mo" in transforms else own
-            yield f"cs({free})", partial(_edited, model, f"- {own} + cs({free})")
+            yield f"cs({free})", partial(_edited, model, f"- {own} + cs({free})", name)
         if plain in in_scale:
             scale = f"{model.scale} - {_written(in_scale[plain])} + 1"
             yield (
@@ -45,8 +45,10 @@ def variants(model: Model) -> Iterator[tuple[str, Callable[[], Model]]]:
             yield f"{name} family", partial(replace, model, family=name)
 
 
-def _edited(model: Model, change: str) -> Model:
-    return replace(model, formula=f"{model.formula} {change}")
+def _edited(model: Model, change: str, gone: str) -> Model:
+    """The priors of the term that is `gone` go with it."""
+    priors = {key: x for key, x in model.priors.items() if gone not in (key, key.partition("(")[0])}
+    return replace(model, formula=f"{model.formula} {change}", priors=priors)
 
 
 def _written(effect: Effect) -> str:
