@@ -30,7 +30,7 @@ def test_cmdstan_in_memory_in_files_and_through_arviz(stan, tmp_path):
     tree = arviz.from_cmdstanpy(stan)
     tree.to_netcdf(str(tmp_path / "draws.nc"))
     expected = stan.stan_variable("theta").reshape(4, -1, 8)
-    divergences = stan.method_variables()["divergent__"].sum()
+    divergences = stan.draws_pd()["divergent__"].sum()  # Without the warm-up.
     assert divergences > 0
     for source in stan, copies, tmp_path, tmp_path / "*.csv", tree, tmp_path / "draws.nc":
         draws = read_draws(source)

@@ -131,7 +131,7 @@ def test_thinning_and_the_samplers_statistics_are_kept(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "named"),
     [
-        ('"GroupTerm"', '"SmoothTerm"', "SmoothTerm"),
+        ('"GroupTerm"', '"TensorTerm"', "TensorTerm"),
         ('"row_set"', '"new": 1, "row_set"', "Thresholds"),
     ],
 )

@@ -256,7 +256,7 @@ def test_formulas_expand_as_in_r(text, same):
 
 
 @pytest.mark.parametrize(
-    "text", ["__import__('os').getcwd()", "x +", "(1 | )", "x y", "eval(x)", "I(x + 1)"]
+    "text", ["__import__('os').getcwd()", "x +", "(1 | )", "x y", "eval(x)", "I(x.y())"]
 )
 def test_a_formula_is_not_python(text):
     with pytest.raises(ModelError):

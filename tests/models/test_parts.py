@@ -26,7 +26,7 @@ SHAPES = {"alpha": 1.4, "beta": 0.3}
 
 
 def test_the_layout_follows_from_the_parameters():
-    model = ogive.Model("y ~ x + (1 + z | rater) + (1 | item)", priors={"sd(item)": "constant(2)"})
+    model = ogive.Model("y ~ x + (1 + z || rater) + (1 | item)", priors={"sd(item)": "constant(2)"})
     design = ogive.lower(model, survey())
     assert [(u.name, u.shape, u.support, u.times) for u in design.unknowns] == [
         ("x", (1,), "real", None),

@@ -29,6 +29,7 @@ def subjects(counts, spread):
 )
 def test_well_determined_groups_are_not_flagged(model, counts, spread):
     fit = ogive.fit(model, subjects(counts, spread), seed=1)
+    assert fit.converged  # With slopes, the correlation comes close to -1.
     assert not fit.groups("subject")["prior_decides"].any()
     assert not fit.summary().filter(like="subject[", axis=0)["prior_decides"].any()
 

@@ -114,7 +114,7 @@ def test_the_seed_alone_decides_the_draws(monkeypatch):
     monkeypatch.setattr(gibbs, "cores", lambda: 1)
     assert np.array_equal(first, ogive.fit(model, survey(), draws=200, seed=1).values)
     assert not np.array_equal(first, ogive.fit(model, survey(), draws=200, seed=2).values)
-    assert len(gibbs.sweep.signatures) == 1  # No model so far has needed another compilation.
+    assert len(gibbs.sweep.signatures) <= 2  # With correlated effects and without: no more.
 
 
 def test_polynomial_kernels_have_full_precision():

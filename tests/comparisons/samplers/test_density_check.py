@@ -90,7 +90,7 @@ def test_a_wrong_gradient_is_told_apart(crossed):
 
 @pytest.mark.parametrize("origin", [0, 2000])
 @pytest.mark.parametrize(
-    "terms", ["x", "x * f + (1 | item)", "x * z + f * h", "f + x:f", "x + (1 + x + h | rater)"]
+    "terms", ["x", "x * f + (1 | item)", "x * z + f * h", "f + x:f", "x + (1 + x + h || rater)"]
 )
 def test_a_program_in_the_users_units_passes_by_from_user(terms, origin):
     table = survey()

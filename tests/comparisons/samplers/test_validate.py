@@ -281,9 +281,7 @@ def test_what_the_model_lacks_is_listed_as_not_compared(tmp_path, capsys):
             "0",
         ]
     )
-    assert (
-        "Not compared, because the model does not estimate them: 'rho'" in capsys.readouterr().out
-    )
+    assert "does not estimate them: 'mu[g9]', 'rho', 'log_lik'" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.blocks import partition
 from ogive.backends.gibbs.moves.covariance import Surrogate
 from ogive.backends.gibbs.moves.hmc import EXACT, Posterior, new_trajectory
-from ogive.backends.gibbs.moves.kernel import Kernel
+from ogive.backends.gibbs.moves.kernel import Kernel, for_one_chain
 from ogive.backends.gibbs.moves.sweep import Trace, sweep
 from ogive.backends.gibbs.simd.pointers import stack
 from ogive.backends.gibbs.simd.vector import VECTOR
@@ -84,10 +84,7 @@ class Chains:
         self._parts = [(kernel, chosen) for kernel, _, chosen in parts]
         self._posterior = Posterior(target.layout, target.priors)
         self._paths = [new_trajectory(target.size) for _ in self.streams]
-        self._moves = [
-            moves._replace(cholesky=moves.cholesky.copy(), rejection=moves.rejection.copy())
-            for _ in self.streams
-        ]
+        self._moves = [for_one_chain(moves, bool(self.surrogates)) for _ in self.streams]
         segments, given = target.layout.segments, moves.given
         cdfs = np.append(0, np.cumsum(segments["length"] * np.maximum(segments["edges"], 1)))
         cdfs *= _STABLE_CDF if target.design.link == "stable" else 1

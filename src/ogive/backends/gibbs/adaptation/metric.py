@@ -38,7 +38,8 @@ def fit_metric(
             missed = target.observed_information(positions, directions)
             directions[effects] -= solve((missed + target.prior_times(centre, directions))[effects])
     total = diagonal[effects] + precision[effects]
-    regression = directions[effects].T / lengths[:, block] * total
+    slope = directions[effects].T / lengths[:, block]
+    regression = slope * total
     explained = np.sum(regression * centre.position[parameters][:, block], axis=0)
     intercept, sd = centre.position[effects] * total - explained, np.full(len(effects), -1)
 
@@ -51,7 +52,7 @@ def fit_metric(
         of_log = np.sum(2 * reliability**2 + _HALF_KNOWN * reliability * (1 - reliability)) + 1
         metric[k, k] = diagonal[j] + of_log * (centre.derivative[j] / centre.value[j]) ** 2
         lengths[k] = directions[j, k] = metric[k, k, 0] ** -0.5
-    kernel.noncentring = Noncentring(bool(sds), sd, regression, diagonal[effects], intercept)
+    kernel.noncentring = Noncentring(bool(sds), sd, regression, slope, diagonal[effects], intercept)
     if sds:
         each = [_with_sds(kernel, target, s, directions, lengths) for s in target.visit(positions)]
         observed = np.nan_to_num(np.mean(each, axis=0), posinf=0, neginf=0)

@@ -27,8 +27,9 @@ def fit_surrogate(
     ]
     natural = np.nan_to_num(np.mean(each, axis=0), posinf=0, neginf=0)
     surrogate.groups = surrogate.summary = _groups(information, natural, np.ones(len(natural)))
+    prior = target.prior_times(centre, directions)[effects[:, 0]] / lengths[:, 0]
+    surrogate.typical = (information + prior).transpose(1, 2, 0)
     if len(natural) > len(effects) * 2**_HALVINGS:
-        prior = target.prior_times(centre, directions)[effects[:, 0]] / lengths[:, 0]
         surrogate.summary = _summary(information, natural, prior)
 
 

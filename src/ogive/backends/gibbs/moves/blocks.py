@@ -13,7 +13,6 @@ from ogive.models.coding import distinct
 from ogive.models.design import Design
 
 _GLOBAL_SIZE = 48  # A factor with more parameters than this is too large for the global block.
-_FEW_CONTRASTS = 24  # Of a plain factor. So few cost less there than another pass over the data.
 MANY_LEVELS = 8  # Enough to fill a SIMD vector.
 _MANY_POOLED_LEVELS = 16  # With fewer, an SD varies too much for non-centring to work.
 
@@ -23,8 +22,6 @@ def partition(design: Design) -> tuple[list[Blocks], int]:
     slots, large = slots_of(design), list[tuple[Ints, Ints]]()
     for levels, row_level, pooled in sorted(_factors(design), key=lambda f: -f[0].shape[1]):
         many = levels.shape[1] >= (_MANY_POOLED_LEVELS if pooled else MANY_LEVELS)
-        if not pooled and len(levels) == 1 and levels.size <= _FEW_CONTRASTS:
-            continue
         if (many and not large) or (levels.size > _GLOBAL_SIZE and (many or not pooled)):
             large.append((levels, row_level))
     result, padding, local = [], 0, np.zeros(slots.spare, bool)

@@ -37,6 +37,7 @@ from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.cholesky import factorise, solve
 from ogive.backends.gibbs.moves.hmc import Posterior
+from ogive.backends.gibbs.moves.kernel import Move
 from ogive.backends.gibbs.simd.compiler import inline, routine, spliced
 from ogive.backends.gibbs.simd.elementary import log
 from ogive.backends.gibbs.simd.pointers import Pointer, Record, at
@@ -60,6 +61,7 @@ class CovarianceMove(NamedTuple):
     given: Conditional  # Of the effects.
     surrogate: Groups
     summary: Groups
+    typical: Floats  # P at the t for which the Hamiltonian moves were tuned.
     repeats: int
     precision: Floats  # Each chain has its own of these: P,
     factor: Floats  # L, as `factorise` leaves it,
@@ -86,6 +88,7 @@ class Surrogate:
 
     groups: Groups
     summary: Groups
+    typical: Floats
 
     def __init__(self, covariance: Record) -> None:
         self.effects = effect_positions(covariance)
@@ -102,7 +105,8 @@ class Surrogate:
         repeats = int(np.clip(max(_PASSES * one_pass, _LEAST_BUDGET) // a_round, 1, _MOST_REPEATS))
         work = np.zeros((5, self.groups.information.size))
         cost = one_pass + repeats * a_round + 3 * self.groups.information.size
-        return CovarianceMove(given, self.groups, self.summary, repeats, *work), cost
+        move = CovarianceMove(given, self.groups, self.summary, self.typical, repeats, *work)
+        return move, cost
 
 
 @spliced
@@ -116,8 +120,7 @@ def covariance_move(
     (layout, priors), given, members = posterior, move.given, state.members
     terms, groups, position = covariance.terms, covariance.groups, state.position
     effects, count = at(state.value, covariance.start), terms * (terms + 1) // 2
-    own = position, state.value, state.coupling, state.products, state.work, members.zeros
-    point = _Point(priors.table, covariance, *own)
+    point = _point(posterior, state, covariance)
     set_products(covariance, state.value, state.products)
     _slice_each(point, move, np.bool_(True), rng)
 
@@ -151,6 +154,49 @@ def covariance_move(
         prior = priors.table[covariance.row + j]
         state.derivative[prior.sd] = constrain(prior, position[prior.sd]).derivative
         set_precision(prior, state.value, state.precision)
+
+
+@spliced
+def update_regression(
+    posterior: Posterior, state: State, covariance: Record, move: CovarianceMove, hmc: Move
+) -> None:
+    """Have the effects follow `hmc`'s block along inv(P(t)) P(typical t) times their usual slope.
+
+    Near a correlation of 1 the prior is a ridge, and a move that left it would be rejected.
+    """
+    terms, groups, given, form = covariance.terms, covariance.groups, hmc.given, hmc.noncentring
+    first = given.width * given.blocks
+    n, followers = given.size - first, at(given.members, first)
+    slope, pulled, count = move.solved, move.residual, 0
+    for i in range(n):
+        count += 0 <= followers[i] - covariance.start < terms * groups
+    if count < terms * groups:
+        return
+    _marginal(_point(posterior, state, covariance), move, move.surrogate)
+    for column in range(0, given.width * n, n):
+        for i in range(n):
+            if 0 <= followers[i] - covariance.start < count:
+                slope[followers[i] - covariance.start] = form.slope[column + i]
+        for i in range(count):
+            pulled[i] = 0.0
+        for j in range(terms):
+            for k in range(terms):
+                typical = at(move.typical, (j * terms + k) * groups)
+                for g in range(groups):
+                    pulled[j * groups + g] += typical[g] * slope[k * groups + g]
+        solve(terms, groups, move.factor, pulled, np.bool_(False))
+        solve(terms, groups, move.factor, pulled, np.bool_(True))
+        for i in range(n):
+            if 0 <= followers[i] - covariance.start < count:
+                precision = form.information[i] + state.precision[followers[i]]
+                form.regression[column + i] = pulled[followers[i] - covariance.start] * precision
+
+
+@spliced
+def _point(posterior: Posterior, state: State, covariance: Record) -> _Point:
+    zeros = state.members.zeros
+    own = state.position, state.value, state.coupling, state.products, state.work, zeros
+    return _Point(posterior.priors.table, covariance, *own)
 
 
 @inline

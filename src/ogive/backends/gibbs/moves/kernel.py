@@ -34,6 +34,15 @@ class Move(NamedTuple):
     rejection: Floats  # and of this: a running sum of each block's chance of rejection.
 
 
+def for_one_chain(moves: Move, correlated: bool) -> Move:
+    """With a copy of what the sweep writes to."""
+    form = moves.noncentring
+    if correlated:
+        form = form._replace(regression=form.regression.copy())
+    cholesky, rejection = moves.cholesky.copy(), moves.rejection.copy()
+    return moves._replace(noncentring=form, cholesky=cholesky, rejection=rejection)
+
+
 class Kernel:
     """How one set of blocks moves. `fit_metric` must see it before its first move."""
 

@@ -24,7 +24,8 @@ from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store
 class Noncentring(NamedTuple):
     moves_sd: int  # Whether the block holds the SD of any of the effects.
     sd: Ints  # For each effect, which of the block's parameters that is, or -1.
-    regression: Floats  # [width, effect]
+    regression: Floats  # [width, effect]. Each chain has its own where effects are correlated.
+    slope: Floats  # v times the regression, at the typical prior that it was fitted for.
     information: Floats
     intercept: Floats
 

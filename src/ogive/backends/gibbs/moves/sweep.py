@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.logdensity.state import State
-from ogive.backends.gibbs.moves.covariance import CovarianceMove, covariance_move
+from ogive.backends.gibbs.moves.covariance import CovarianceMove, covariance_move, update_regression
 from ogive.backends.gibbs.moves.group_sd import sd_move
 from ogive.backends.gibbs.moves.hmc import SCATTER, Posterior, Trajectory, hmc_move
 from ogive.backends.gibbs.moves.kernel import Move
@@ -42,12 +42,16 @@ def sweep(
         for _ in range(trace.thinning):
             for m in range(count):
                 move = unstack(moves, m)
+                if covariances is not None:  # For None, Numba compiles none of this.
+                    for c in range(len(posterior.priors.covariances)):
+                        covariance, own = posterior.priors.covariances[c], unstack(covariances, c)
+                        update_regression(posterior, state, covariance, own, move)
                 has_score = hmc_move(posterior, state, move, path, rng, rule, has_score)
                 has_score &= count == 1
             for kind in range(len(table)):
                 if table[kind].stop and not table[kind].correlated and rule != SCATTER:
                     sd_move(posterior, state, table[kind], rng)
-            if covariances is not None:  # For None, Numba compiles none of this.
+            if covariances is not None:
                 for c in range(len(posterior.priors.covariances) if rule != SCATTER else 0):
                     covariance = posterior.priors.covariances[c]
                     covariance_move(posterior, state, covariance, unstack(covariances, c), rng)
