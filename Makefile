@@ -3,14 +3,18 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint benchmark studies
+.PHONY: demo test test-slow lint benchmark studies
 
 demo: $(VENV)/installed
 	$(BIN)/ogive demo
 
 test: $(VENV)/installed
 	$(BIN)/ogive install-stan
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+
+test-slow: $(VENV)/installed
+	$(BIN)/ogive install-stan
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

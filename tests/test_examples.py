@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from matplotlib.image import imread
 from tables import shared
 
@@ -30,6 +31,7 @@ def numbers(text, label):
     return [float(number) for number in re.findall(r"-?\d+\.\d+", line)]
 
 
+@pytest.mark.slow
 def test_the_rater_model_cuts_the_romance_bias(tmp_path):
     printed = run("raters.py", tmp_path / "raters.png")
     assert 3 < numbers(printed, "2 ratings")[1] < 3.8 < numbers(printed, "100 ratings")[1]
@@ -49,6 +51,7 @@ def test_alcohol_counts_more_in_red_wine_and_density_in_white(tmp_path):
     assert white < red < 0
 
 
+@pytest.mark.slow
 def test_eight_schools_agrees_with_stan_and_the_planted_bug_is_named():
     path = EXAMPLES / "eight_schools.py"
     ran = subprocess.run([sys.executable, path], capture_output=True, text=True)

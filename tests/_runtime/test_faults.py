@@ -106,6 +106,7 @@ def test_ctrl_c_within_a_finaliser_is_not_lost():
         signal.signal(signal.SIGINT, before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("room_for_the_fit", [False, True])
 def test_a_full_disk_leaves_the_earlier_result_whole(room_for_the_fit):
     words = ["fit", *SLOPE, "--out", "out", "--seed"]
@@ -170,6 +171,7 @@ def swapped(paths):
         path.write_bytes(content)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "files"),
     [(cut_short, "*.nbi"), (cut_short, "*.nbc"), (zeroed_within, "*.nbc"), (swapped, "*.nbc")],

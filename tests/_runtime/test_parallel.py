@@ -211,6 +211,7 @@ def test_a_cluster_that_cannot_be_had_is_explained(monkeypatch):
             pass
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker_gets_the_local_result(tmp_path):
     def mortal(design, settings):
         """Once some runs have finished, the first worker to notice dies in mid-task."""

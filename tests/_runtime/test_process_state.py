@@ -149,6 +149,7 @@ assert pytensor.config.floatX == "float32"
 """
 
 
+@pytest.mark.slow
 def test_fits_in_threads_from_the_first_import_of_pymc():
     flags = f"{os.environ.get('PYTENSOR_FLAGS', '')},floatX=float32"
     settings = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTENSOR_FLAGS": flags}

@@ -38,6 +38,15 @@ WITH_THRESHOLDS = [
 ]
 
 
+def cases(counts):
+    """A NUTS backend compiles for each spec."""
+    return [
+        pytest.param(name, seed, marks=() if name == "gibbs" else pytest.mark.slow)
+        for name, count in counts.items()
+        for seed in range(count)
+    ]
+
+
 def test_the_random_specs_cover_every_link_and_rule():
     models = [random_model(seed) for seed in range(EVERY_PAIR)]
     pairs = [(model.link, model.thresholds) for model in models if model.family == "cumulative"]
@@ -45,19 +54,14 @@ def test_the_random_specs_cover_every_link_and_rule():
     assert [set(part) for part in zip(*pairs[: len(LINKS)], strict=True)] == [{*LINKS}, {*RULES}]
 
 
-@pytest.mark.parametrize(
-    ("backend", "seed"), [(name, seed) for name, count in SPECS.items() for seed in range(count)]
-)
+@pytest.mark.parametrize(("backend", "seed"), cases(SPECS))
 def test_random_spec_has_the_reference_density(backend, seed):
     model = random_model(seed)
     found = check_density(ogive.lower(model, survey(categories=5)), backend)
     assert found.status == "passed", (model, found)
 
 
-@pytest.mark.parametrize(
-    ("backend", "seed"),
-    [(name, seed) for name, count in RESEARCH_SPECS.items() for seed in range(count)],
-)
+@pytest.mark.parametrize(("backend", "seed"), cases(RESEARCH_SPECS))
 def test_other_families_and_terms_have_the_reference_density(backend, seed):
     """Odd seeds have many answers in a row."""
     model = replace(random_research_model(seed), weights="n")
@@ -87,6 +91,7 @@ def test_the_textbooks_prior(backend):
     assert check_density(ogive.lower(model, survey()), backend).status == "passed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "seed"),
     [("gibbs", seed) for seed in WITH_THRESHOLDS]
@@ -115,6 +120,7 @@ def test_logistic_normal_sets_of_every_size(backend):
     assert check_density(design, backend).status == "passed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["numpyro", "pymc", "stan"])
 @pytest.mark.parametrize("form", ["counts", "cells", "gaussian cells"])
 def test_many_answers_in_a_row(backend, form):
@@ -145,6 +151,7 @@ def test_each_links_quantile_under_a_dirichlet_prior(backend, link):
     assert check_density(ogive.lower(model, survey()), backend).status == "passed"
 
 
+@pytest.mark.slow
 def test_a_pymc_model_with_very_many_variables():
     model = ogive.Model("y ~ x * z + (1 + x * z || h) + (1 + x * z || f)")
     assert check_density(ogive.lower(model, survey()), "pymc").status == "passed"
@@ -237,6 +244,7 @@ def test_truncated_normal_far_out():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", [*DEFAULT_BACKENDS, "albert-chib"])
 def test_thresholds_follow_their_prior_without_data(backend):
     design = ogive.lower(movie_model(), histograms([1] * 5, [1] * 5))

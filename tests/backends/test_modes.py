@@ -49,6 +49,7 @@ def test_the_quadrature_gives_the_known_answer():
     assert mu.mass[mu.points < 3].sum() == pytest.approx(0.003, abs=0.0005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(10))
 def test_twenty_five_star_ratings_are_a_high_mu(seed):
     model, table, exact = five_star()
@@ -96,6 +97,7 @@ def balanced(name):
     return next(c for c in cases if max(own.minor_mass for own in c[2].values()) > 0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "key"), [("one group", "mu[0]"), ("cauchit", "x")])
 def test_two_real_modes_get_their_shares(name, key, monkeypatch):
     model, table, exact = balanced(name)
@@ -107,6 +109,7 @@ def test_two_real_modes_get_their_shares(name, key, monkeypatch):
     assert errors(ogive.fit(model, table, seed=1), exact, [key]) > 4
 
 
+@pytest.mark.slow
 def test_modes_that_cannot_be_weighed_are_named(monkeypatch, tmp_path):
     model, table, _ = balanced("cauchit")
     monkeypatch.setattr(weighing.Transport, "point", lambda *_: None)  # No jump can land.
@@ -170,6 +173,7 @@ def test_mle_puts_each_level_on_its_higher_peak():
     assert np.round(ogive.mle(model, five_stars(counts)).coef.iloc[1:3]).tolist() == [2, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["numpyro", "pymc", "stan"])
 def test_nuts_finds_the_dominant_mode_by_itself(backend):
     model, table, exact = far_rows()

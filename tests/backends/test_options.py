@@ -23,6 +23,7 @@ def fitted(backend, options, **keywords):
     return ogive.fit(movie_model(), TABLE, backend, seed=1, options=options, **keywords)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", NUTS_BACKENDS)
 def test_a_higher_target_takes_smaller_steps(backend):
     low, high = (fitted(backend, {"target_accept": p}).draws.stats for p in (0.6, 0.99))
@@ -76,6 +77,7 @@ def test_the_command_line_has_the_options(tmp_path, capsys):
     assert main([*words, "--starts", str(tmp_path / "t.csv")]) == 2
 
 
+@pytest.mark.slow
 def test_validate_raises_the_target_of_a_run_that_diverges():
     model, options = ogive.Model("y ~ x + f + (1 | rater)"), {"target_accept": 0.2}
     table = survey(raters=3)

@@ -95,6 +95,7 @@ def test_validate_exits_with_its_verdict(run):
     assert run("validate", "survey.csv", "y ~ x", "--backends", "gibbs", "--seed", "1")[0] == 3
 
 
+@pytest.mark.slow
 def test_demo(run):
     code, out, _ = run("demo", "--quiet", "--budget", "inf")
     assert code == 0 and out.count(": agree") == 2

@@ -56,6 +56,7 @@ def test_bands_are_left_as_often_as_they_claim(runs, bins):
     assert ((counts < low) | (counts > high)).any(axis=1).mean() > 0.15
 
 
+@pytest.mark.slow
 def test_gibbs_is_calibrated():
     result = of_gibbs()
     assert result.verdict == "calibrated", result
@@ -65,6 +66,7 @@ def test_gibbs_is_calibrated():
     assert sum(data["counts"].values()) == len(data["runs"]) == 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bug", [None, *BUGS])
 def test_each_planted_bug_is_caught_by_validate_and_by_calibrate(bug):
     backends = ["gibbs", Metropolis(bug)]
@@ -84,6 +86,7 @@ def test_only_the_log_likelihood_shows_a_sampler_that_ignores_the_data():
     assert table.index[table["result"] == "outside"].tolist() == ["log likelihood"]
 
 
+@pytest.mark.slow
 def test_autocorrelation_raises_no_false_alarm():
     def sticky(design, settings):
         short = replace(settings, draws=settings.draws // 50 + 1)
@@ -148,6 +151,7 @@ def test_the_command_gives_the_same_ranks_on_local_processes(tmp_path, capsys):
     assert (tmp_path / "out" / "calibration.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_the_example_finds_its_bug():
     script = metropolis.__file__.replace("metropolis.py", "own_sampler.py")
     printed = subprocess.run([sys.executable, script], capture_output=True, text=True).stdout

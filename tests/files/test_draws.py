@@ -53,6 +53,7 @@ def test_a_shell_may_spell_out_the_chains_and_a_cut_file_is_refused(stan, tmp_pa
         read_draws(tmp_path)
 
 
+@pytest.mark.slow
 def test_numpyros_mcmc():
     import jax
     import numpyro

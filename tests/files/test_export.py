@@ -48,6 +48,7 @@ def run(folder):
     return folder / "draws.nc"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", NUTS_BACKENDS)
 def test_an_export_runs_alone_to_the_fits_posterior(backend, tmp_path):
     program = ogive.export(MODEL, SURVEY, tmp_path, backend)[0]
@@ -59,6 +60,7 @@ def test_an_export_runs_alone_to_the_fits_posterior(backend, tmp_path):
     assert ogive.validate(other, SURVEY, ["gibbs"], **options).verdict == "disagree"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", NUTS_BACKENDS)
 def test_a_term_can_be_added_by_editing_the_text(backend, tmp_path):
     table = SURVEY.assign(z=SURVEY["z"] + SURVEY["score"] / 2)

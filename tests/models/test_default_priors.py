@@ -19,16 +19,19 @@ from ogive.models.reference import draw_prior
 SORTED_NORMAL = {"thresholds": "normal(0, 5)"}
 
 
+@pytest.mark.slow
 def test_a_slope_is_not_inflated_by_many_categories():
     assert measure("slope-probit-101-100", 16)["x"].passed
     assert not measure("slope-probit-101-100", 16, priors=SORTED_NORMAL)["x"].passed
 
 
+@pytest.mark.slow
 def test_a_trait_is_not_stretched_by_many_items():
     assert all(result.passed for result in measure("many-items-5", 4).values())
     assert not measure("many-items-5", 4, priors=SORTED_NORMAL)["difficulty"].passed
 
 
+@pytest.mark.slow
 def test_a_level_for_every_value_gives_the_maximum_likelihood_slope():
     table = rdataset("MASS", "Boston")
 

@@ -104,6 +104,7 @@ def test_groups_of_equal_answers_are_named_as_the_cause(model, table, tied):
             refusing(model, table)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "table"),
     [

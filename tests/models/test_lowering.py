@@ -145,6 +145,7 @@ def test_a_useless_predictor_is_named(table, bad):
         ogive.lower(Model("y ~ x + bad"), table(y=[1, 2, 3] * 2, x=[1, 2, 3, 4, 5, 7], bad=bad))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["gibbs", "pymc", "numpyro", "stan", "albert-chib"])
 @pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")
 def test_group_labels_survive(table, backend):

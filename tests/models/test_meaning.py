@@ -213,6 +213,7 @@ def test_ids_are_scored_by_their_place():
     assert averages(model, table) == pytest.approx([1.43, 3.15])
 
 
+@pytest.mark.slow
 def test_the_order_of_the_rows_does_not_change_a_posterior():
     model, soup = Model("SURENESS ~ PROD + (1 + PROD | RESP)"), rdataset("ordinal", "soup")
     tables = soup, soup.sort_values(["PROD", "SURENESS"], ascending=False)

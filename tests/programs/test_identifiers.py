@@ -78,6 +78,7 @@ def cases(step):
         yield case(at, names[first : first + 5])
 
 
+@pytest.mark.slow
 def test_stan_takes_every_name(tmp_path):
     for design in cases(1):
         written = program(design, "stan")

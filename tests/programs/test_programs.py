@@ -100,6 +100,7 @@ def assert_in_user_units(written, draws):
             np.testing.assert_allclose(given, expected[name], 1e-9, 1e-9, err_msg=name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -139,6 +140,7 @@ PRIORS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["numpyro", "pymc"])
 @pytest.mark.parametrize("case", PRIORS)
 def test_the_stock_tools_draw_from_the_models_prior(case, backend):

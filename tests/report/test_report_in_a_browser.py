@@ -52,6 +52,7 @@ def report(request, tmp_path_factory):
     return folder / "report.html"
 
 
+@pytest.mark.slow
 def test_it_is_legible_on_a_phone_with_no_network(browser, report):
     source = report.read_text("utf-8")
     assert not re.search(r'(src|href)="(?!data:)|url\(|@import|<script|could not be drawn', source)
@@ -63,6 +64,7 @@ def test_it_is_legible_on_a_phone_with_no_network(browser, report):
         assert size >= SMALLEST_PX, text
 
 
+@pytest.mark.slow
 def test_it_prints_whole_on_a4(browser, report):
     with on_a_phone(browser, report) as page:
         size, lost = printed(page, report.with_suffix(".pdf"))

@@ -155,6 +155,7 @@ def test_pooling_judges_each_fit_alone():
         ogive.pool([low, replace(high, model=replace(model, link="logit"))])
 
 
+@pytest.mark.slow
 def test_gibbs_is_calibrated(tmp_path):
     def stretched(design, settings):
         return 3 * gibbs.sample(design, settings).values

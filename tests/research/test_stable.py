@@ -76,6 +76,7 @@ def test_an_alpha_at_its_limit_is_flagged():
     assert "AT THE LIMIT of 0.7: 'alpha[0]';" in repr(fit)
 
 
+@pytest.mark.slow
 def test_gibbs_is_calibrated(tmp_path):
     def shifted(design, settings):
         return gibbs.sample(design, settings).values + np.array([1.0, 0, 0, 0])

@@ -145,6 +145,7 @@ def experiment(seed):
     return pd.DataFrame({"y": y, "A": np.array([*"ab"])[treated], "subj": subj, "item": item})
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")
 def test_a_true_null_is_seldom_rejected_under_random_slopes():
     model, rejected = Model("y ~ A + (1 + A | subj) + (1 + A | item)"), []
@@ -216,6 +217,7 @@ def test_groups_with_their_own_thresholds_are_ranked():
     assert found == pytest.approx(np.diff(groups["average"])[0], abs=0.02)
 
 
+@pytest.mark.slow
 def test_no_book_ranks_above_one_that_is_clearly_better_at_every_cut():
     books = pd.read_csv(shared("data/tables/goodbooks.csv")).sort_values("book_id")
     model = ogive.heteroscedastic_probit("counts(ratings_1:ratings_5)", "book_id")

@@ -91,6 +91,7 @@ def test_the_users_own_cmdstan_comes_first(no_cmdstan, tmp_path, monkeypatch):
         find_cmdstan()
 
 
+@pytest.mark.slow
 def test_the_cache_takes_spaces_two_builds_at_once_and_damage(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("CMDSTAN", str(find_cmdstan()))
     monkeypatch.setenv("OGIVE_CACHE", str(tmp_path / "my cache"))

@@ -95,11 +95,13 @@ def worst_error(model, believed):
     return max(errors_of_mean(centred, 0).max(), errors_of_mean(centred**2, 1 / 12).max())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_the_sweep_keeps_the_joint_distribution(name):
     assert worst_error(MODELS[name], MODELS[name]) < 4
 
 
+@pytest.mark.slow
 def test_a_sweep_with_the_wrong_prior_fails():
     model = MODELS["crossed"]
     assert worst_error(model, replace(model, priors=PRIORS | {"sd": "half_normal(0.9)"})) > 4

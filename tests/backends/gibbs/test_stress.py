@@ -14,6 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ogive.ConvergenceWarning")
 MOST_FOR_STAN = 1000  # Answers. With many more, or with separation, it can take minutes.
 
 
+@pytest.mark.slow
 def test_the_small_tables_of_the_study():
     found = {}
     for seed in range(20):
@@ -43,6 +44,7 @@ def test_importance_sampling_corrects_a_pilot_run_that_shares_the_fault():
     assert right.usable and right.errors < right.limit < wrong.errors
 
 
+@pytest.mark.slow
 def test_choosing_the_length_leaves_no_bias_and_stopping_on_a_diagnostic_does():
     share, figures = lengthening.measure(lengthening.FUNNEL, 20)
     assert share >= 0.8 and not lengthening.biased(figures)
