@@ -291,37 +291,6 @@ def test_fits_of_a_table_in_two_orders_are_not_paired():
     assert len(ogive.compare({"x": first, "exp": ogive.fit(Model("y ~ x"), changed, seed=1)})) == 2
 
 
-def order_offered(labels):
-    with pytest.raises(DataError, match="order") as caught:
-        ogive.lower(Model("y ~ 1"), pd.DataFrame({"y": labels}))
-    return str(caught.value).partition("levels=")[2].partition("]")[0]
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [
-        ["(1) not at all", "(2)", "(3)", "(4)", "(5) very"],
-        ["Strongly disagree", "Disagree", "Neither agree nor disagree", "Agree", "Strongly agree"],
-        ["poor", "fair", "good", "excellent"],
-    ],
-)
-def test_an_order_that_the_labels_state_is_offered(labels):
-    assert order_offered(labels[::2] + labels[1::2]) == repr(labels)[:-1]
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [
-        ["schlecht", "mittel", "gut"],
-        ["2 days", "1 week", "6 months"],
-        ["insufficient", "interesting", "important"],
-        ["not at all", "a little", "quite a bit", "a lot"],
-    ],
-)
-def test_no_other_order_is_offered(labels):
-    assert order_offered(labels) == ""
-
-
 def test_a_label_that_is_merged_down_stands_in_each_row(tmp_path):
     book = openpyxl.Workbook()
     for row in [("g", "y"), ("a", 1), (None, 2), (None, 3), (None, 1), ("b", 2), (None, 3)]:

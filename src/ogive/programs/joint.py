@@ -34,9 +34,9 @@ def add_correlated(program: Program, one: Correlation) -> None:
         by_name = design.split(canonical)
         sds = one.sds(by_name)
         effects = np.array([by_name[name] for name in one.terms]) / sds[:, None]
-        return np.linalg.solve(cholesky(canonical), effects)[j] * np.sqrt(
-            1 + information * sds[j] ** 2
-        )
+        lower = cholesky(canonical)
+        spread = np.sqrt(1 + information * (sds[j] * lower[j, j]) ** 2)
+        return np.linalg.solve(lower, effects)[j] * spread
 
     factor, error = program.fresh(f"cholesky_{stems[0]}"), (4 + terms[0].size / 4) ** -0.5
     eta = program.number("lkj_shape", one.prior.shape)
@@ -45,7 +45,11 @@ def add_correlated(program: Program, one: Correlation) -> None:
     normals = []
     for j, (term, stem) in enumerate(zip(terms, stems, strict=True)):
         sd, information = add_sd(program, term), heuristics.information(design, term)
-        spread = add_spread(program, stem, sd, "", information, shape)
+        own_sd = sd  # Given the earlier effects. Only that much of it is left for z to explain.
+        if j:
+            diagonal = f"{factor}[{j + first}, {j + first}]"
+            own_sd = program.define(program.fresh(f"own_sd_{stem}"), (), f"{sd} * {diagonal}")
+        spread = add_spread(program, stem, own_sd, "", information, shape)
         z = Sample(program.fresh(f"z_{stem}"), shape, partial(scaled, j, information), 1.0)
         program.sample(z, Law("normal", ("0", spread)))
         standard = syntax.divide.format(z.name, spread)

@@ -114,7 +114,7 @@ def _of_table(table: pd.DataFrame) -> dict[str, Variable]:
         table = table.reset_index()
     chain = next((name for name in _INDEX if name in table), None)
     if chain is None or not table.columns.is_unique:
-        raise DataError("give the table a column 'chain', and name no column twice.")
+        raise DataError("give the table a column 'chain', in lower case, and name no column twice.")
     lengths = table[chain].value_counts(dropna=False)
     if lengths.nunique() != 1:
         raise DataError("the chains are empty or differ in length; cut them to the shortest.")

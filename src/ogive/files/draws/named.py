@@ -33,10 +33,10 @@ class Variable:
     def numbers(self, name: str) -> Floats:
         try:
             if np.iscomplexobj(self.values):
-                raise TypeError
+                raise TypeError("it is complex")
             return np.asarray(self.values, float)
-        except TypeError, ValueError:
-            raise DataError(f"{name!r} is not an array of numbers; correct it.") from None
+        except (TypeError, ValueError) as error:
+            raise DataError(f"{name!r} is not an array of numbers ({error}); correct it.") from None
 
     def element_names(self, name: str) -> list[str]:
         """In the order of `values.reshape(chains, draws, -1)`."""
