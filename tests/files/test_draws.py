@@ -38,6 +38,9 @@ def test_cmdstan_in_memory_in_files_and_through_arviz(stan, tmp_path):
         assert draws.divergences == divergences
         assert draws.stats["energy"].shape == expected.shape[:2]
         assert set(draws.variables) == {"mu", "variance", "z", "tau", "theta"}
+    stats = tree["sample_stats"].isel(draw=slice(-expected.shape[1], None))
+    thinned = {"posterior": tree["posterior"].isel(draw=slice(0, None, 2)), "sample_stats": stats}
+    assert read_draws(thinned).divergences == divergences
 
 
 def test_a_shell_may_spell_out_the_chains_and_a_cut_file_is_refused(stan, tmp_path, capsys):

@@ -11,7 +11,12 @@ import pandas as pd
 from ogive.errors import DataError, listing
 from ogive.files.draws.formats import from_files
 from ogive.files.draws.named import NamedDraws, Variable, grouped
-from ogive.files.draws.statistics import count_divergences, energy, is_sampler_statistic
+from ogive.files.draws.statistics import (
+    count_divergences,
+    energy,
+    is_sampler_statistic,
+    without_warmup,
+)
 from ogive.models.table import label
 
 # The column of chains, and those of draws that go with it: in cmdstanpy, in R's posterior, in ArviZ
@@ -56,6 +61,7 @@ def read_draws(source: Any, parameters: Collection[str] = (), group: str = "") -
             f"{first!r} begins with the shape {shape}, and {odd[0]!r} with {shapes[odd[0]]}; give "
             "each variable the same chains, as [chain, draw, ...]."
         )
+    source = without_warmup(source, shape[1])
     stats = energy(source, variables, shape)
     return NamedDraws(kept, count_divergences(source, parameters), stats)
 

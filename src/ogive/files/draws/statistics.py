@@ -24,6 +24,18 @@ def is_sampler_statistic(name: str) -> bool:
     return name == "sample_stats" or name.endswith("__") or bool(_FLAG.fullmatch(name))
 
 
+def without_warmup(source: Any, draws: int) -> Any:
+    """ArviZ leaves a warm-up that cmdstanpy saved in `sample_stats`, before the draws' own."""
+    stats = source.get("sample_stats") if isinstance(source, Mapping) else None
+    if stats is None or getattr(stats, "sizes", {}).get("draw", 0) <= draws:
+        return source
+    # A step size that still adapts tells it from draws that were only cut from the posterior.
+    sizes = stats.get("step_size")
+    if sizes is None or np.array_equal(sizes.isel(draw=-draws - 1), sizes.isel(draw=-1)):
+        return source
+    return {**source, "sample_stats": stats.isel(draw=slice(-draws, None))}
+
+
 def count_divergences(source: Any, ignore: Collection[str]) -> int:
     """Of a tree, a dict or a table. `ignore` names the model's own variables.
 
