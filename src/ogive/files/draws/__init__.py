@@ -67,9 +67,8 @@ def read_draws(source: Any, parameters: Collection[str] = (), group: str = "") -
 
 
 def _has_group(source: Mapping, name: str) -> bool:
-    return (
-        bool(name) and name in source and isinstance(source[name], Mapping)
-    )  # "" is a tree's root.
+    # A tree takes "" for its own root.
+    return bool(name) and name in source and isinstance(source[name], Mapping)
 
 
 def in_memory(source: Any) -> Any:

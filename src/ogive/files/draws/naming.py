@@ -107,7 +107,9 @@ class _Arrays(Mapping[str, Floats]):
             return self._variables[name].numbers(name).copy()  # A recipe may work in place.
         whole = self._variables.get(stem(str(name)))
         elements = {} if whole is None else whole.elements(stem(name))
-        if name not in elements and (name := str(name).replace(", ", ",")) not in elements:
+        if name not in elements:
+            name = str(name).replace(", ", ",")
+        if name not in elements:
             raise KeyError(name)
         return Variable(elements[name]).numbers(name).copy()
 
