@@ -77,10 +77,11 @@ def test_ctrl_c_stops_a_long_run(design, monkeypatch):
     interrupting = threading.Lock()
 
     def watched(*arguments, **options):
-        samplers.append(start(*arguments, **options))
+        sampler = start(*arguments, **options)  # Not the list's last, which another chain may add.
+        samplers.append(sampler)
         if interrupting.acquire(blocking=False):
             threading.Timer(0.1, signal.pthread_kill, [main, signal.SIGINT]).start()
-        return samplers[-1]
+        return sampler
 
     monkeypatch.setattr(backend.nutpie, "sample", watched)
     with pytest.raises(KeyboardInterrupt):
