@@ -3,6 +3,7 @@
 import time
 from importlib import import_module
 
+import suite
 from research_workloads import CASES
 from workloads import workload
 
@@ -31,6 +32,7 @@ CONTENDERS = {
     "bfi": [RELEASE, "jax/diagonal"],
     "stable": [RELEASE, "jax/low-rank"],
     **{name: ["numpyro/dense"] for name in CASES},
+    **{name: [RELEASE] for name in suite.MODELS},
     "soup": ["numpyro/diagonal", "jax/diagonal"],
 }
 EVERY_LANGUAGE = ("movies", "books-1000", "books", "wines", "insteval-12", "insteval")
@@ -40,6 +42,8 @@ BAMBI = ("wines", "insteval-12")
 
 def candidates(name):
     """Every sampler that can run the workload, gibbs first."""
+    if name in suite.MODELS:
+        return [*OURS, RELEASE]
     if name in CASES:  # 0.1.0 had none of these models.
         return [*OURS, "numpyro/diagonal", "numpyro/dense", "jax/diagonal", "jax/low-rank"]
     by_hand = DIAGONAL + LOW_RANK + DENSE * (name in SMALL)
