@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from ogive.backends.gibbs.logdensity.information import Fisher
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.blocks import partition
-from ogive.backends.gibbs.moves.covariance import Surrogate
-from ogive.backends.gibbs.moves.hmc import EXACT, Posterior, new_trajectory
+from ogive.backends.gibbs.moves.covariance import CovarianceMove, Surrogate
+from ogive.backends.gibbs.moves.hmc import EXACT, PROBE
 from ogive.backends.gibbs.moves.kernel import Kernel, for_one_chain
 from ogive.backends.gibbs.moves.sweep import Trace, sweep
+from ogive.backends.gibbs.moves.trajectory import Posterior, new_trajectory
 from ogive.backends.gibbs.simd.pointers import stack
 from ogive.backends.gibbs.simd.vector import VECTOR
 from ogive.errors import BackendError
@@ -26,9 +28,19 @@ _STABLE_CDF, _COMPILED_MOVE, _PYTHON_MOVE = 25, 50, 10_000  # A move's is its ov
 _BATCH = 20_000_000  # For one call of compiled code, which Ctrl-C cannot interrupt.
 _THREADED = 3e4  # With less than this, handing it to a thread takes longer than doing it.
 _THREADED_PYTHON = 5e4  # Threads with less than this to a sweep would wait on each other.
+_PROBES = 4  # Parts in which the positions are probed, whatever the cores.
 _SWEEPS_A_ROUND = 3  # At most, between the jumps.
 
 Jump = Callable[[Floats, np.random.Generator], bool]  # Says whether it changed the position.
+
+
+class Probed(NamedTuple):
+    """Means over some positions."""
+
+    gradients: Floats  # [point, dimension], as in probe.py.
+    precision: Floats  # These two are as in State.
+    coupling: Floats
+    pull: Floats  # The precision times the position.
 
 
 class Chains:
@@ -47,8 +59,9 @@ class Chains:
         self.in_turn = False  # The jumps share their working memory.
         self.doubt: Callable[[Floats], str] = lambda _: ""  # Why not to trust some draws.
         self.cost = self._jump_cost = 0  # Of a sweep.
-        self._tiers = self.kernels[0].steps - 1  # By which the records are sorted.
+        self._tiers = self.kernels[0].tiers()  # By which the records are sorted.
         self._pool, self._every = pool, np.arange(self.target.size, dtype=np.uint32)
+        self._paths = [new_trajectory(self.target.size) for _ in self.streams]
 
     @property
     def rounds(self) -> int:
@@ -74,30 +87,72 @@ class Chains:
     def apply_tuning(self) -> None:
         """Make the kernels' moves and count their cost. Every run begins with this."""
         target, first = self.target, self.kernels[0]
-        tiers, level = first.steps - first.steps.min(), first.blocks.row_block
+        tiers, level = first.tiers(), first.blocks.row_block
         if not np.array_equal(tiers, self._tiers):  # The records of one move must lie together.
-            target = self.target = Target(target.design, target.padding, tiers[level], level)
+            target = self.target = Target(target.design, target.padding, tiers, level)
             self.states = [target.state(state.position) for state in self.states]
             self._tiers = tiers
         parts = [(kernel, *part) for kernel in self.kernels for part in kernel.moves(target)]
         moves = stack([move for _, move, _ in parts])
         self._parts = [(kernel, chosen) for kernel, _, chosen in parts]
         self._posterior = Posterior(target.layout, target.priors)
-        self._paths = [new_trajectory(target.size) for _ in self.streams]
         self._moves = [for_one_chain(moves, bool(self.surrogates)) for _ in self.streams]
-        segments, given = target.layout.segments, moves.given
-        cdfs = np.append(0, np.cumsum(segments["length"] * np.maximum(segments["edges"], 1)))
-        cdfs *= _STABLE_CDF if target.design.link == "stable" else 1
-        algebra = given.size * (1 + given.width // VECTOR)
-        gradient = cdfs[given.last] - cdfs[given.first] + algebra + _COMPILED_MOVE
-        carried = [surrogate.move(target, int(cdfs[-1])) for surrogate in self.surrogates]
-        own, covariances = [move for move, _ in carried], sum(cost for _, cost in carried)
+        cdfs, given = _cumulative_cost(target), moves.given
+        soft = cdfs[given.stiff] - cdfs[given.first]
+        algebra = given.size + (given.size - given.dimension + given.width) * (
+            given.width // VECTOR
+        )
+        gradient = cdfs[given.last] - cdfs[given.stiff] + algebra + _COMPILED_MOVE
+        own, others = self._covariance_moves(target)
         self._covariances = [stack(own) if own else None for _ in self.streams]
-        self.cost = int(gradient @ moves.steps) + covariances + self._jump_cost
-        self.one_step_cost = int(gradient.sum()) + covariances
+        others += int((gradient + soft) @ (moves.pools.count > 0))
+        self.cost = int((gradient + soft / moves.stride) @ moves.steps) + others + self._jump_cost
+        self.one_step_cost = int(np.sum(gradient + soft)) + others
 
-    def explore(self, draws: int, rule: int = EXACT) -> Floats:
-        """Warm-up draws of the position [chain, draw, position]."""
+    def _apply_step_sizes(self) -> None:
+        for m, (kernel, chosen) in enumerate(self._parts):
+            drift, kick, _ = kernel.step_factors(chosen)
+            shared = self._moves[0]
+            shared.drift[m, : len(drift)], shared.kick[m, : len(kick)] = drift, kick
+        for moves in self._moves:
+            moves.rejection[:] = 0
+
+    def _covariance_moves(self, target: Target) -> tuple[list[CovarianceMove], int]:
+        """And their cost."""
+        one_pass = int(_cumulative_cost(target)[-1])
+        carried = [surrogate.move(target, one_pass) for surrogate in self.surrogates]
+        return [move for move, _ in carried], sum(cost for _, cost in carried)
+
+    def probe(self, kernel: Kernel, positions: Floats, differences: Floats) -> Probed:
+        """The gradient that a kernel's move sees, at each position and at `differences` from it."""
+        target, move = self.fisher.target, kernel.probe(self.fisher.target, differences)
+        posterior, stacked = Posterior(target.layout, target.priors), stack([move])
+        own = self._covariance_moves(target)[0] if self.surrogates else None
+
+        def run(part: Floats) -> list[Floats]:
+            moves = for_one_chain(stacked, bool(own)), stack(own) if own else None
+            path, priors = new_trajectory(target.size), []
+            for state in target.visit(part):
+                trace = Trace(state.position, self._every, 1, state.position[None])
+                sweep(posterior, state, *moves, path, self.streams[0], PROBE, trace)
+                each = state.precision, state.coupling, state.precision * state.position
+                priors = [a + b for a, b in zip(each, priors or [0, 0, 0], strict=True)]
+            return [moves[0].cholesky[0, : move.cholesky.size].reshape(move.steps + 1, -1), *priors]
+
+        is_costly = len(positions) * move.steps * len(target.layout.rows) > _THREADED * _PROBES
+        parts = np.array_split(positions, min(len(positions), _PROBES) if is_costly else 1)
+        found = (self._pool.map if is_costly and sweep.signatures else map)(run, parts)
+        return Probed(*(sum(each) / len(positions) for each in zip(*found, strict=True)))
+
+    def explore(self, draws: int, rule: int = EXACT, same_moves: bool = False) -> Floats:
+        """Warm-up draws of the position [chain, draw, position].
+
+        `same_moves`: of the tuning, only step sizes have changed since the last run.
+        """
+        if same_moves:
+            self._apply_step_sizes()
+        else:
+            self.apply_tuning()
         out = self._run(draws, rule, "position", self._every, lambda _: None)
         rates = np.mean([moves.rejection for moves in self._moves], axis=0) / draws / self.thinning
         for (kernel, chosen), row in zip(self._parts, rates, strict=True):
@@ -114,13 +169,13 @@ class Chains:
 
     def sample(self, draws: int, report: Callable[[int], object]) -> Floats:
         """Draws of the canonical parameters [chain, draw, parameter]."""
+        self.apply_tuning()
         return self._run(draws, EXACT, "value", self.target.slots.values.astype(np.uint32), report)
 
     def _run(
         self, draws: int, rule: int, kept: str, positions: Ints, report: Callable[[int], object]
     ) -> Floats:
         """`kept` names a field of State."""
-        self.apply_tuning()
         out = np.empty((len(self.states), draws, len(positions)))
         in_python = bool(self.jumps or self.region)
         advance = self._jump_and_sweep if in_python else self._sweep
@@ -163,3 +218,10 @@ class Chains:
             if self.region and not self.region(state.position):
                 draw[:] = before
                 self.target.logdensity(state, before)
+
+
+def _cumulative_cost(target: Target) -> Ints:
+    """Of a gradient over the segments before each, and over them all."""
+    segments, each = target.layout.segments, _STABLE_CDF if target.design.link == "stable" else 1
+    by_record = each * np.maximum(segments["edges"], 1) + target.layout.x_columns // VECTOR
+    return np.append(0, np.cumsum(segments["length"] * by_record))

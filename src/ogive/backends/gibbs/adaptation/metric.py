@@ -1,14 +1,16 @@
-"""The metric of each block, and the regression of what is non-centred on it."""
+"""The metric of each block, and the surrogate for the move of its pools."""
 
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.backends.gibbs.adaptation.noncentring import fit_noncentring, follow_block
+from ogive.backends.gibbs.adaptation.pools import fit_pools
+from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.logdensity.conditional import Blocks
-from ogive.backends.gibbs.logdensity.information import Fisher, Matrix
+from ogive.backends.gibbs.logdensity.information import Matrix
 from ogive.backends.gibbs.logdensity.state import State
-from ogive.backends.gibbs.logdensity.target import Target
+from ogive.backends.gibbs.logdensity.target import DIFFERENCE
 from ogive.backends.gibbs.moves.kernel import Kernel
-from ogive.backends.gibbs.moves.noncentred import Noncentring
 
 # How far the observed information may change the expected, relative to it, in any direction.
 _CORRECTION = -0.8, 10
@@ -16,89 +18,73 @@ _HALF_KNOWN = 0.2  # An effect that the data only half determine says so much mo
 
 
 def fit_metric(
-    kernel: Kernel, fisher: Fisher, expected: Matrix, centre: State, positions: Floats
+    chains: Chains,
+    kernel: Kernel,
+    expected: Matrix,
+    centre: State,
+    positions: Floats,
+    there: Matrix = None,
 ) -> None:
     """The metric is the information observed at some typical positions, held near the expected.
 
     The expected information is safely positive, but blind to the answers themselves. Both are of
-    the density that the move sees, in which the non-centred effects follow the block.
+    the density that the move sees, in which the non-centred effects follow the block. Given the
+    expected information `there`, at those same positions, the luck of their choice cancels.
     """
-    target, precision, diagonal = fisher.target, centre.precision, expected.diagonal()
-    blocks, sds = kernel.blocks, kernel.sds
-    parameters, effects, block = blocks.parameters, blocks.noncentred, blocks.noncentred_block
+    target, precision, diagonal = chains.fisher.target, centre.precision, expected.diagonal()
+    blocks, parameters = kernel.blocks, kernel.blocks.parameters
+    effects, (width, count) = blocks.noncentred, parameters.shape
     # Blocks share no record, so one direction can move the same parameter of them all.
     lengths = (diagonal[parameters] + precision[parameters] + 1e-300) ** -0.5
-    directions = np.zeros((target.size, len(parameters)))
-    directions[parameters, np.arange(len(parameters))[:, None]] = lengths
-    directions[:, [k for k, _ in sds]] = 0
+    units = np.zeros((target.size, width))
+    units[parameters, np.arange(width)[:, None]] = 1
+    directions = units.copy()
+    directions[parameters] *= lengths[..., None]
+    directions[:, [k for k, _ in kernel.sds]] = 0
     if len(effects):
-        solve = fisher.solver((expected + fisher.prior(centre))[effects][:, effects])
-        directions[effects] = -solve((expected @ directions)[effects])
-        if target.layout.predictors > 1:  # How a sigma moves each mu depends on its answers.
-            missed = target.observed_information(positions, directions)
-            directions[effects] -= solve((missed + target.prior_times(centre, directions))[effects])
-    total = diagonal[effects] + precision[effects]
-    slope = directions[effects].T / lengths[:, block]
-    regression = slope * total
-    explained = np.sum(regression * centre.position[parameters][:, block], axis=0)
-    intercept, sd = centre.position[effects] * total - explained, np.full(len(effects), -1)
+        follow_block(kernel, chains.fisher, expected, centre, positions, directions)
+    slope = directions[effects].T / lengths[:, blocks.noncentred_block]
+    fit_noncentring(kernel, target.design, expected, centre, slope)
 
     of_priors = target.prior_times(centre, directions)
-    metric = _quadratic_form(blocks, expected @ directions, directions, lengths, of_priors)
-    for k, pooled in sds:
-        sd[pooled] = k
+    metric = _quadratic_form(blocks, expected @ directions, slope, lengths, of_priors)
+    information = kernel.noncentring.information
+    for k, pooled in kernel.sds:
         # A normal variance's information in its log SD, shrunk by how well each effect is known.
-        reliability, j = diagonal[effects[pooled]] / total[pooled], parameters[k, 0]
+        reliability = information[pooled] / (information[pooled] + precision[effects[pooled]])
         of_log = np.sum(2 * reliability**2 + _HALF_KNOWN * reliability * (1 - reliability)) + 1
+        j = parameters[k, 0]
         metric[k, k] = diagonal[j] + of_log * (centre.derivative[j] / centre.value[j]) ** 2
-        lengths[k] = directions[j, k] = metric[k, k, 0] ** -0.5
-    kernel.noncentring = Noncentring(bool(sds), sd, regression, slope, diagonal[effects], intercept)
-    if sds:
-        each = [_with_sds(kernel, target, s, directions, lengths) for s in target.visit(positions)]
-        observed = np.nan_to_num(np.mean(each, axis=0), posinf=0, neginf=0)
-    else:
-        product = target.observed_information(positions, directions)
-        observed = _quadratic_form(blocks, product, directions, lengths, of_priors)
+        lengths[k] = metric[k, k, 0] ** -0.5
+
+    # Signs that alternate keep the fine coordinates' differences from adding up.
+    fine = DIFFERENCE * (-1.0) ** blocks.fine
+    found = chains.probe(kernel, positions, np.append(DIFFERENCE * lengths, fine))
+    falls = np.nan_to_num(found.gradients[0] - found.gradients[1:], posinf=0, neginf=0)
+    observed = falls[:width, : width * count].reshape(width, width, count).swapaxes(0, 1)
+    typical = centre._replace(precision=found.precision, coupling=found.coupling)
+    priors = target.prior_times(typical, units)[parameters].transpose(0, 2, 1)
+    observed = observed / (DIFFERENCE * lengths) - priors
+    if there is not None:
+        observed += _quadratic_form(
+            blocks, (expected - there) @ directions, slope, lengths, 0 * units
+        )
     kernel.metric = metric + _bounded(observed - metric, metric, precision[parameters])
+    kernel.fine_metric = 1 + np.clip(falls[-1, width * count :] / fine - 1, *_CORRECTION)
+    if kernel.moves_pools:
+        fit_pools(kernel, target, found, positions)
 
 
 def _quadratic_form(
-    blocks: Blocks, product: Floats, directions: Floats, lengths: Floats, of_priors: Floats
+    blocks: Blocks, product: Floats, slope: Floats, lengths: Floats, of_priors: Floats
 ) -> Floats:
     """D' (H + the effects' priors) D as [width, width, block], for unit steps, from H D and W D."""
     effects, block, count = blocks.noncentred, blocks.noncentred_block, lengths.shape[1]
-    left = directions[effects].T / lengths[:, block]
     right = (product[effects] + of_priors[effects]).T / lengths[:, block]
     form = product[blocks.parameters].transpose(0, 2, 1) / lengths
     if count == 1:
-        return form + (left @ right.T)[..., None]
-    return form + [[np.bincount(block, a * b, count) for b in right] for a in left]
-
-
-def _with_sds(
-    kernel: Kernel, target: Target, state: State, directions: Floats, lengths: Floats
-) -> Floats:
-    """The observed information of a block that holds SDs, which its effects follow along curves."""
-    parameters, effects = kernel.blocks.parameters[:, 0], kernel.blocks.noncentred
-    form = kernel.noncentring
-    variance = 1 / (form.information + state.precision[effects])
-    mean = variance * (form.intercept + state.position[parameters] @ form.regression)
-    shrinkage, slopes = variance * state.precision[effects], form.regression * variance
-    bending = np.zeros((len(parameters), len(parameters)))  # Its Hessian from the curves alone.
-    for k, pooled in kernel.sds:
-        of_log = state.derivative[parameters[k]] / state.value[parameters[k]]
-        gradient, m = state.gradient[effects[pooled]], mean[pooled]
-        first = shrinkage[pooled] * of_log  # The derivatives of log sqrt(v) in the SD's u.
-        second = first * (2 * first - 3 * of_log)
-        shifted = state.position[effects[pooled]] + m
-        bending[k] = bending[:, k] = bending[k] + slopes[:, pooled] @ (2 * first * gradient)
-        bending[k, k] = gradient @ (second * shifted + first**2 * (shifted + 2 * m)) + second.sum()
-        slopes[k, pooled] = first * shifted
-    directions[effects] = (slopes * lengths).T
-    product = target.observed_information(state.position[None], directions)
-    of_priors = target.prior_times(state, directions)
-    straight = _quadratic_form(kernel.blocks, product, directions, lengths, of_priors)
-    return straight - bending[..., None]
+        return form + (slope @ right.T)[..., None]
+    return form + [[np.bincount(block, a * b, count) for b in right] for a in slope]
 
 
 def _bounded(change: Floats, metric: Floats, precision: Floats) -> Floats:

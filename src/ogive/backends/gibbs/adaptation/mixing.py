@@ -7,8 +7,8 @@ import numpy as np
 from ogive._runtime.threads import in_threads
 from ogive.arrays import Floats, chunks
 from ogive.backends.gibbs.adaptation import steps
+from ogive.backends.gibbs.adaptation.length import lengthen
 from ogive.backends.gibbs.chains import Chains
-from ogive.backends.gibbs.moves.kernel import Kernel
 from ogive.diagnostics import diagnose, limits
 
 # Lags, and the autocorrelations there that leave an ESS of about a third of the draws.
@@ -26,18 +26,21 @@ _DOUBTFUL_SHORTFALL = 0.75
 _ENOUGH_DRAWS = 2000  # Whoever asks for fewer wants a quick look.
 _CHEAP_RUN = 2e8  # A cost of about a second.
 _TRIAL_COST = 2e7  # A cheap trial goes on for this long, to meet rarer excursions,
-_TRIAL_LENGTHS = 0.5, 6  # within these multiples of the run's own length.
+_TRIAL_LENGTHS = 0.25, 6  # within these multiples of the run's own length,
+_CLEAR_PASS = 1.5  # unless the shortest gives so many times the ESS that is wanted.
 _ESS_MARGIN = 2.0  # Over the least that counts as converged.
 _HOPELESS_ESS = 20  # Thinning cannot mend this.
 _MOST_GROWTH = 8  # Of the thinning, once a run is not cheap.
 
 
 def adapt_to_mixing(chains: Chains) -> None:
-    shortfall = _shorten_all_steps(chains, _measure(chains))
-    shortfall = _lengthen_slow_levels(chains, shortfall)
-    for kernel in chains.kernels:
-        if kernel.is_single:
-            shortfall = _lengthen_single(chains, kernel, shortfall)
+    draws = steps.adapt_step_sizes(chains, _BATCHES + 1)
+    shortfall = _shortfall(chains, draws)
+    kernel = chains.kernels[-1]
+    slowest = shortfall[kernel.blocks.parameters].max()
+    if kernel.is_single and slowest > 1 + _TOLERANCE and slowest == shortfall.max():
+        shortfall = _shortfall(chains, lengthen(chains, kernel, draws))
+    shortfall = _lengthen_slow_levels(chains, _shorten_all_steps(chains, shortfall))
     most = max(1, min(_MOST_THINNING, int(steps.headroom(chains))))
     while True:
         wanted = math.ceil(chains.thinning * min(shortfall.max(), _MOST_SHORTFALL) - _TOLERANCE)
@@ -63,9 +66,10 @@ def thin_by_trial_runs(chains: Chains, draws: int) -> None:
         return
     wanted = _ESS_MARGIN * limits(chains.target.design.size)[1]
     while cost < _CHEAP_RUN or chains.thinning < most:
+        ess = _trial(chains, draws, _TRIAL_LENGTHS[0])
         length = np.clip(_TRIAL_COST / cost, *_TRIAL_LENGTHS)
-        trial = diagnose(chains.sample(math.ceil(length * draws), lambda _: None))
-        ess = np.minimum(trial.ess_bulk, trial.ess_tail).min() / length
+        if ess < _CLEAR_PASS * wanted and length > _TRIAL_LENGTHS[0]:
+            ess = _trial(chains, draws, length)
         if ess > wanted or not (ess > _HOPELESS_ESS or cost < _CHEAP_RUN):
             return
         # A low ESS tends to be estimated too low, so one trial asks for at most half the growth.
@@ -74,6 +78,12 @@ def thin_by_trial_runs(chains: Chains, draws: int) -> None:
             chains.thinning = min(chains.thinning * growth, most)
             return  # Another trial would cost more than it tells.
         chains.thinning, cost = 2 * chains.thinning, 2 * cost
+
+
+def _trial(chains: Chains, draws: int, length: float) -> float:
+    """The least ESS that so many draws would have, by a run of `length` times as many."""
+    found = diagnose(chains.sample(math.ceil(length * draws), lambda _: None))
+    return float(np.minimum(found.ess_bulk, found.ess_tail).min() / length)
 
 
 def thinning_shortfall(draws: Floats, among: int, lags: int = 2) -> Floats:
@@ -90,10 +100,15 @@ def thinning_shortfall(draws: Floats, among: int, lags: int = 2) -> Floats:
     return np.max(needs, axis=0)
 
 
-def _measure(chains: Chains, before: Floats | None = None) -> Floats:
-    """Run, and give the shortfall of each estimated position, in its mean or in its spread."""
+def _measure(chains: Chains, before: Floats) -> Floats:
     chains.apply_tuning()  # For its cost.
-    draws, size = chains.explore(_BATCHES * steps.batch_length(chains)), chains.target.size
+    draws = chains.explore(_BATCHES * steps.batch_length(chains), same_moves=True)
+    return _shortfall(chains, draws, before)
+
+
+def _shortfall(chains: Chains, draws: Floats, before: Floats | None = None) -> Floats:
+    """That of each estimated position, in its mean or in its spread."""
+    size = chains.target.size
 
     def of(part: slice) -> Floats:
         x = np.ascontiguousarray(draws[..., part])
@@ -116,12 +131,13 @@ def _shorten_all_steps(chains: Chains, shortfall: Floats) -> Floats:
     before, slowest = kernel.steps, shortfall[kernel.blocks.parameters].max()
     if len(before) < _MANY_BLOCKS or slowest <= 1 + _TOLERANCE:
         return shortfall
+    safe = _SAFE_STEPS if steps.has_stiff_tails(chains) else 2
     # The few that already need short steps have curved posteriors. They get longer trajectories
     # too, as far as half the safe steps for every block would pay for.
     curved = before >= _SAFE_STEPS
     spare = _SAFE_STEPS // 2 * len(before) // max(before[curved].sum(), 1)
     more = np.clip(spare, 1, steps.MOST_STEPS // _SAFE_STEPS)
-    steps.set_steps(chains, kernel, np.where(curved, before * more, _SAFE_STEPS))
+    steps.set_steps(chains, kernel, np.where(curved, before * more, np.maximum(before, safe)))
     of_curved = kernel.step_size / np.sqrt(np.maximum(kernel.steps / before, 1))
     of_others = np.minimum(kernel.step_size, steps.longest_step(kernel.steps))
     kernel.step_size = np.where(curved, of_curved, of_others)
@@ -140,20 +156,4 @@ def _lengthen_slow_levels(chains: Chains, shortfall: Floats) -> Floats:
         kernel.step_size[slow] = np.minimum(kernel.step_size[slow], steps.longest_step(2))
         steps.set_steps(chains, kernel, np.where(slow, 2 * kernel.steps, kernel.steps))
         shortfall = _measure(chains, shortfall)
-    return shortfall
-
-
-def _lengthen_single(chains: Chains, kernel: Kernel, shortfall: Floats) -> Floats:
-    """Where a block only diffuses, twice the steps are worth four moves. Try, while it pays."""
-    while 2 < kernel.steps[0] <= 2 * steps.MOST_STEPS and steps.headroom(chains) > 2:
-        worst, cost = shortfall.max(), chains.cost
-        if worst <= 2 or shortfall[kernel.blocks.parameters].max() < worst:
-            break
-        kernel.steps = kernel.steps * 2
-        after = _measure(chains, shortfall)
-        if after.max() * chains.cost > worst * cost and worst < _GUESS:
-            kernel.steps = kernel.steps // 2
-            chains.apply_tuning()
-            break
-        shortfall = after
     return shortfall

@@ -9,23 +9,24 @@ from ogive.backends.gibbs.adaptation import steps
 from ogive.backends.gibbs.adaptation.metric import fit_metric
 from ogive.backends.gibbs.adaptation.mixing import adapt_to_mixing, thinning_shortfall
 from ogive.backends.gibbs.adaptation.optimise import Mode
+from ogive.backends.gibbs.adaptation.stiffness import split_by_stiffness
 from ogive.backends.gibbs.adaptation.surrogate import fit_surrogate
 from ogive.backends.gibbs.chains import Chains
-from ogive.backends.gibbs.logdensity.conditional import Blocks
-from ogive.backends.gibbs.moves.hmc import CLIMB, EXACT, SCATTER
-from ogive.backends.gibbs.moves.kernel import SHORT_OTHERWISE, Kernel
+from ogive.backends.gibbs.logdensity.information import Matrix
+from ogive.backends.gibbs.moves.hmc import CLIMB, SCATTER
+from ogive.backends.gibbs.moves.kernel import SHORT_OTHERWISE
 
 # A metric may cost so many records evaluated. The last is kept, so it may cost so many sweeps.
 _LEAST_BUDGET, _MOST_BUDGET, _BUDGET_SWEEPS = 2e6, 8e6, 200
-_CALL_OVERHEAD = 1e4  # In records, for each gradient.
-_CATEGORY_COST = 4  # In gradients, for the expected information.
-_METRIC_POSITIONS = 2, 32  # The fewest and the most, whatever the budget.
+_CALL_OVERHEAD = 5e4  # In records, for each position.
+_CATEGORY_COST = 2  # In gradients, for the expected information.
+_LEAST_POSITIONS, _MOST_POSITIONS = 2, 32  # Whatever the budget.
+# A block so wide can afford few positions, so its metric leans on the expected information at more.
+_WIDE, _MOST_WIDE_POSITIONS = 48, 128
 _SCATTER_SWEEPS = 2
 _MOST_CLIMBS = 12  # Half-windows, on the way to the typical set.
 _MOST_DRIFT = 10, 2  # Of the log density there: a constant, plus so many of its SDs.
 _LATEST_DRAWS = 4  # Of a climb, for its metric. Earlier ones are on their way still.
-_FEW_EFFECTS = 3  # Given no more than so many, their SD moves well enough.
-_CLIMB_REJECTION = 4  # Times the usual aim: a climb needs only to keep moving.
 # A posterior counts as near normal, and skips the windows, if
 _LEAST_INFORMATION = 4  # the data pin every parameter to half a unit; and, in
 _CHECK_SWEEPS = 20  # this many sweeps,
@@ -48,22 +49,22 @@ def scatter(chains: Chains, mode: Mode) -> None:
     """Fit the metric at the mode, and start the chains around it."""
     position = mode.position[None]
     centre = next(chains.fisher.target.visit(position))
-    for kernel in chains.kernels:
-        fit_metric(kernel, chains.fisher, mode.information, centre, position)
     for surrogate in chains.surrogates:
         fit_surrogate(surrogate, chains.fisher.target, mode.information, centre, position)
+    for kernel in chains.kernels:
+        fit_metric(chains, kernel, mode.information, centre, position)
     chains.states = [chains.target.state(mode.position) for _ in chains.streams]
     chains.explore(_SCATTER_SWEEPS, SCATTER)
 
 
 def window_adaptation(chains: Chains) -> None:
     draws = _find_typical_set(chains)
-    _add_noncentred_sd_moves(chains)
+    chains.kernels[-1].moves_pools = chains.kernels[-1].is_single
     for sweeps in 0, _BUDGET_SWEEPS:
         _adapt_metric(chains, draws, np.clip(sweeps * chains.cost, _LEAST_BUDGET, _MOST_BUDGET))
-        draws = _adapt_step_sizes(chains, steps.BATCHES, EXACT)
+        draws = steps.adapt_step_sizes(chains, steps.BATCHES)
+        split_by_stiffness(chains)
         steps.choose_steps(chains)
-    _adapt_step_sizes(chains, steps.BATCHES, EXACT)
 
 
 def _is_near_normal(chains: Chains, mode: Mode) -> bool:
@@ -96,7 +97,7 @@ def _find_typical_set(chains: Chains) -> Floats:
     """Accept any clear gain, until the log density drifts no more than it varies."""
     target, before = chains.target, math.inf
     for _ in range(_MOST_CLIMBS):
-        draws = _adapt_step_sizes(chains, steps.BATCHES // 2, CLIMB)
+        draws = steps.adapt_step_sizes(chains, steps.BATCHES // 2, CLIMB)
         logdensity = np.array([target.logdensity(state) for state in chains.states])
         sd = max(math.sqrt(target.size), logdensity.std())
         if abs(logdensity.mean() - before) < _MOST_DRIFT[0] + _MOST_DRIFT[1] * sd:
@@ -106,32 +107,28 @@ def _find_typical_set(chains: Chains) -> Floats:
     return draws
 
 
-def _adapt_step_sizes(chains: Chains, batches: int, rule: int) -> Floats:
-    """Returns the draws, less those of a whole window's first batch."""
-    sweeps, draws = steps.batch_length(chains), []
-    leniency = 1 if rule == EXACT else _CLIMB_REJECTION
-    for batch in range(batches):
-        draws.append(chains.explore(sweeps, rule))
-        for kernel in chains.kernels:
-            steps.update_step_size(kernel, steps.excess_rejection(chains, kernel) / leniency, batch)
-    return np.concatenate(draws[batches // steps.BATCHES :], axis=1)
-
-
 def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:
     target, every = chains.fisher.target, draws.reshape(-1, draws.shape[-1])
+    is_wide = len(chains.kernels[-1].metric) > _WIDE
 
-    def affordable(positions: Floats, gradients: float) -> Floats:
+    def affordable(positions: Floats, gradients: float, most: int = _MOST_POSITIONS) -> Floats:
         """Evenly spaced ones, when each costs so many gradients."""
-        count = budget / gradients / (len(target.layout.rows) + _CALL_OVERHEAD)
-        chosen = np.linspace(len(positions) - 1, 0, int(np.clip(count, *_METRIC_POSITIONS)))
-        return positions[chosen.astype(int)]
+        count = budget / (gradients * (len(target.layout.rows) + target.size) + _CALL_OVERHEAD)
+        count = np.clip(count, _LEAST_POSITIONS, min(most, len(positions)))
+        return positions[np.linspace(len(positions) - 1, 0, int(count)).astype(int)]
+
+    def information(positions: Floats) -> Matrix:
+        # A narrow gap is very informative about itself, and would swamp the average in the values.
+        positions, cuts = positions.copy(), target.slots.sets
+        positions[:, cuts] = centre.position[cuts]
+        return chains.fisher(target.visit(positions))
 
     centre = next(target.visit(every.mean(axis=0)[None]))
-    # A narrow gap is very informative about itself, which would swamp the average in the values.
-    typical = affordable(every, _CATEGORY_COST * target.design.thresholds.categories.max())
-    cuts = target.slots.sets
-    typical[:, cuts] = centre.position[cuts]
-    expected = chains.fisher(target.visit(typical))
+    most = _MOST_WIDE_POSITIONS if is_wide else _MOST_POSITIONS
+    expected = information(affordable(every, _CATEGORY_COST * (chains.fisher.edges + 1), most))
+    for surrogate in chains.surrogates:
+        positions = affordable(every, 2 + len(surrogate.effects))
+        fit_surrogate(surrogate, target, expected, centre, positions)
     for kernel in chains.kernels:
         positions, parameters = every, kernel.blocks.parameters
         if kernel.sds:
@@ -140,22 +137,6 @@ def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:
             moved = (np.diff(draws[..., parameters[:, 0]], axis=1) != 0).all(axis=2)
             positions = draws[:, 1:][moved] if moved.any() else every
         positions = affordable(positions, 2 + len(parameters))
-        fit_metric(kernel, chains.fisher, expected, centre, positions)
+        there = information(positions) if len(parameters) > _WIDE else None
+        fit_metric(chains, kernel, expected, centre, positions, there)
         kernel.short_rate = SHORT_OTHERWISE
-    for surrogate in chains.surrogates:
-        positions = affordable(every, 2 + len(surrogate.effects))
-        fit_surrogate(surrogate, target, expected, centre, positions)
-
-
-def _add_noncentred_sd_moves(chains: Chains) -> None:
-    """Given several weakly informed effects, an SD hardly moves: let them follow it."""
-    design, moved = chains.target.design, chains.kernels[-1].blocks.parameters
-    for sd, span in design.pools.items():
-        effects = np.arange(design.size)[span]
-        if (
-            sd not in moved
-            and sd not in design.covariance_positions
-            and len(effects) > _FEW_EFFECTS
-        ):
-            blocks = Blocks.single(design.rows, np.array([sd]), effects)
-            chains.kernels.append(Kernel(blocks, chains.target))

@@ -1,11 +1,12 @@
 """What the full conditional of some blocks depends on: its members, and a range of segments.
 
-The *members* are the blocks' parameters [width, block], and then any non-centred parameters that
-move with them. A move gathers them from the parameter vector, works on them side by side, and
+The *members* are the blocks' parameters [width, block], a single block's fine coordinates, and then
+any non-centred parameters that move with them.
+A move gathers them from the parameter vector, works on them side by side, and
 scatters them back. Its blocks share no member and no record.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ class Blocks:
     row_block: Ints
     noncentred: Ints
     noncentred_block: Ints
+    # Those of bins.py, whose metric is diagonal.
+    fine: Ints = field(default_factory=lambda: np.empty(0, int))
 
     @classmethod
     def single(cls, rows: int, parameters: Ints, noncentred: Ints) -> Blocks:
@@ -37,7 +40,9 @@ class Conditional(NamedTuple):
     size: int  # Members.
     width: int
     blocks: int
-    first: int  # Segments.
+    dimension: int  # The members that are not non-centred.
+    first: int  # Segments: the soft ones, if any, and from `stiff` on the others.
+    stiff: int
     last: int
     members: Ints  # Positions in the parameter vector.
     span_count: int
@@ -55,13 +60,14 @@ class Conditional(NamedTuple):
 
 def new_conditional(layout: Layout, priors: Priors, blocks: Blocks, segments: range) -> Conditional:
     width, count = blocks.parameters.shape
-    members = np.concatenate([blocks.parameters.ravel(), blocks.noncentred])
+    members = np.concatenate([blocks.parameters.ravel(), blocks.fine, blocks.noncentred])
+    dimension = len(members) - len(blocks.noncentred)
     starts = np.flatnonzero(np.diff(members, prepend=-2) != 1)
     long = np.diff(starts, append=len(members)) >= VECTOR
     kept = long | np.append(True, long[:-1])  # Short runs are merged, and copied one by one.
     spans = np.column_stack([starts[kept], np.append(starts[kept][1:], len(members)), long[kept]])
     transformed = np.flatnonzero(priors.kind[members] != NORMAL)
-    member_block = np.concatenate([np.tile(np.arange(count), width), blocks.noncentred_block])
+    member_block = np.concatenate([np.arange(dimension) % count, blocks.noncentred_block])
     record_block = blocks.row_block[layout.rows]
     terms = np.bincount(priors.term[members], minlength=len(layout.terms) + 2) > 0
     place, pairs = np.full(len(priors.kind), -1), coupled_pairs(priors.covariances)
@@ -72,7 +78,9 @@ def new_conditional(layout: Layout, priors: Priors, blocks: Blocks, segments: ra
         size=len(members),
         width=width,
         blocks=count,
+        dimension=dimension,
         first=segments.start,
+        stiff=segments.start,
         last=segments.stop,
         members=members.astype(np.uint32),
         span_count=len(spans),

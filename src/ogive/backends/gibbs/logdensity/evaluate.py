@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ogive.backends.gibbs.logdensity.bins import from_bins, through_bins
 from ogive.backends.gibbs.logdensity.conditional import Conditional, gather, scatter, sum_by_block
 from ogive.backends.gibbs.logdensity.covariance import (
     coupled_energy,
@@ -28,6 +29,11 @@ _DIFFERENCE = 1e-5
 
 
 @inline
+def _log_gaps(priors: Priors, state: State) -> Pointer:
+    return state.gaps.log if len(priors.bins.table) else state.position
+
+
+@inline
 def set_values(priors: Priors, state: State, given: Conditional) -> None:
     """Pass the members' position on to the state's position, value, change and precision."""
     members, value = state.members, state.value
@@ -47,7 +53,9 @@ def set_values(priors: Priors, state: State, given: Conditional) -> None:
             if size:
                 share_out(size, at(state.position, j + 1 - size), at(value, j + 1 - size))
         elif kind <= FIRST_SET:
-            constrain_thresholds(priors.sets[FIRST_SET - kind], state.position, value)
+            if len(priors.bins.table):
+                from_bins(priors.bins, state.position, state.gaps)
+            constrain_thresholds(priors.sets[FIRST_SET - kind], _log_gaps(priors, state), value)
     for s in range(given.transformed_count):
         i = given.transformed[s]
         members.change[i] = value[given.members[i]] - members.old_value[i]
@@ -65,26 +73,38 @@ def update_likelihood(
     given: Conditional,
     moved: bool,
     with_logs: bool,
+    weight: int,
     gain: Pointer,
 ) -> None:
     """Set the members' score; and if `with_logs`, add each block's gain in log-likelihood.
 
     If the members have `moved`, this fills the trial tables. If not, it only sums the current ones.
+    The soft segments count `weight` times in the score, and at 0 are left out.
     """
     predictors = layout.predictors
     scatter(given, state.members.zeros, state.score)
     if len(priors.ties):
         clear_targets(priors.ties, state.score)
-    for s in range(given.first, given.last):
+    for s in range(given.first if weight else given.stiff, given.last):
+        if s == given.stiff and weight > 1:
+            _weigh_score(priors, state, given, weight)
         segment = layout.segments[s]
+        index = at(layout.first_edges, segment.start)
         n, stride, block = segment.length, segment.stride, at(given.record_block, segment.start)
         table = current = table_at(state.tables, state.current[s], predictors, stride)
         if moved:
             table = table_at(state.tables, state.trial[s], predictors, stride)
             move_predictors(layout, state, s, given.terms)
-            cuts, counts = at(state.value, segment.first), at(layout.counts, segment.counts)
+            cuts, counts = at(state.value, max(segment.first, 0)), at(layout.counts, segment.counts)
             lowest, ends = segment.first - segment.set_first, (segment.below, segment.above)
-            extent = segment.category, lowest, segment.edges, *ends
+            extent = (
+                segment.category,
+                lowest,
+                segment.edges,
+                *ends,
+                segment.first == SCATTERED,
+                index,
+            )
             window = Window(layout.family, layout.link, predictors, segment, cuts, *extent, counts)
             evaluate_window(window, table, state.scratch, with_logs)
         if with_logs:
@@ -97,9 +117,17 @@ def update_likelihood(
         if given.terms[len(layout.terms)]:
             for e in range(segment.edges):
                 by_threshold = at(table.by_threshold, e * stride)
-                scatter_add(n, by_threshold, state.score, segment.first + e, block)
+                scatter_add(n, by_threshold, at(state.score, e), segment.first, index)
     if len(priors.ties):
         pass_back(priors.ties, state.score)
+
+
+@inline
+def _weigh_score(priors: Priors, state: State, given: Conditional, weight: int) -> None:
+    pass_back(priors.ties, state.score)
+    clear_targets(priors.ties, state.score)
+    for i in range(given.size):
+        state.score[given.members[i]] *= weight
 
 
 @inline
@@ -143,8 +171,10 @@ def add_priors(link: int, priors: Priors, state: State, given: Conditional, out:
             for k in range(bounds.start + pinned, bounds.stop - pinned):
                 gradient[k] = state.score[k]
             members.log_prior[i] = threshold_prior(
-                link, priors.table[0], bounds, state.position, state.value, gradient
+                link, priors.table[0], bounds, _log_gaps(priors, state), state.value, gradient
             )
+            if len(priors.bins.table):
+                members.log_prior[i] += through_bins(priors.bins, state.gaps, gradient)
     for s in range(given.transformed_count):
         i = given.transformed[s]
         members.gradient[i] = gradient[given.members[i]]
@@ -174,7 +204,8 @@ def refresh(layout: Layout, priors: Priors, state: State, everything: Conditiona
             for p in range(layout.predictors):
                 store(table.predictors, p * stride + i, load(at(layout.offsets, p), start + i))
     logdensity = members.old_value
-    update_likelihood(layout, priors, state, given, np.bool_(True), np.bool_(True), logdensity)
+    true = np.bool_(True)
+    update_likelihood(layout, priors, state, given, true, true, np.int64(1), logdensity)
     for s in range(given.last):
         state.current[s], state.trial[s] = state.trial[s], state.current[s]
     add_priors(layout.link, priors, state, given, logdensity)

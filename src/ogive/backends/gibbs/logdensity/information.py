@@ -1,4 +1,7 @@
-"""The expected (Fisher) information of a `Target`."""
+"""The expected (Fisher) information of a `Target`.
+
+Where gaps lie in bins, it is that of answers known only by their bin, and 1 for a fine coordinate.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -7,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.logdensity.bins import fine_slots
 from ogive.backends.gibbs.logdensity.layout import Layout, edges_of
 from ogive.backends.gibbs.logdensity.likelihood import evaluate_window
 from ogive.backends.gibbs.logdensity.links import GAUSSIAN
@@ -65,8 +69,8 @@ def _accumulate(layout: Layout, priors: Priors, state: State, ones: Floats, sums
         for k in range(size + 1):
             low, edges = edges_of(layout.family, k, size)
             first, extent = segment.set_first + low, (k, low, edges, int(k == 0), int(k == size))
-            cuts = at(state.value, first)
-            window = Window(layout.family, layout.link, count, segment, cuts, *extent, at(ones, 0))
+            cuts, rest = at(state.value, first), (np.bool_(False), layout.first_edges, at(ones, 0))
+            window = Window(layout.family, layout.link, count, segment, cuts, *extent, *rest)
             evaluate_window(window, table, state.scratch, np.bool_(True))
             for i in range(0, n, VECTOR):
                 store(weight, i, load(totals, i) * exp(load(weight, i)))
@@ -94,11 +98,21 @@ class Fisher:
     def __init__(self, target: Target) -> None:
         design, layout, size = target.design, target.layout, target.size
         self.target, self.size = target, size
-        few_columns = size <= min(_DENSE, 64 + 4 * len(design.terms))
+        few_columns = size <= max(min(_DENSE, 64 + 4 * len(design.terms)), 2 * len(design.terms))
         self._dense = few_columns or size * (size + len(layout.rows)) < 1e5
-        self._edges = int(design.thresholds.categories.max()) - 1
+        self.edges = int(design.thresholds.categories.max()) - 1
+        self._sets, bins = target.priors.sets.copy(), target.priors.bins.table
+        self._slots, self._gaps = np.arange(size), np.ones(size)  # The gaps that each stands for.
+        self._fine = fine_slots(target.priors.bins)
+        if len(bins):  # Their ends are moved together, to the first of the set's slots.
+            layout, self.edges = layout._replace(segments=layout.segments.copy()), len(bins)
+            own = slice(bins["start"][0], bins["start"][0] + len(bins))
+            self._slots[own], self._gaps[own] = bins["outer"], bins["stop"] - bins["start"]
+            self._sets["anchor"] = own.start + np.searchsorted(bins["outer"], self._sets["anchor"])
+            self._sets["stop"], layout.segments["set_edges"] = own.stop, len(bins)
+        self._layout = layout
         # By family, the bands of the thresholds' information that are not zero.
-        self._bands = (2, 1, self._edges)[layout.family]
+        self._bands = (2, 1, self.edges)[layout.family]
         ties = target.priors.ties
         self._ties = (
             self._matrix(ties["weight"], ties["target"], ties["source"]) if len(ties) else None
@@ -113,18 +127,18 @@ class Fisher:
             self._used[t] = layout.indices[index] if index >= 0 else start
             if term.x is not None:
                 self._x[t] = term.x[layout.rows]
-        edges = np.arange(self._edges if len(target.priors.sets) else 0)[:, None]
+        edges = np.arange(self.edges if len(target.priors.sets) else 0)[:, None]
         cuts = layout.segments["set_first"] + np.minimum(edges, layout.segments["set_edges"] - 1)
         self._cuts = np.repeat(cuts, layout.segments["stride"], axis=1)
-        self._jacobians = []  # Of each predictor: [parameter, record].
+        self.jacobians = []  # Of each predictor: [parameter, record].
         for p in range(layout.predictors):
             terms = layout.terms["predictor"] == p
             jacobian = self._by_record(self._x[terms], self._used[terms]).T
-            self._jacobians.append(jacobian if self._dense else jacobian.tocsr())
+            self.jacobians.append(jacobian if self._dense else jacobian.tocsr())
 
     def __call__(self, states: Iterable[State]) -> Matrix:
-        layout, count = self.target.layout, self.target.layout.predictors
-        among, across = (np.zeros((count * k, len(layout.rows))) for k in (count, self._edges))
+        layout, count = self._layout, self._layout.predictors
+        among, across = (np.zeros((count * k, len(layout.rows))) for k in (count, self.edges))
         sums = _Sums(among, across, np.zeros((self._bands, self.size)), np.zeros(self.size))
         ones, seen = np.ones(layout.segments["stride"].max(initial=0)), []
         for state in map(self._with_open_gaps, states):
@@ -135,11 +149,11 @@ class Fisher:
         sums.bands[0] /= 2
         (distance, lower), predictor = np.nonzero(sums.bands), layout.terms["predictor"]
         half = self._matrix(sums.bands[distance, lower], lower, lower + distance)
-        for p, jacobian in enumerate(self._jacobians):
+        for p, jacobian in enumerate(self.jacobians):
             among[p * count + p] /= 2
             terms = predictor <= p
             with_terms = self._x[terms] * among[p * count + predictor[terms]]
-            weights = np.vstack([with_terms, across[p * self._edges :][: len(self._cuts)]])
+            weights = np.vstack([with_terms, across[p * self.edges :][: len(self._cuts)]])
             used = np.vstack([self._used[terms], self._cuts])
             half = half + jacobian @ self._by_record(weights, used)
         in_values, in_u, jacobian = self._transforms(*np.mean(seen, axis=0))
@@ -181,7 +195,7 @@ class Fisher:
         value[slots[1:]] += np.cumsum(lacking)
         if self._ties is not None:
             value += self._ties @ (value - state.value)
-        return state._replace(value=value)
+        return state._replace(value=value[self._slots])
 
     def _transforms(
         self, u: Floats, value: Floats, derivative: Floats
@@ -191,28 +205,31 @@ class Fisher:
         prior = design.thresholds.prior
         shares, every = prior.family == "logistic_normal", np.arange(self.size)
         jacobian, in_u = [(derivative, every, every)], [(each_u, every, every)]
-        each_u[design.covariance_positions] = 1.0
+        each_u[design.covariance_positions] = each_u[self._fine] = 1.0
+        derivative[self.target.slots.sets] = 0
         derivative[self.target.priors.ties["target"]] = 0
         for span in monotonic_spans(design):
             block = effect_jacobian(u[span], value[span][-1], derivative[span][-1])
             jacobian.append((block.ravel(), *_entries(every[span])))
             derivative[span], each_u[span][:-1] = 0, _SHARE_CURVATURE
-        for bounds in self.target.priors.sets:
+        for bounds in self._sets:
             start, stop = bounds["start"], bounds["stop"]
             free, of_values, of_log_gaps = _threshold_jacobians(bounds, value)
-            derivative[start:stop] = 0
+            gaps = self._gaps[start:stop]
+            gaps = np.delete(gaps, max(bounds["anchor"] - start, 0))[:, None]
             if shares:
                 in_values[[start, stop - 1]] = prior.scale**-2
-                of_log_gaps -= of_log_gaps.sum(axis=0) / max(len(of_log_gaps), 1)
-                each = prior.shape**-2 + _GAP_CURVATURE
+                of_log_gaps -= np.sum(gaps * of_log_gaps, axis=0) / max(gaps.sum(), 1)
+                each = gaps * prior.shape**-2 + _GAP_CURVATURE
             else:
                 in_values[free] = _FLAT_PRIORS.get(prior.family, prior.scale**-2)
                 if prior.family == "first_normal":
                     in_values[free[1:]] = 0
-                each = 1.0
-            entries = _entries(free)
-            jacobian.append((of_values.ravel(), *entries))
-            in_u.append((each * (of_log_gaps.T @ of_log_gaps).ravel(), *entries))
+                each = gaps
+            rows, columns = _entries(free)
+            jacobian.append((of_values.ravel(), rows, self._slots[columns]))
+            block = of_log_gaps.T @ (each * of_log_gaps)
+            in_u.append((block.ravel(), self._slots[rows], self._slots[columns]))
         rates = self._summed(jacobian)
         if self._ties is not None:
             rates = rates + self._ties @ rates

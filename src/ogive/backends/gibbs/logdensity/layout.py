@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Bools, Floats, Ints
+from ogive.backends.gibbs.logdensity.bins import MANY_CATEGORIES
 from ogive.backends.gibbs.logdensity.links import CODES
 from ogive.backends.gibbs.logdensity.slots import Slots
 from ogive.backends.gibbs.simd.compiler import inline
@@ -26,7 +27,7 @@ _SEGMENT = np.dtype(
         ("stride", int),  # and with them.
         ("counts", int),  # Where its own begin in Layout.counts.
         ("category", int),  # Its records' only one, or -1.
-        ("first", int),  # The position of the window's first threshold,
+        ("first", int),  # The position of the window's first threshold, or SCATTERED,
         ("edges", int),  # and its number of thresholds.
         ("below", int),  # 1 if the window holds the category under its first threshold,
         ("above", int),  # and the one over its last.
@@ -39,6 +40,7 @@ _TERM = np.dtype([("predictor", int), ("index", int), ("column", int)])
 SCATTERED, CONSECUTIVE = -1, -2  # In Layout.shared, where the records use different positions.
 _SEGMENT_FLOATS = 1024  # Records times (thresholds + 2), for which the scratch fits the cache.
 _LONG_RUN = 48  # Sorting by a factor pays if it leaves runs of about this many records.
+_RARE_CATEGORY = 64  # Of many categories, those with fewer records share their segments.
 _MOSTLY_FILLED = 0.6  # With this share of its categories answered, a row is one record.
 
 
@@ -56,6 +58,7 @@ class Layout(NamedTuple):
     x_columns: int
     shared: Ints  # [segment, term]: the position that all its records use, if there is one.
     rows: Ints  # Each record's row of the Design.
+    first_edges: Ints  # The position of each record's first threshold, if it has just two.
     totals: Floats  # Each record's number of answers.
 
 
@@ -66,6 +69,7 @@ class _Records(NamedTuple):
     category: Ints  # -1 for all.
     table: Floats  # The counts [category, record] of the first kind,
     single: Floats  # and those of the second.
+    rare: Bools | bool = False
 
 
 @inline
@@ -84,6 +88,7 @@ def lay_out(design: Design, slots: Slots, tier: Ints, level: Ints) -> Layout:
     run = _runs(design, records, tier[records.rows])
     segments, order, counts, totals = _segments(design, slots, records, run, level[records.rows])
     rows = records.rows[order]
+    first_edges = design.thresholds.offsets[design.thresholds.row_set[rows]] + slots.thresholds
 
     scaled = any(term.parameter == "scale" for term in design.terms + design.constants)
     names = design.parameters + design.steps
@@ -124,6 +129,7 @@ def lay_out(design: Design, slots: Slots, tier: Ints, level: Ints) -> Layout:
         x_columns=len(columns),
         shared=shared,
         rows=rows.astype(np.int64),
+        first_edges=(first_edges + np.maximum(records.category[order] - 1, 0)).astype(np.uint32),
         totals=totals,
     )
 
@@ -153,14 +159,20 @@ def _records(design: Design) -> _Records:
     table[cells.y[joined], (np.cumsum(whole) - 1)[cells.row[joined]]] = cells.count[joined]
     rows = np.concatenate([np.flatnonzero(whole), cells.row[~joined]])
     category = np.concatenate([np.full(table.shape[1], -1), cells.y[~joined]])
-    return _Records(rows, category, table, cells.count[~joined])
+    records = _Records(rows, category, table, cells.count[~joined])
+    if categories.max() < MANY_CATEGORIES or not design.has_latent_score:
+        return records
+    sets = design.thresholds.row_set[rows]
+    window = design.thresholds.offsets[sets] + 2 * sets + category + 1
+    inner = (category > 0) & (category < categories[sets] - 1)
+    return records._replace(rare=inner & (np.bincount(window)[window] < _RARE_CATEGORY))
 
 
 def _runs(design: Design, records: _Records, tier: Ints) -> Ints:
     """A key for each record: by tier, then window, then the levels of small factors."""
     rows, thresholds = records.rows, design.thresholds
     run = tier * len(thresholds.categories) + thresholds.row_set[rows]
-    run = run * (len(records.table) + 2) + records.category + 1
+    run = run * (len(records.table) + 2) + np.where(records.rare, -2, records.category) + 2
     for term in sorted(design.terms, key=lambda term: term.size):
         if term.index is not None and len(rows) > _LONG_RUN * term.size:
             keys, finer = np.unique(run * (term.size + 1) + term.index[rows], return_inverse=True)
@@ -181,7 +193,8 @@ def _segments(
         size = int(thresholds.categories[row_set]) - 1
         first = slots.thresholds + int(thresholds.offsets[row_set])
         lowest, edges = edges_of.py_func(_FAMILIES[design.family.name], k, size)
-        window = k, first + lowest, edges, k <= 0, k in (-1, size)
+        is_shared = np.all(records.category[alike] == k)
+        window = k, first + lowest if is_shared else SCATTERED, edges, k <= 0, k in (-1, size)
         longest = max(1, _SEGMENT_FLOATS // (edges + 2) // VECTOR) * VECTOR
         for low in range(0, len(alike), longest):
             chosen = alike[low : low + longest]

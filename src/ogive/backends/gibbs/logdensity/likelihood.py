@@ -32,9 +32,12 @@ def evaluate_window(window: Window, table: Table, scratch: Scratch, with_logs: b
         _gaussian(n, window.counts, table, scratch.inverse_sigma)
         return
     for e in range(edges):
-        threshold, row = window.first[e], at(z, e * n)
+        threshold, row = broadcast(window.first[e]), at(z, e * n)
+        for i in range(n if window.scattered else 0):
+            row[i] = window.first[window.index[i] + e]
         for i in range(0, n, VECTOR):
-            store(row, i, (threshold - load(table.predictors, i)) * load(scratch.inverse_sigma, i))
+            cut = load(row, i) if window.scattered else threshold
+            store(row, i, (cut - load(table.predictors, i)) * load(scratch.inverse_sigma, i))
     shifts = 0 if window.link == STABLE else max(window.predictors - 2, 0)
     for e in range(edges if shifts else 0):
         shift, row = at(table.predictors, (2 + window.lowest + e) * n), at(z, e * n)

@@ -8,6 +8,8 @@ from ogive.backends.gibbs.simd.compiler import inline, routine
 from ogive.backends.gibbs.simd.pointers import Pointer, at
 from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store, vector_sum
 
+_COLUMNS = 6  # To read side by side. More would push each other out of the cache.
+
 
 @inline
 def move_predictors(layout: Layout, state: State, s: int, moved: Pointer) -> None:
@@ -27,11 +29,14 @@ def move_predictors(layout: Layout, state: State, s: int, moved: Pointer) -> Non
                 steps[term.column] += change[shared[t]]
                 if term.column >= 0:
                     low, high = min(low, term.column), max(high, term.column + 1)
-        for i in range(0, stride, VECTOR):
-            value = load(current, p * stride + i) + steps[-1]
-            for c in range(low, high):
-                value += steps[c] * load(x, c * stride + i)
-            store(trial, p * stride + i, value)
+        source, out, level = at(current, p * stride), at(trial, p * stride), steps[-1]
+        for first in range(low, max(high, low + 1), _COLUMNS):
+            for i in range(0, stride, VECTOR):
+                value = load(source, i) + level
+                for c in range(first, min(first + _COLUMNS, high)):
+                    value += steps[c] * load(x, c * stride + i)
+                store(out, i, value)
+            source, level = out, 0.0
     for t in range(len(layout.terms)):
         if not moved[t] or shared[t] >= 0:
             continue
@@ -66,7 +71,7 @@ def add_score(layout: Layout, state: State, s: int, moved: Pointer, by_predictor
             scatter_add(n, values, score, shared[t], index)
         elif shared[t] >= 0:
             if math.isnan(sums[c]):
-                sums[c] = _dot(stride, values, column)
+                sums[c] = dot(stride, values, column)
             score[shared[t]] += sums[c]
         else:
             for i in range(n):
@@ -74,7 +79,8 @@ def add_score(layout: Layout, state: State, s: int, moved: Pointer, by_predictor
 
 
 @inline
-def _dot(stride: int, a: Pointer, b: Pointer) -> float:
+def dot(stride: int, a: Pointer, b: Pointer) -> float:
+    """It reads whole vectors, so one of the two must go on with zeros."""
     even = odd = broadcast(0.0)
     for i in range(0, stride, VECTOR):  # Two sums take turns, so that neither waits.
         even, odd = odd, even + load(a, i) * load(b, i)

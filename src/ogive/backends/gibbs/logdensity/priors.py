@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.logdensity.bins import Bins
 from ogive.backends.gibbs.logdensity.covariance import tabulate_covariances
 from ogive.backends.gibbs.logdensity.slots import Slots
 from ogive.backends.gibbs.simd.compiler import inline, routine
@@ -53,6 +54,7 @@ class Priors(NamedTuple):
     known: Floats  # The values that never change.
     table: Record  # Row 0 is the thresholds' prior.
     sets: Record
+    bins: Bins
     ties: Record
     covariances: Record
 
@@ -98,7 +100,8 @@ def tabulate(design: Design, slots: Slots, padding: int) -> Priors:
     sets, pinned = _sets(design, slots), thresholds.rule == "pinned"
     kind[sets["start"] + pinned] = FIRST_SET - np.arange(len(sets))
     rows, covariances = np.array(table, _PRIOR), tabulate_covariances(design, kind)
-    return Priors(kind, terms, mean, precision, known, rows, sets, slots.ties, covariances)
+    maps = sets, slots.bins, slots.ties
+    return Priors(kind, terms, mean, precision, known, rows, *maps, covariances)
 
 
 def _sets(design: Design, slots: Slots) -> Record:

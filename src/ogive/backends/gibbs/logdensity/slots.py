@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ogive.arrays import Ints
+from ogive.backends.gibbs.logdensity.bins import Bins, tabulate_bins
 from ogive.backends.gibbs.simd.compiler import routine
 from ogive.backends.gibbs.simd.pointers import Pointer, Record
 from ogive.models.design import Design
@@ -26,23 +27,25 @@ class Slots(NamedTuple):
     thresholds: int  # The first of all the thresholds, as the likelihood reads them.
     spare: int
     ties: Record
+    bins: Bins
 
 
 def slots_of(design: Design) -> Slots:
     thresholds, ordered, size = design.thresholds, design.ordered_sets, design.size
     start, count = design.threshold_slice.start, len(thresholds.known)
     free, sets = np.arange(size), start + np.arange(len(ordered.origin))
+    bins = tabulate_bins(design)
     if thresholds.structure:
         ties = _ties(thresholds.ties, size + np.arange(count), sets)
-        return Slots(free, free, sets, size, size + count, ties)
+        return Slots(free, free, sets, size, size + count, ties, bins)
     if ordered.mixing is not None:
         sets, values = np.append(sets[:count], np.sort(ordered.positions[count:])), free.copy()
         values[sets] = size + np.arange(len(sets))
         matrix = sparse.kron(np.linalg.inv(ordered.mixing), sparse.eye_array(count))
         ties = _ties(matrix, values[ordered.positions], sets)
-        return Slots(free, values, sets, size, size + len(sets), ties)
+        return Slots(free, values, sets, size, size + len(sets), ties, bins)
     free[start:] = start + np.flatnonzero(thresholds.estimated)
-    return Slots(free, free, sets, start, start + count, np.empty(0, _TIE))
+    return Slots(free, free, sets, start, start + count, np.empty(0, _TIE), bins)
 
 
 def _ties(matrix: sparse.sparray, targets: Ints, sources: Ints) -> Record:

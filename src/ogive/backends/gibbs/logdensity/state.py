@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.logdensity.bins import Gaps
 from ogive.backends.gibbs.logdensity.layout import Layout
 from ogive.backends.gibbs.logdensity.priors import Priors
 from ogive.backends.gibbs.logdensity.window import Scratch, Table, new_scratch
@@ -34,6 +35,7 @@ class State(NamedTuple):
     gradient: Floats  # That of the log posterior in u.
     change: Floats  # The value, less the one that the current tables were computed at.
     members: Members
+    gaps: Gaps
     tables: Floats  # Each segment has two of `Table`:
     current: Ints  # where the one at the accepted position starts,
     trial: Ints  # and the one at the proposal. They trade places when it is accepted.
@@ -58,6 +60,7 @@ def new_state(layout: Layout, priors: Priors, position: Floats) -> State:
         gradient=np.zeros(size),
         change=np.zeros(size),
         members=Members(*workspace(len(Members._fields), size)),
+        gaps=Gaps(*np.zeros((len(Gaps._fields), len(priors.bins.base)))),
         tables=aligned(2 * half),
         current=table_rows * segments["start"],
         trial=table_rows * segments["start"] + half,

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.logdensity.bins import to_bins
 from ogive.backends.gibbs.logdensity.conditional import Blocks, new_conditional
 from ogive.backends.gibbs.logdensity.covariance import coupled_pairs, unconstrain_correlations
 from ogive.backends.gibbs.logdensity.evaluate import refresh
@@ -18,7 +19,7 @@ from ogive.backends.gibbs.logdensity.thresholds import unconstrain_thresholds
 from ogive.backends.gibbs.simd.pointers import stack
 from ogive.models.design import Design
 
-_DIFFERENCE = 1e-3  # The step of a finite difference, in posterior SDs.
+DIFFERENCE = 1e-3  # The step of a finite difference, in posterior SDs.
 
 
 class Target:
@@ -80,8 +81,8 @@ class Target:
         for position, state in zip(positions, self.visit(positions), strict=True):
             gradient = state.gradient.copy()
             for k, direction in enumerate(directions.T):
-                self.logdensity(state, position + _DIFFERENCE * direction)
-                total[:, k] += (gradient - state.gradient) / _DIFFERENCE
+                self.logdensity(state, position + DIFFERENCE * direction)
+                total[:, k] += (gradient - state.gradient) / DIFFERENCE
             total -= self.prior_times(state, directions)
         total[self.positions[-1] + 1 :] = 0  # The padding has no likelihood.
         return np.nan_to_num(total / len(positions), posinf=0, neginf=0)
@@ -97,6 +98,8 @@ def unconstrained(design: Design, priors: Priors, canonical: Floats) -> Floats:
         position[priors.kind == kind] = unconstrain(prior, value[priors.kind == kind])
     for bounds in priors.sets:
         unconstrain_thresholds(bounds, value, position)
+    if len(priors.bins.table):
+        to_bins(priors.bins, position)
     for span in monotonic_spans(design):
         position[span][:-1] = unconstrain_shares(value[span])
     for one, first in zip(design.correlations, priors.covariances["cor"], strict=True):

@@ -21,6 +21,8 @@ class Window(NamedTuple):
     edges: int
     below: int
     above: int
+    scattered: bool  # Each record has its own thresholds,
+    index: Pointer  # so far past `first`.
     counts: Pointer
 
 

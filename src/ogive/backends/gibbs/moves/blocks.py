@@ -4,9 +4,12 @@ Given the rest, the levels of one factor are independent, so each is a block of 
 parameters of small factors, the slopes and the shared thresholds form one *global* block.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ogive.arrays import Ints
+from ogive.backends.gibbs.logdensity.bins import fine_slots
 from ogive.backends.gibbs.logdensity.conditional import Blocks
 from ogive.backends.gibbs.logdensity.slots import slots_of
 from ogive.models.coding import distinct
@@ -14,6 +17,7 @@ from ogive.models.design import Design
 
 _GLOBAL_SIZE = 48  # A factor with more parameters than this is too large for the global block.
 MANY_LEVELS = 8  # Enough to fill a SIMD vector.
+_ENOUGH_ANSWERS = 10  # Off each end of the scale, for a level's posterior to be near normal.
 _MANY_POOLED_LEVELS = 16  # With fewer, an SD varies too much for non-centring to work.
 
 
@@ -22,6 +26,8 @@ def partition(design: Design) -> tuple[list[Blocks], int]:
     slots, large = slots_of(design), list[tuple[Ints, Ints]]()
     for levels, row_level, pooled in sorted(_factors(design), key=lambda f: -f[0].shape[1]):
         many = levels.shape[1] >= (_MANY_POOLED_LEVELS if pooled else MANY_LEVELS)
+        if not pooled and levels.size <= _GLOBAL_SIZE and _is_near_normal(design, row_level):
+            continue
         if (many and not large) or (levels.size > _GLOBAL_SIZE and (many or not pooled)):
             large.append((levels, row_level))
     result, padding, local = [], 0, np.zeros(slots.spare, bool)
@@ -44,9 +50,25 @@ def partition(design: Design) -> tuple[list[Blocks], int]:
     for name, sd in design.sd_positions.items():
         is_global[sd] = local[design.slices[name].start]
     is_global[design.covariance_positions] = False  # So has a covariance.
+    is_global[fine := fine_slots(slots.bins)] = False
     if len(rest := slots.free[is_global[slots.free]]):
-        result.append(Blocks.single(design.rows, rest, np.flatnonzero(local)))
+        result.append(replace(Blocks.single(design.rows, rest, np.flatnonzero(local)), fine=fine))
     return result, padding
+
+
+def _is_near_normal(design: Design, row_level: Ints) -> bool:
+    """Whether no level of an unpooled factor can need jumps, or steps, of its own."""
+    has_one_mode = not design.family.link.heavy_tails and all(
+        term.parameter == "location" and (term.pooled or term.prior.family == "normal")
+        for term in design.terms
+    )
+    if not has_one_mode or design.thresholds.by or design.link == "gaussian":
+        return False
+    level, cells = row_level[design.cells.row], design.cells
+    above = np.bincount(level, cells.count * (cells.y > 0), row_level.max() + 1)
+    is_below = cells.y < design.thresholds.categories[0] - 1
+    below = np.bincount(level, cells.count * is_below, len(above))
+    return bool(min(above.min(), below.min()) >= _ENOUGH_ANSWERS)
 
 
 def _factors(design: Design) -> list[tuple[Ints, Ints, bool]]:

@@ -4,22 +4,24 @@ import math
 
 from ogive.backends.gibbs.simd.compiler import inline, routine
 from ogive.backends.gibbs.simd.pointers import Pointer, at
+from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store, vector_sum
 
 
 @inline
-def _subtract_products(
-    count: int, n: int, out: Pointer, a: Pointer, a_step: int, b: Pointer
-) -> None:
-    """out -= the sum over i < count of a[i * a_step] b[i * n], for each of n blocks."""
+def _subtract_products(count: int, n: int, out: Pointer, a: Pointer, b: Pointer) -> None:
+    """out -= the sum over i < count of a[i * n] b[i * n], for each of n blocks."""
     if n == 1:
-        total = 0.0
-        for i in range(count):
-            total += a[i * a_step] * b[i]
+        sums, whole = broadcast(0.0), count - count % VECTOR
+        for i in range(0, whole, VECTOR):
+            sums += load(a, i) * load(b, i)
+        total = vector_sum(sums)
+        for i in range(whole, count):
+            total += a[i] * b[i]
         out[0] -= total
     else:
         for i in range(count):
             for block in range(n):
-                out[block] -= a[i * a_step + block] * b[i * n + block]
+                out[block] -= a[i * n + block] * b[i * n + block]
 
 
 @routine
@@ -30,7 +32,7 @@ def factorise(width: int, n: int, metric: Pointer, diagonal: Pointer, factor: Po
             out, given = at(factor, (k * width + j) * n), at(metric, (k * width + j) * n)
             for b in range(n):
                 out[b] = given[b] + diagonal[k * n + b] if j == k else given[b]
-            _subtract_products(j, n, out, at(factor, k * width * n), n, at(factor, j * width * n))
+            _subtract_products(j, n, out, at(factor, k * width * n), at(factor, j * width * n))
             pivot = at(factor, (j * width + j) * n)
             for b in range(n):
                 # Any positive pivot keeps a move exact, should rounding make this one negative.
@@ -42,10 +44,18 @@ def solve(width: int, n: int, factor: Pointer, vector: Pointer, transposed: bool
     """In place, vector = inv(L) vector, or inv(L') vector."""
     for done in range(width):
         k = width - 1 - done if transposed else done
-        out, pivot = at(vector, k * n), at(factor, (k * width + k) * n)
-        if transposed:
-            _subtract_products(done, n, out, at(pivot, width * n), width * n, at(out, n))
-        else:
-            _subtract_products(done, n, out, at(factor, k * width * n), n, vector)
+        out, row = at(vector, k * n), at(factor, k * width * n)
+        if not transposed:
+            _subtract_products(k, n, out, row, vector)
         for b in range(n):
-            out[b] *= pivot[b]
+            out[b] *= row[k * n + b]
+        if transposed and n == 1:  # By rows, which lie together in memory.
+            solved, whole = out[0], k - k % VECTOR
+            for i in range(0, whole, VECTOR):
+                store(vector, i, load(vector, i) - solved * load(row, i))
+            for i in range(whole, k):
+                vector[i] -= solved * row[i]
+        elif transposed:
+            for i in range(0, k * n, n):
+                for b in range(n):
+                    vector[i + b] -= row[i + b] * out[b]

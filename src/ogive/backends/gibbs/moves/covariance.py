@@ -36,8 +36,8 @@ from ogive.backends.gibbs.logdensity.priors import constrain, set_precision
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.cholesky import factorise, solve
-from ogive.backends.gibbs.moves.hmc import Posterior
 from ogive.backends.gibbs.moves.kernel import Move
+from ogive.backends.gibbs.moves.trajectory import Posterior
 from ogive.backends.gibbs.simd.compiler import inline, routine, spliced
 from ogive.backends.gibbs.simd.elementary import log
 from ogive.backends.gibbs.simd.pointers import Pointer, Record, at
@@ -140,7 +140,9 @@ def covariance_move(
     gain[0] = log_ratio + _surrogate(terms, move.surrogate, effects)
     gain[0] -= _surrogate(terms, move.surrogate, members.position)
     set_values(priors, state, given)
-    update_likelihood(layout, priors, state, given, np.bool_(True), np.bool_(True), gain)
+    update_likelihood(
+        layout, priors, state, given, np.bool_(True), np.bool_(True), np.int64(1), gain
+    )
     if -rng.standard_exponential() < gain[0] < math.inf:
         for s in range(given.last):
             state.current[s], state.trial[s] = state.trial[s], state.current[s]
@@ -165,18 +167,16 @@ def update_regression(
     Near a correlation of 1 the prior is a ridge, and a move that left it would be rejected.
     """
     terms, groups, given, form = covariance.terms, covariance.groups, hmc.given, hmc.noncentring
-    first = given.width * given.blocks
-    n, followers = given.size - first, at(given.members, first)
-    slope, pulled, count = move.solved, move.residual, 0
-    for i in range(n):
-        count += 0 <= followers[i] - covariance.start < terms * groups
-    if count < terms * groups:
+    n, followers = given.size - given.dimension, at(given.members, given.dimension)
+    pulled, count = move.residual, terms * groups
+    first = 0  # They follow all together and in order, or not at all.
+    while first < n and followers[first] != covariance.start:
+        first += 1
+    if first == n:
         return
     _marginal(_point(posterior, state, covariance), move, move.surrogate)
-    for column in range(0, given.width * n, n):
-        for i in range(n):
-            if 0 <= followers[i] - covariance.start < count:
-                slope[followers[i] - covariance.start] = form.slope[column + i]
+    for column in range(first, given.width * n, n):
+        slope = at(form.slope, column)
         for i in range(count):
             pulled[i] = 0.0
         for j in range(terms):
@@ -186,10 +186,9 @@ def update_regression(
                     pulled[j * groups + g] += typical[g] * slope[k * groups + g]
         solve(terms, groups, move.factor, pulled, np.bool_(False))
         solve(terms, groups, move.factor, pulled, np.bool_(True))
-        for i in range(n):
-            if 0 <= followers[i] - covariance.start < count:
-                precision = form.information[i] + state.precision[followers[i]]
-                form.regression[column + i] = pulled[followers[i] - covariance.start] * precision
+        for i in range(count):
+            precision = form.information[first + i] + state.precision[covariance.start + i]
+            form.regression[column + i] = pulled[i] * precision
 
 
 @spliced

@@ -1,7 +1,8 @@
 """The update of a group SD, together with the mean of its effects."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ogive.backends.gibbs.logdensity.priors import ALONE, THRESHOLDS, constrain,
 from ogive.backends.gibbs.logdensity.slots import tie
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.logdensity.thresholds import normal_stride
-from ogive.backends.gibbs.moves.hmc import Posterior
+from ogive.backends.gibbs.moves.trajectory import Posterior
 from ogive.backends.gibbs.simd.compiler import inline, routine
 from ogive.backends.gibbs.simd.pointers import Pointer, Record, at
 
@@ -58,13 +59,9 @@ def sd_move(posterior: Posterior, state: State, prior: Record, rng: np.random.Ge
         centre += value[partner] - priors.mean[partner]
         variance = 1 / state.precision[partner]
 
-    t = math.log(value[j]) if prior.folded else position[j]
-    t = _slice(prior, t, _Statistics(count, squares, centre, variance), rng)
-    # The sign stays: the metric tells u from -u, so dropping it would not be exact.
-    position[j] = math.copysign(math.exp(t), position[j]) if prior.folded else t
-    scalar = constrain(prior, position[j])
-    value[j], state.derivative[j] = scalar.value, scalar.derivative
-    set_precision(prior, value, state.precision)
+    width = _SLICE_WIDTH / math.sqrt(max(count - 1, 1))
+    statistics = _Statistics(count, squares, centre, variance)
+    set_sd(prior, state, _slice(prior, position[j], statistics, width, rng))
     if partner == ALONE:
         return
 
@@ -90,28 +87,50 @@ def _add(n: int, out: Pointer, shift: float) -> None:
         out[i] += shift
 
 
-@routine
-def _logdensity(prior: Record, t: float, statistics: _Statistics) -> float:
-    """Of t, which is the SD's logarithm, or its u if it is bounded."""
-    count, squares, centre, variance = statistics
-    scalar = constrain(prior, math.exp(t) if prior.folded else t)
-    sd, log_jacobian = scalar.value, t if prior.folded else 0.0
-    spread = variance + sd * sd / count
-    within = (count - 1) * math.log(sd) + squares / (2 * sd * sd)
-    between = (math.log(spread) + centre * centre / spread) / 2
-    return scalar.log_prior + log_jacobian - within - between
+@inline
+def set_sd(prior: Record, state: State, u: float) -> None:
+    scalar, j = constrain(prior, u), prior.sd
+    state.position[j], state.value[j], state.derivative[j] = u, scalar.value, scalar.derivative
+    set_precision(prior, state.value, state.precision)
+
+
+def slice_sampler(log_likelihood: Callable[[float, Any], float]) -> Callable[..., float]:
+    """An update of an SD's u, by an interval that is placed at random and shrinks (Neal 2003).
+
+    It works in t, which is the SD's logarithm, or its u if it is bounded.
+    """
+
+    @routine
+    def update(
+        prior: Record, u: float, statistics: Any, width: float, rng: np.random.Generator
+    ) -> float:
+        start = t = math.log(abs(u)) if prior.folded else u
+        level = -rng.standard_exponential()
+        low = start - width * rng.random()
+        high = low + width
+        for attempt in range(_MOST_SHRINKS):
+            # The sign stays: the metric tells u from -u, so dropping it would not be exact.
+            proposal = math.copysign(math.exp(t), u) if prior.folded else t
+            scalar = constrain(prior, proposal)
+            height = scalar.log_prior + prior.folded * t + log_likelihood(scalar.value, statistics)
+            if attempt == 0:
+                level += height
+            elif height > level:
+                return proposal
+            else:
+                low, high = (t, high) if t < start else (low, t)
+            t = low + (high - low) * rng.random()
+        return u
+
+    return update
 
 
 @inline
-def _slice(prior: Record, t: float, statistics: _Statistics, rng: np.random.Generator) -> float:
-    """Slice sampling, with an interval that is placed at random and only shrinks (Neal 2003)."""
-    level = _logdensity(prior, t, statistics) - rng.standard_exponential()
-    width = _SLICE_WIDTH / math.sqrt(max(statistics.groups - 1, 1))
-    low = t - width * rng.random()
-    high = low + width
-    for _ in range(_MOST_SHRINKS):
-        proposal = low + (high - low) * rng.random()
-        if _logdensity(prior, proposal, statistics) > level:
-            return proposal
-        low, high = (proposal, high) if proposal < t else (low, proposal)
-    return t
+def _log_likelihood(sd: float, statistics: _Statistics) -> float:
+    count, squares, centre, variance = statistics
+    spread = variance + sd * sd / count
+    within = (count - 1) * math.log(sd) + squares / (2 * sd * sd)
+    return -within - (math.log(spread) + centre * centre / spread) / 2
+
+
+_slice = slice_sampler(_log_likelihood)

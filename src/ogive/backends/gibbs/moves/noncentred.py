@@ -6,6 +6,9 @@ Under a normal approximation to the likelihood, an effect b given a block's para
 
 A move of x keeps the residual z = (b - v h) / sqrt(v) fixed, and b follows. Its density gains the
 Jacobian sqrt(v), which is constant unless x holds b's SD.
+
+Where x holds SDs, h also has a term for each *parent* of b: another effect of the same group, or
+that of a group around it. The information is then what is left with b's children integrated out.
 """
 
 import math
@@ -13,6 +16,7 @@ from typing import NamedTuple
 
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.logdensity.conditional import Conditional, sum_by_block
+from ogive.backends.gibbs.logdensity.predictors import dot
 from ogive.backends.gibbs.logdensity.priors import Priors, constrain
 from ogive.backends.gibbs.logdensity.state import Members, State
 from ogive.backends.gibbs.simd.compiler import inline, routine
@@ -28,20 +32,24 @@ class Noncentring(NamedTuple):
     slope: Floats  # v times the regression, at the typical prior that it was fitted for.
     information: Floats
     intercept: Floats
+    link_count: int
+    links: Ints  # Pairs: a child and its parent. No child comes after a link that reads it.
+    link_weight: Floats  # In the child's h.
 
 
 class Effects(NamedTuple):
     """Working memory, for each effect."""
 
     variance: Floats
-    natural: Floats  # h. If v is constant, only its latest change.
+    natural: Floats  # h, without the parents' part. If v is constant, only its latest change.
     residual: Floats
+    noise: Floats  # sqrt(v) z
     summand: Floats
 
 
 @inline
 def standardise(given: Conditional, form: Noncentring, members: Members, effects: Effects) -> None:
-    first = given.width * given.blocks
+    first = given.dimension
     n, position, variance = given.size - first, at(members.position, first), effects.variance
     for i in range(0, n, VECTOR):
         store(variance, i, 1 / (load(form.information, i) + load(members.precision, first + i)))
@@ -50,13 +58,18 @@ def standardise(given: Conditional, form: Noncentring, members: Members, effects
             store(effects.natural, i, load(form.intercept, i))
         _add_regression(given, form.regression, members.position, effects.natural)
         for i in range(n):
-            mean = variance[i] * effects.natural[i]
-            effects.residual[i] = (position[i] - mean) / math.sqrt(variance[i])
+            effects.residual[i] = position[i] - variance[i] * effects.natural[i]
+        for link in range(form.link_count):
+            child, parent = form.links[2 * link], form.links[2 * link + 1]
+            effects.residual[child] -= variance[child] * form.link_weight[link] * position[parent]
+        for i in range(n):
+            effects.noise[i] = effects.residual[i]
+            effects.residual[i] /= math.sqrt(variance[i])
 
 
 @routine
 def _add_regression(given: Conditional, regression: Pointer, x: Pointer, out: Pointer) -> None:
-    first = given.width * given.blocks
+    first = given.dimension
     n, block = given.size - first, at(given.member_block, first)
     for k in range(given.width):
         coefficient, row = at(regression, k * n), at(x, k * given.blocks)
@@ -79,7 +92,7 @@ def follow(
     step: Pointer,
 ) -> None:
     """Move the effects with their conditional mean and SD, once the blocks have taken `step`."""
-    first, variance, natural = given.width * given.blocks, effects.variance, effects.natural
+    first, variance, natural = given.dimension, effects.variance, effects.natural
     n, position = given.size - first, at(members.position, first)
     if not form.moves_sd:
         for i in range(0, n, VECTOR):
@@ -90,7 +103,7 @@ def follow(
         return
     _add_regression(given, form.regression, step, natural)
     precision = at(members.precision, first)
-    for k in range(first):
+    for k in range(given.width):
         kind = priors.kind[given.members[k]]
         if kind >= 0 and priors.table[kind].stop:
             sd = constrain(priors.table[kind], members.position[k]).value
@@ -99,7 +112,11 @@ def follow(
                 precision[i] = new if form.sd[i] == k else precision[i]
     for i in range(n):
         variance[i] = 1 / (form.information[i] + precision[i])
-        position[i] = variance[i] * natural[i] + math.sqrt(variance[i]) * effects.residual[i]
+        effects.noise[i] = math.sqrt(variance[i]) * effects.residual[i]
+        position[i] = variance[i] * natural[i] + effects.noise[i]
+    for link in range(form.link_count):
+        child, parent = form.links[2 * link], form.links[2 * link + 1]
+        position[child] += variance[child] * form.link_weight[link] * position[parent]
 
 
 @inline
@@ -107,15 +124,19 @@ def add_through_mean(
     given: Conditional, form: Noncentring, members: Members, effects: Effects, gradient: Pointer
 ) -> None:
     """Add the part of the blocks' gradient that comes through h."""
-    first = given.width * given.blocks
+    first = given.dimension
     n, by_effect, variance = given.size - first, at(members.gradient, first), effects.variance
+    for link in range(form.link_count - 1, -1, -1):
+        child, parent = form.links[2 * link], form.links[2 * link + 1]
+        by_effect[parent] += variance[child] * form.link_weight[link] * by_effect[child]
+    if given.blocks == 1:
+        for i in range(0, n, VECTOR):
+            store(effects.summand, i, load(by_effect, i) * load(variance, i))
+        store(effects.summand, n, broadcast(0.0))
     for k in range(given.width):
         coefficient = at(form.regression, k * n)
         if given.blocks == 1:
-            total = 0.0
-            for i in range(n):
-                total += coefficient[i] * by_effect[i] * variance[i]
-            gradient[k] += total
+            gradient[k] += dot(n, coefficient, effects.summand)
         else:
             for i in range(n):
                 effects.summand[first + i] = coefficient[i] * by_effect[i] * variance[i]
@@ -132,14 +153,14 @@ def add_through_variance(
     gradient: Pointer,
 ) -> float:
     """Add the part of a single block's gradient that comes through v. Returns the log Jacobian."""
-    first, members, variance = given.width, state.members, effects.variance
+    first, members, variance = given.dimension, state.members, effects.variance
     n, log_jacobian = given.size - first, 0.0
     for i in range(n):
         log_jacobian += log(variance[i]) / 2
-        shifted = members.position[first + i] + variance[i] * effects.natural[i]
+        shifted = 2 * members.position[first + i] - effects.noise[i]  # b plus its mean.
         by_log_sd = members.gradient[first + i] * shifted + 1  # The conditional SD.
         effects.summand[i] = by_log_sd * variance[i] * members.precision[first + i]
-    for k in range(first):
+    for k in range(given.width):
         j, total = given.members[k], 0.0
         if priors.kind[j] >= 0 and priors.table[priors.kind[j]].stop:
             for i in range(n):
