@@ -11,7 +11,6 @@ from ogive.backends.gibbs.moves.kernel import Kernel
 
 _ANGLE = 1.7  # To turn the slowest parameters by.
 _GROWTH = 1.4, 3  # At a time: less is not worth a trial.
-_LONGEST = 400  # Steps.
 _SLOWEST = 0.04  # The share of the parameters to judge by. One alone would be mostly noise.
 _OVER_BUDGET = 6  # They may pass the bound on a draw's cost so far: thinning would cost more.
 
@@ -24,7 +23,7 @@ def lengthen(chains: Chains, kernel: Kernel, draws: Floats) -> Floats:
         before, cost = (kernel.steps, kernel.step_size, kernel.lengthening), chains.cost
         angle = math.acos(_autocorrelation(draws[..., own], variance))
         affordable = _OVER_BUDGET * steps.headroom(chains)
-        growth = min(_ANGLE / angle, _GROWTH[1], affordable, _LONGEST / kernel.steps[0])
+        growth = min(_ANGLE / angle, _GROWTH[1], affordable, steps.LONGEST / kernel.steps[0])
         if growth < _GROWTH[0]:
             break
         kernel.steps = np.round(kernel.steps * growth).astype(int)

@@ -13,8 +13,10 @@ from ogive.backends.gibbs.moves.kernel import FULL_STEP, Kernel
 # The longest integration time of 1, 2 and more steps. From 3 the steps are jittered shorter.
 _INTEGRATION_TIMES = np.array([FULL_STEP, 2.1, 2.3])
 _LEAST_LONE_STEP = 1.5  # About a quarter turn. One shorter step would leave draws correlated.
+_LEAST_LONE_SD_STEP = 1.9  # A block with SDs is the slowest, and a small part of the sweep's cost.
 _LONE_REJECTION = 0.06  # Levels whose single steps fail more often than this stick in their tails.
 MOST_STEPS, _LEAST_STEP = 64, 1e-4
+LONGEST = 300  # The steps of a trajectory that is lengthened.
 _SPARED_STEP = 0.2  # Steps that fall short of the integration time by so much of one are enough.
 _SERVED = 0.98  # Of the blocks that must share a move, which a few outliers should not slow.
 BATCHES = 4  # In a window: enough for a step size to grow or shrink several-fold.
@@ -92,7 +94,7 @@ def choose_steps(chains: Chains) -> None:
             room = np.clip(excess_rejection(chains, kernel), *_ROOM_RANGE) ** -0.5
             kernel.step_size = np.minimum(kernel.step_size * room, longest_step(2))
         several = np.ceil(_INTEGRATION_TIMES[1] / kernel.step_size - _SPARED_STEP)
-        is_lone = (kernel.step_size > _LEAST_LONE_STEP) & (kernel.is_single | (kernel.steps == 1))
+        is_lone = kernel.step_size > (_LEAST_LONE_SD_STEP if kernel.sds else _LEAST_LONE_STEP)
         if not kernel.is_single and kernel.rejection.mean() > _LONE_REJECTION:
             is_lone[:] = False
         set_steps(chains, kernel, np.where(is_lone, 1, np.maximum(several, 2)))
@@ -110,7 +112,7 @@ def set_steps(chains: Chains, kernel: Kernel, wanted: Floats) -> None:
                 wanted[wanted == steps] = more
     else:
         wanted = np.full(len(wanted), np.ceil(np.quantile(wanted, _SERVED)))
-    wanted = np.minimum(wanted, MOST_STEPS * kernel.stride)
+    wanted = np.minimum(wanted, MOST_STEPS)
     affordable = headroom(chains) * kernel.steps.mean()
     if wanted.mean() > affordable:
         wanted = np.minimum(wanted, max(2, int(affordable)))

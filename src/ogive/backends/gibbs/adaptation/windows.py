@@ -9,8 +9,8 @@ from ogive.backends.gibbs.adaptation import steps
 from ogive.backends.gibbs.adaptation.metric import fit_metric
 from ogive.backends.gibbs.adaptation.mixing import adapt_to_mixing, thinning_shortfall
 from ogive.backends.gibbs.adaptation.optimise import Mode
-from ogive.backends.gibbs.adaptation.stiffness import split_by_stiffness
 from ogive.backends.gibbs.adaptation.surrogate import fit_surrogate
+from ogive.backends.gibbs.adaptation.walls import adapt_to_walls
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.logdensity.information import Matrix
 from ogive.backends.gibbs.moves.hmc import CLIMB, SCATTER
@@ -63,8 +63,8 @@ def window_adaptation(chains: Chains) -> None:
     for sweeps in 0, _BUDGET_SWEEPS:
         _adapt_metric(chains, draws, np.clip(sweeps * chains.cost, _LEAST_BUDGET, _MOST_BUDGET))
         draws = steps.adapt_step_sizes(chains, steps.BATCHES)
-        split_by_stiffness(chains)
         steps.choose_steps(chains)
+    adapt_to_walls(chains)
 
 
 def _is_near_normal(chains: Chains, mode: Mode) -> bool:
