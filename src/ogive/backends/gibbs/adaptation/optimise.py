@@ -15,9 +15,11 @@ _MOST_ITERATIONS, _MOST_HALVINGS = 200, 30
 _SD_UPDATES = 4, 11  # The fewest and the most.
 _SETTLED_SD = 0.1  # The change in its log.
 _SD_RATIOS = 0.7, 5  # Bounds on one update, which keep an SD from 0 and from large jumps.
+_SIGMA_RATIOS = 0.7, 1.4  # Likewise.
 _NEAR = 0.5, 0.002  # The squared distance to stop at, in SDs: a constant, and more a parameter.
 # How far a step may go: for an unbounded location in latent units, other effects, and the rest.
 _LOCATION_REACH, _EFFECT_REACH, _REACH = 6, 1.8, 2.0
+_MOST_FITTED = 0.6  # Of the answers, by the effects. Crossed ones would count several times.
 _FEW_ANSWERS = 8  # With fewer to a group, the joint mode fits them exactly and sends sigma to 0.
 
 
@@ -48,7 +50,8 @@ def climb(fisher: Fisher, start: Floats) -> Mode | None:
     for iteration in range(_MOST_ITERATIONS):
         information, change = fisher([state]), 0.0
         if 0 < iteration <= most:
-            change = _estimate_sds(target, state, information.diagonal())
+            change = _estimate_sigma(target, state, information.diagonal(), free)
+            change = max(change, _estimate_sds(target, state, information.diagonal()))
             logdensity = target.logdensity(state)
         # Damping by the gradient keeps each step within reach, and fades out near the mode.
         total = information + fisher.diagonal(state.precision + np.abs(state.gradient) / reach)
@@ -83,6 +86,24 @@ def _searched(target: Target) -> tuple[Ints, Floats]:
         if is_sparse and term.parameter == "scale" and not term.coding.grouped:
             held += range(span.start, span.stop)
     return np.setdiff1d(target.positions, held), reach
+
+
+def _estimate_sigma(target: Target, state: State, information: Floats, free: Ints) -> float:
+    """Move an overall log sigma that the climb holds, allowing for what the effects have fitted.
+
+    Left at the answers' whole spread, it would leave the groups nothing. Returns its change.
+    """
+    design = target.design
+    overall = (t for t in design.terms if t.parameter == "scale" and t.x is None and t.size == 1)
+    j = next((design.slices[term.name].start for term in overall), None)
+    if j is None or j in free:
+        return 0.0
+    reliability = information / (information + state.precision + 1e-300)
+    fitted = sum(reliability[design.slices[t.name]].sum() for t in design.group_terms if t.moves_mu)
+    score = state.gradient[j] + min(fitted, _MOST_FITTED * design.row_counts.sum())
+    step = np.clip(score / (information[j] + state.precision[j]), *np.log(_SIGMA_RATIOS))
+    state.position[j] += step
+    return abs(step)
 
 
 def _estimate_sds(target: Target, state: State, information: Floats) -> float:

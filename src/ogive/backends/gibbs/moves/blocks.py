@@ -17,7 +17,7 @@ from ogive.models.design import Design
 
 _GLOBAL_SIZE = 48  # A factor with more parameters than this is too large for the global block.
 MANY_LEVELS = 8  # Enough to fill a SIMD vector.
-_ENOUGH_ANSWERS = 10  # Off each end of the scale, for a level's posterior to be near normal.
+_ENOUGH_ANSWERS = 2  # Off each end of the scale, for a level's posterior to be near normal.
 _MANY_POOLED_LEVELS = 16  # With fewer, an SD varies too much for non-centring to work.
 
 
