@@ -1,6 +1,7 @@
 """Limits on input, set above real use so that a mistake is refused and not attempted."""
 
-CATEGORIES = 256
+CATEGORIES = 10_000
+LISTED_CATEGORIES = 256  # With more, a scale counts as continuous, and only plain models fit it.
 SPECIFIC_CATEGORIES = 32  # With cs().
 CORRELATED_EFFECTS = 20
 SPLINE_SIZE = 50

@@ -18,7 +18,7 @@ from ogive.models.design import Design
 from ogive.models.rebinding import read_rows
 from ogive.models.table import has
 from ogive.results.fit import Fit, load
-from ogive.results.latent import Posterior
+from ogive.results.latent import Posterior, outcome_names
 from ogive.results.prediction import Prediction
 from ogive.results.summaries import Summaries
 
@@ -56,8 +56,8 @@ def add_predictions(
             notes.append(f"No prediction for {gaps:,} rows with an empty predictor.")
     designs = [x.design for x in fit.fits.values()] if isinstance(fit, Stack) else [fit.design]
     notes += dict.fromkeys(note for design in designs for note in _unseen_levels(design, rows))
-    labels = designs[0].levels.labels
-    bounds = [f"p_{label}_{end}" for label in labels for end in ("lower", "upper")]
+    names = [name for name in outcome_names(designs[0]) if name.startswith(("p_", "q_"))]
+    bounds = [f"{name}_{end}" for name in names for end in ("lower", "upper")]
     output.add("predictions", table, "Predictions, with 95% intervals:", table.drop(columns=bounds))
     output.text += notes
     output.data["prediction_notes"] = notes

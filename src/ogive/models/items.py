@@ -27,7 +27,7 @@ def partial_votes(model: Model, table: pd.DataFrame) -> list[float]:
     if not (seen % 1).any() or seen[0] < 0 or seen[-1] > 1:
         return []
     levels = sorted({0.0, 1.0, *(float(f"{value:.12g}") for value in seen)})
-    if len(levels) > limits.CATEGORIES:
+    if len(levels) > limits.LISTED_CATEGORIES:
         raise DataError(
             f"The partial votes take {len(levels):,} values, too many to be categories; "
             "round them, or use ogive.impute."
@@ -79,7 +79,7 @@ def _standard_scores(design: Design, person: str, item: str) -> tuple[sparse.csc
     who, what = np.divmod(pairs, size)
     n = np.bincount(what, minlength=size)
     place = what, np.round(score).astype(int)
-    alike = sparse.csr_array((np.ones(len(what)), place), (size, limits.CATEGORIES))
+    alike = sparse.csr_array((np.ones(len(what)), place), (size, limits.LISTED_CATEGORIES))
     score -= (np.bincount(what, score, size) / np.maximum(n, 1))[what]
     score /= np.sqrt(np.bincount(what, score**2, size) + 1e-12)[what]
     scores = sparse.csc_array((score, (who, what)), (len(design.factors[person]), size))

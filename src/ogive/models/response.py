@@ -95,8 +95,10 @@ class _Column:
 
 
 def _count_columns(model: Model, names: list[str], columns: list[pd.Series]) -> Answers:
-    if not 2 <= len(names) <= limits.CATEGORIES:
-        raise ModelError(f"Give counts() from 2 to {limits.CATEGORIES} columns, lowest first.")
+    if not 2 <= len(names) <= limits.LISTED_CATEGORIES:
+        raise ModelError(
+            f"Give counts() from 2 to {limits.LISTED_CATEGORIES} columns, lowest first."
+        )
     levels = Categories.of(model.levels or range(1, len(names) + 1), {})
     if len(levels) != len(names):
         raise ModelError(f"counts() has {len(names)} columns; give `levels` one label for each.")
@@ -124,9 +126,11 @@ def _ordinal(model: Model, columns: list[_Column]) -> tuple[Floats, Categories]:
     levels = Categories.of(order, _shared_labels(columns))
     if len(levels) < 2 or len(levels) > limits.CATEGORIES:
         raise DataError(
-            f"The response has {len(levels)} categories ({listing(levels.labels, 5)}), and needs "
-            f"2 to {limits.CATEGORIES}; declare them in `levels`, or use family='gaussian'."
+            f"The response has {len(levels):,} categories ({listing(levels.labels, 5)}), and needs "
+            f"2 to {limits.CATEGORIES:,}; declare them in `levels`, round the values, or use "
+            "family='gaussian'."
         )
+    _check_continuous(model, len(levels))
     place = {key(value): at for at, value in enumerate(order)}
     y = np.empty((len(columns[0].values), len(columns)))
     for number, column in enumerate(columns):
@@ -139,6 +143,17 @@ def _ordinal(model: Model, columns: list[_Column]) -> tuple[Floats, Categories]:
             tables.refuse(column.values, wrong, f"{problem}; add it to `levels` or `missing`")
         y[:, number] = recode[column.level]
     return y, levels
+
+
+def _check_continuous(model: Model, categories: int) -> None:
+    is_plain = model.family == "cumulative" and model.thresholds == "free"
+    is_plain &= not (model.thresholds_by or model.distribution.link.shapes)
+    if categories > limits.LISTED_CATEGORIES and not is_plain:
+        raise DataError(
+            f"The response has {categories:,} categories, and over {limits.LISTED_CATEGORIES} need "
+            "the cumulative family, one set of free thresholds and a link other than the stable "
+            "one; use those, or round the values."
+        )
 
 
 def _is_number(text: str) -> bool:
@@ -184,7 +199,7 @@ def _inferred(columns: list[_Column], seen: dict[str, str]) -> list[object]:
         texts = sorted(labels.get(code, code) for code in seen.values())
         raise DataError(ask_for_order(str(columns[0].values.name), texts))
     values = sorted(map(float, seen))
-    if not 2 <= len(values) <= limits.CATEGORIES:
+    if not 2 <= len(values) <= limits.LISTED_CATEGORIES:  # A measurement has no grid.
         return list(values)
     remedy = "list it in `missing`, or give the whole scale in `levels`"
     gaps = np.diff(values)

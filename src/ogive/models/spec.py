@@ -87,7 +87,7 @@ class Model:
             if getattr(self, name) and not self.thresholds_by:
                 raise ModelError(f"`{name}` names levels of `thresholds_by`; give that column too.")
         if self.levels is not None and not 2 <= len(self.levels) <= limits.CATEGORIES:
-            raise ModelError(f"Give `levels` from 2 to {limits.CATEGORIES} categories.")
+            raise ModelError(f"Give `levels` from 2 to {limits.CATEGORIES:,} categories.")
 
     def _check_steps(self) -> None:
         """Refuse what the sequential and adjacent families, and cs(), cannot be combined with."""

@@ -12,6 +12,7 @@ from ogive.models import reference
 from ogive.plots.groups import Levels, Result, chosen, groups_of
 from ogive.results.checks import Check, predictive_check
 from ogive.results.fit import Fit
+from ogive.results.ladder import Ladder, is_continuous
 
 _MOST_HISTOGRAMS, _MOST_CURVES, _MOST_BANDS = 9, 10, 20
 _REACH = 2.5  # In sigmas, either way.
@@ -116,6 +117,7 @@ def latent_curves(fit: Result, factor: str | None = None, levels: Levels = None)
         axes.plot(near, curve, color=BLUE, lw=1.2)
         start = one if by_set else 0
         edges = cuts[rule.offsets[start] : rule.offsets[start + 1]]
+        edges = edges[Ladder(design.levels).landmarks] if is_continuous(design) else edges
         axes.vlines(edges, row - 1, row, color=GREY, lw=0.8, linestyles="--")
     axes.set(xlabel="Latent score", ylim=(len(at) - 0.9, -1))
     notes = [
@@ -126,6 +128,8 @@ def latent_curves(fit: Result, factor: str | None = None, levels: Levels = None)
         "Curves are scaled to one height, with other predictors at their means.",
         f"{len(whole) - len(at):,} of {len(whole):,} groups are left out." * (len(whole) > len(at)),
     ]
+    if is_continuous(design):
+        notes.append("Only the thresholds near each tenth of the categories are drawn.")
     if rule.by and not by_set:
         notes.append(f"The thresholds are those of {short(design.factors[rule.by].labels[0])}.")
     return finish(figure, "Latent curves", notes, fit.converged)

@@ -16,10 +16,13 @@ from ogive.errors import ModelError, suggestion
 from ogive.models.design import Design
 from ogive.models.table import label
 from ogive.plots.groups import Result
+from ogive.results.ladder import is_continuous
+from ogive.results.latent import outcome_names
 from ogive.text import in_order
 
 _MOST_LINES = len(style.COLOURS)
 _MOST_LEVELS, _MOST_PANELS = 10, 12
+_QUANTILE_LINES = {"q_10": ":", "q_50": "--", "q_90": ":"}
 _BARE = 3  # A title of so few letters, such as a number, does not explain itself.
 _DODGE = 0.5  # The share of the gap between levels over which their points are spread.
 
@@ -44,10 +47,10 @@ def conditional(
         means = table["expected"].groupby(level=-1).mean().sort_values(ascending=False)
         levels = means.index[style.both_ends(len(means), _MOST_LEVELS)]
         notes.append(f"The middle {len(means) - len(levels):,} levels are left out.")
-    every = fit.design.levels.labels
+    every = [name[2:] for name in outcome_names(fit.design) if name.startswith("p_")]
     spaced = np.linspace(0, len(every) - 1, min(len(every), _MOST_PANELS)).round().astype(int)
     categories = [every[at] for at in spaced]
-    if len(every) > len(categories):
+    if len(every) > len(categories) and not is_continuous(fit.design):
         notes.append(f"{len(every) - len(categories)} of {len(every)} answers are left out.")
 
     figure, top, panels = _layout(len(categories), levels)
@@ -56,6 +59,12 @@ def conditional(
     if by:
         style.legend(top, handles, [f"{short(by, 12)}: {name}" for name in lines])
     titles = style.shortened(categories, 14)
+    if is_continuous(fit.design):
+        titles = style.shortened([name.replace("above_", "Above ") for name in categories], 18)
+        for name, dashes in _QUANTILE_LINES.items() if levels is None else ():
+            for at, line in enumerate(lines.values()):
+                top.plot(line[name], dashes, color=style.marker(at)["color"], lw=1)
+        notes += ["Dashes are the median, and dots the 10% and 90% quantiles."] * (levels is None)
     if all(len(title) <= _BARE for title in titles):
         titles = [f"Answer {title}" for title in titles]
     for axes, category, title in zip(panels, categories, titles, strict=True):

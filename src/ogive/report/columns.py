@@ -65,6 +65,8 @@ _EVERYWHERE = {
     "by_mu": "the rank by latent mean, under the heteroscedastic probit",
     "(odds|mu)_shift": "places gained on the rank by mean stars",
     "new_.*": "True for a level that the fit has not seen",
+    "p_above_.*": "the probability of an answer above that value",
+    "q_.*": "the answer that this percentage of answers lies below",
     "p_.*": "the probability of that answer",
 }
 _COUNTS = {"expected": "the count of that answer that the model expects"}

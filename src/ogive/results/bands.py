@@ -134,7 +134,7 @@ def _by_fitted(design: Design, values: Floats) -> Bands:
     for term in design.group_terms:
         centre[:, design.slices[term.name]] = 0.0
     rows, typical = np.arange(design.rows), Posterior(design, centre)
-    parts = chunks(design.rows, len(design.levels) + 1)
+    parts = chunks(design.rows, typical.own_outcomes.width)
     fitted = np.concatenate([fitted_outcomes(typical, rows[part])[:, -1, 0] for part in parts])
     if spread := np.ptp(fitted):  # Or the bands' ends would need many digits to tell them apart.
         fitted = fitted.round(_FITTED_DIGITS - int(np.ceil(np.log10(spread))))

@@ -16,7 +16,7 @@ def contrasts_table(
     levels = question.design.factors[factor]
     base = None if against is None else position_of(levels, against, factor)
     labels, tables = levels.index(), []
-    for grid in question.grids(factor):
+    for grid in question.grids(factor, in_shares=True):
         first, second = _pairs(grid, base)
         strata = ([label] * len(first) for label in grid.labels)
         index = pd.MultiIndex.from_arrays(

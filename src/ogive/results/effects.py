@@ -190,7 +190,7 @@ def _average_slopes(grid: Grid, names: list[str]) -> Floats:
                 rate = _derivative(grid, posterior, sample.rows[rows], part)
                 return product(distinct[:, rows].tocsr(), rate.reshape(len(rate), -1))
 
-            parts = chunks(len(sample.rows), shape[0] * shape[1], 125_000)
+            parts = chunks(len(sample.rows), grid.outcomes.width * shape[1], 125_000)
             sums = np.reshape(sum(in_threads(work, parts)), (-1, *shape))
             used, at = np.unique(positions, return_inverse=True)
             draws = posterior.coefficients(used)[at] * np.where(plain[:, None], sizes, 1.0)

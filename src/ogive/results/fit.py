@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ogive._runtime.resuming import Result
-from ogive._runtime.threads import in_threads
-from ogive.arrays import Bools, Floats, chunks
+from ogive.arrays import Bools, Floats
 from ogive.backends.base import Draws, Settings
 from ogive.diagnostics import Convergence, Diagnostics, diagnose, judge, worse_of
 from ogive.diagnostics.trajectories import cautions, energy_has_mixed
@@ -19,7 +18,7 @@ from ogive.errors import ConvergenceWarning, check_whole
 from ogive.files import storage
 from ogive.models import description, reference
 from ogive.models.design import Design
-from ogive.models.outputs import derived_thresholds, is_plain, outputs, recentred, to_user
+from ogive.models.outputs import derived_thresholds, is_plain, outputs, recentred
 from ogive.models.spec import Model
 from ogive.quoting import printable
 from ogive.results import inference_data, items, shapes
@@ -32,11 +31,14 @@ from ogive.results.moments import COLUMNS, moments
 from ogive.results.refits import default_refits, own_settings, refit_by_gibbs, with_refits
 from ogive.results.sensitivity import prior_decides
 from ogive.results.summaries import Summaries
+from ogive.results.user_values import UserValues, in_user_units
 from ogive.text import notebook_html, table_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from xarray import DataTree
+
+_COPIED_BYTES = 300e6  # Draws up to this size are quicker to convert all at once.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,13 +63,13 @@ class Fit(Summaries):
         """The estimated parameters in the user's units: [chain, draw, parameter]."""
         if is_plain(self.design):
             return self.draws.values
-        canonical, user = self.canonical, np.empty_like(self.canonical, order="C")
+        return in_user_units(self.design, self.draws.values)
 
-        def work(part: slice) -> None:
-            user[part] = to_user(self.design, canonical[part])
-
-        list(in_threads(work, chunks(len(user), self.design.size, 250_000)))
-        return user.reshape(self.draws.values.shape)
+    def _sliced(self, canonical: Floats) -> Any:
+        """`values` in the shape of `canonical`, for work on a few parameters at a time."""
+        if canonical.nbytes > _COPIED_BYTES and "values" not in vars(self):
+            return UserValues(self.design, canonical)
+        return self.values.reshape(canonical.shape)
 
     @property
     def canonical(self) -> Floats:
@@ -86,7 +88,7 @@ class Fit(Summaries):
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        return diagnose(self.values)
+        return diagnose(self._sliced(self.draws.values))
 
     @cached_property
     def strict_diagnostics(self) -> Diagnostics:
@@ -157,14 +159,14 @@ class Fit(Summaries):
 
     def _summary(self, interval: float) -> pd.DataFrame:
         design, limits = self.design, shapes.limit_column(self.design, self.canonical)
-        table = _described(self.names, self.values, self.diagnostics, interval)
+        table = _described(self.names, self._sliced(self.canonical), self.diagnostics, interval)
         table = table.assign(prior_decides=self.prior_decides, **limits)
         order = np.concatenate([output.positions for output in outputs(design)])
         if derived := derived_thresholds(design):
             at = list(derived.values())
             cuts = reference.thresholds(design, self.values)[..., at]
             decided = abs(design.thresholds.ties[at]) @ self.prior_decides[design.threshold_slice]
-            more = _described(list(derived), cuts, diagnose(cuts), interval)
+            more = _described(list(derived), cuts.reshape(-1, len(at)), diagnose(cuts), interval)
             more = more.assign(prior_decides=decided > 0, **{k: x[-1] for k, x in limits.items()})
             table, order[at] = pd.concat([table, more]), design.size + np.arange(len(at))
         return table.iloc[order[order >= 0]]
@@ -314,11 +316,7 @@ class Fit(Summaries):
 def _described(
     names: list[str], values: Floats, mixing: Diagnostics, interval: float
 ) -> pd.DataFrame:
-    index, described = (
-        pd.Index(names, name="parameter"),
-        moments(values.reshape(-1, len(names)), interval),
-    )
-    table = pd.DataFrame(described, index, COLUMNS)
+    table = pd.DataFrame(moments(values, interval), pd.Index(names, name="parameter"), COLUMNS)
     return table.assign(ess_bulk=mixing.ess_bulk, ess_tail=mixing.ess_tail, r_hat=mixing.r_hat)
 
 

@@ -24,7 +24,6 @@ from ogive.results.latent import (
     check_groups,
     extras,
     matrices,
-    outcome_names,
 )
 
 # From predictions [setting, row, outcome, draw] and weights [setting, row] to a weighted sum.
@@ -92,7 +91,9 @@ class Question:
         if name in self.by:
             raise ModelError(f"{name!r} cannot be both varied and in `by`; leave it out of `by`.")
 
-    def grids(self, name: str | None = None, values: Floats | None = None) -> Iterator[Grid]:
+    def grids(
+        self, name: str | None = None, values: Floats | None = None, in_shares: bool = False
+    ) -> Iterator[Grid]:
         """A grid for each stratum, with one column held at each of its levels, or of `values`."""
         held: Columns = {}
         if name is not None:
@@ -102,7 +103,9 @@ class Question:
         if not any(term.coding.factors == (name,) for term in self.terms):
             named |= {f for t in self.terms if name in t.coding.factors for f in t.coding.factors}
         others = [t for t in self.design.group_terms if not set(t.coding.factors) <= named]
-        outcomes = Outcomes(self.posterior, others if self.groups == "population" else ())
+        outcomes = Outcomes(
+            self.posterior, others if self.groups == "population" else (), in_shares
+        )
         for labels, rows in self.strata:
             yield Grid(self, labels, rows, held, frozenset(t.name for t in others), outcomes)
 
@@ -181,7 +184,7 @@ class Grid:
 
     def in_parts(self, items: Ints, work: Callable[[Ints], Floats]) -> Floats:
         """`work` on the chunks of some settings, or of pairs of them, joined."""
-        width = len(self.posterior.values) * len(outcome_names(self.design))
+        width = len(self.posterior.values) * self.outcomes.width
         self._samples  # noqa: B018  (once, before the threads want them)
         parts = [items[part] for part in chunks(len(items), width, 2 * _CHUNK)]
         return np.concatenate(list(in_threads(work, parts)))
@@ -289,7 +292,7 @@ class Grid:
             outcomes = self.outcomes(latent, sets[at], posterior.cuts)
             return reduction(outcomes.reshape(count, -1, *outcomes.shape[1:]), weight[:, part])
 
-        width = count * draws * len(outcome_names(design))
+        width = count * draws * self.outcomes.width
         return sum(in_threads(work, chunks(len(rows), width, 4 * _CHUNK)))  # type: ignore[return-value]
 
     def _mean_matrix(self, term: Term, settings: Ints) -> sparse.csr_array:

@@ -35,7 +35,7 @@ def groups_table(
         outcomes = grid.average(levels)
         ranked[levels] = outcomes[:, -1, ::step]
         described = grid.posterior.describe(outcomes[:, -1], interval)
-        divided = grid.design.family.divided(outcomes.mean(axis=2), grid.design.levels)
+        divided = grid.design.family.divided(outcomes.mean(axis=2), grid.outcomes.levels)
         return np.column_stack([described, divided])
 
     columns = [*(f"expected{end}" for end in _ENDS), "divided"]

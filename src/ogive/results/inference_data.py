@@ -12,9 +12,11 @@ from ogive.backends.base import Draws
 from ogive.errors import ModelError
 from ogive.models import reference
 from ogive.models.design import Design
+from ogive.models.links.base import PlainLink
 from ogive.models.outputs import named, outputs
 from ogive.models.weights import refuse_weighted
 from ogive.results.entries import Entries
+from ogive.results.ladder import is_continuous
 from ogive.results.latent import Posterior, by_parameter
 from ogive.results.loo import category_probabilities, log_probability_of
 
@@ -94,7 +96,8 @@ def by_answer(entries: Entries, draws: Draws, seed: int) -> dict[str, Any]:
         log_p[part] = log_probability_of(posterior, rows, cells.y[distinct])[at]
         replicated[part] = scored(rows[at], _one_answer_each(posterior, rows[at], rng))
 
-    list(in_threads(work, chunks(len(cell), log_p.shape[1] * max(len(design.levels), 1), _CHUNK)))
+    width = 1 if is_continuous(design) else max(len(design.levels), 1)
+    list(in_threads(work, chunks(len(cell), log_p.shape[1] * width, _CHUNK)))
     index, (chains, length, _) = entries.index, draws.values.shape
     coords: dict[str, Any] = {_ANSWER: np.arange(len(cell))}
     is_wide = index.names[-1] == "column"
@@ -128,6 +131,22 @@ def _one_answer_each(posterior: Posterior, rows: Ints, rng: np.random.Generator)
     if not design.family.discrete:
         mu, log_sigma = reference.conditions(design, posterior.values, rows).predictors
         return mu.T + np.exp(log_sigma.T) * rng.standard_normal(shape)
+    if is_continuous(design):
+        return _by_bisection(posterior, rows, rng.random(shape))
     distinct, at = np.unique(rows, return_inverse=True)
     below = category_probabilities(posterior, distinct).cumsum(axis=1)[at]
     return (below < below[:, -1:] * rng.random(shape)[:, None]).sum(axis=1)
+
+
+def _by_bisection(posterior: Posterior, rows: Ints, shares: Floats) -> Ints:
+    """The category [row, draw] in which each share of the latent distribution is reached."""
+    link, cuts = posterior.design.family.link, posterior.cuts
+    assert isinstance(link, PlainLink)
+    latent = posterior.latent(posterior.fitted, rows)
+    score = latent.get("location", 0.0) + np.exp(latent.get("scale", 0.0)) * link.quantile(shares)
+    low, high = np.zeros(score.shape, int), np.full(score.shape, len(cuts))
+    while (low < high).any():
+        middle = np.minimum((low + high) // 2, len(cuts) - 1)
+        is_above = score > np.take_along_axis(cuts, middle, axis=0)
+        low, high = np.where(is_above, middle + 1, low), np.where(is_above, high, middle)
+    return low

@@ -14,6 +14,7 @@ from ogive.errors import ModelError
 from ogive.models.design import Design, Term
 from ogive.models.families.base import VARIANCES, Latent, Mixture
 from ogive.models.terms import GroupTerm
+from ogive.results.ladder import Ladder, is_continuous
 from ogive.results.moments import moments
 
 _SCALE_NODE_GAP, _REACH, _MOST_NODES = 0.5, 4.5, 61
@@ -22,6 +23,8 @@ _COPIED_BYTES = 300e6
 
 
 def outcome_names(design: Design) -> list[str]:
+    if is_continuous(design):
+        return Ladder(design.levels).names
     return design.family.outcome_names(design.levels)
 
 
@@ -96,6 +99,11 @@ class Posterior:
     def fitted(self) -> dict[str, sparse.csr_array]:
         """The `matrices` of the design's own rows."""
         return matrices(self.design, self.design.terms + self.design.constants, self.design.rows)
+
+    @cached_property
+    def own_outcomes(self) -> Outcomes:
+        """In shares, and with no group averaged over."""
+        return Outcomes(self, (), in_shares=True)
 
     @cached_property
     def cuts(self) -> Floats:
@@ -181,10 +189,18 @@ def matrices(
 
 
 class Outcomes:
-    """The outcomes of a Latent, averaged over the normal distribution of some terms' effects."""
+    """The outcomes of a Latent, averaged over the normal distribution of some terms' effects.
 
-    def __init__(self, posterior: Posterior, averaged: Iterable[GroupTerm]) -> None:
+    With `in_shares`, those of a continuous scale are the shares of its ladder's bands.
+    """
+
+    def __init__(
+        self, posterior: Posterior, averaged: Iterable[GroupTerm], in_shares: bool = False
+    ) -> None:
         self.design = design = posterior.design
+        self.ladder = Ladder(design.levels) if is_continuous(design) else None
+        self.levels, self.in_shares = self.ladder.bands if self.ladder else design.levels, in_shares
+        self.width = len(design.family.outcome_names(self.levels))  # Numbers for a row and draw.
         variances = dict.fromkeys(VARIANCES, 0.0)
         for term in averaged:
             sd = np.quantile(term.sd(design.split(posterior.values)), 0.9)
@@ -198,7 +214,7 @@ class Outcomes:
     @property
     def cost(self) -> int:
         """Of one row and draw, in CDFs."""
-        each = max(len(self.design.levels) - 1, 1) * self.design.family.link.cost
+        each = max(len(self.levels) - 1, 1) * self.design.family.link.cost
         each *= self.design.family.cost
         return each * math.prod(map(len, self.nodes.values()))
 
@@ -207,14 +223,18 @@ class Outcomes:
         design = self.design
         if "location" not in latent:
             latent = {**latent, "location": np.zeros((len(sets), cuts.shape[1]))}
-        mixture = Mixture(latent, self.nodes, cuts, design.thresholds, sets)
-        return design.family.outcomes(mixture, design.levels)
+        ladder, thresholds = self.ladder, design.thresholds
+        if ladder:
+            cuts, thresholds = cuts[ladder.rungs], ladder.thresholds(thresholds)
+        mixture = Mixture(latent, self.nodes, cuts, thresholds, sets)
+        outcomes = design.family.outcomes(mixture, self.levels)
+        return ladder.reported(outcomes) if ladder and not self.in_shares else outcomes
 
 
 def fitted_outcomes(posterior: Posterior, rows: Ints) -> Floats:
     """[row, outcome, draw] of the design's own rows, with their groups' own effects."""
     sets = posterior.design.thresholds.row_set[rows]
-    return Outcomes(posterior, ())(posterior.latent(posterior.fitted, rows), sets, posterior.cuts)
+    return posterior.own_outcomes(posterior.latent(posterior.fitted, rows), sets, posterior.cuts)
 
 
 def _nodes(sharpness: float) -> list[tuple[float, float]]:

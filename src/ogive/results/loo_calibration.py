@@ -9,6 +9,7 @@ from ogive.arrays import Floats, Ints, chunks
 from ogive.errors import ModelError
 from ogive.models.design import Design
 from ogive.models.weights import refuse_weighted
+from ogive.results.ladder import is_continuous
 from ogive.results.latent import Posterior, by_parameter
 from ogive.results.loo import category_probabilities
 from ogive.results.moments import check_interval
@@ -25,6 +26,8 @@ def loo_calibration(design: Design, values: Floats, interval: float) -> pd.DataF
     check_interval(interval)
     if not design.family.discrete:
         raise ModelError("The gaussian family has no categories to calibrate; use `check()`.")
+    if is_continuous(design):
+        raise ModelError("The categories are too many to calibrate one by one; use `check()`.")
     refuse_weighted(design, "LOO calibration", "use `check()`")
     cells, levels = design.cells, design.thresholds.levels
     p = _left_out(Posterior(design, by_parameter(values)))

@@ -19,7 +19,8 @@ def check_interval(interval: float) -> None:
 def moments(draws: Floats, interval: float) -> Floats:
     """[quantity, COLUMNS] from draws [draw, quantity]. The interval has equal tails."""
     check_interval(interval)
-    at = (len(draws) - 1) * np.array([1 - interval, 1 + interval]) / 2
+    count, size = draws.shape
+    at = (count - 1) * np.array([1 - interval, 1 + interval]) / 2
 
     def work(part: slice) -> Floats:
         own = np.array(draws[:, part].T, float, order="C")
@@ -31,8 +32,8 @@ def moments(draws: Floats, interval: float) -> Floats:
             ends.append(low + (place - below) * (high - low))
             done = below
         own -= mean[:, None]
-        sd = np.sqrt(np.einsum("qd,qd->q", own, own) / (len(draws) - 1))
+        sd = np.sqrt(np.einsum("qd,qd->q", own, own) / (count - 1))
         return np.column_stack([mean, sd, *ends])
 
-    parts = chunks(draws.shape[1], len(draws), 128_000)
+    parts = chunks(size, count, 128_000)
     return np.vstack([np.empty((0, 4)), *in_threads(work, parts)])

@@ -60,7 +60,7 @@ class Prediction:
         terms = [t for t in design.terms + design.constants if rng or t.name not in names]
         self.matrices = matrices(design, terms, design.rows, names)
         self.design, self.shape = design, (len(outcome_names(design)), len(values))
-        self.parts = list(chunks(design.rows, math.prod(self.shape)))
+        self.parts = list(chunks(design.rows, self.outcomes.width * len(values)))
 
     def _at(self, rows: Ints | slice) -> Floats:
         """[row, outcome, draw]"""
@@ -71,7 +71,7 @@ class Prediction:
         """[line of the data, outcome, draw]; NaN for one with an empty predictor."""
         rows, at = np.unique(self.row[lines], return_inverse=True)
         gaps, rows = np.full((int(np.sum(rows < 0)), *self.shape), np.nan), rows[rows >= 0]
-        parts = (rows[part] for part in chunks(len(rows), math.prod(self.shape)))
+        parts = (rows[part] for part in chunks(len(rows), self.outcomes.width * self.shape[1]))
         return np.concatenate([gaps, *in_threads(self._at, parts)])[at]
 
     def table(self, interval: float) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from ogive.models.design import Design
 from ogive.models.table import label
 from ogive.models.terms import GroupTerm
 from ogive.results.bands import Bands, Units, equal_cuts, rounded
+from ogive.results.ladder import Ladder, is_continuous
 from ogive.results.latent import Posterior, by_parameter, fitted_outcomes
 
 _BINS = 10
@@ -44,6 +45,8 @@ class Counts:
 def histogram_of(design: Design) -> Histogram:
     if not design.family.discrete:
         return _bins(design)
+    if is_continuous(design):
+        return _between_landmarks(design)
     return Histogram(
         design.levels.index("category"),
         design.levels.scores,
@@ -172,6 +175,18 @@ def _draw_counts(p: Floats, totals: Ints, rng: np.random.Generator) -> Floats:
     result = np.diff(counts, axis=1, prepend=np.int8(0)).astype(float)
     result[many] = rng.multinomial(totals[many, None], p[many].swapaxes(1, 2)).swapaxes(1, 2)
     return result
+
+
+def _between_landmarks(design: Design) -> Histogram:
+    ladder, cells = Ladder(design.levels), design.cells
+    tops = ladder.labels
+    names = pd.Index([*(f"up to {top}" for top in tops), f"over {tops[-1]}"], name="category")
+    scores = np.array(list(map(np.mean, np.split(design.levels.scores, ladder.landmarks + 1))))
+
+    def shares(posterior: Posterior, rows: Ints) -> Floats:
+        return ladder.between_landmarks(fitted_outcomes(posterior, rows)[:, :-1])
+
+    return Histogram(names, scores, np.searchsorted(ladder.landmarks, cells.y), shares)
 
 
 def _bins(design: Design) -> Histogram:

@@ -82,7 +82,7 @@ class Summaries(ABC):
     ) -> pd.DataFrame:
         """`groups()` without the warning, for plots and pages that show convergence beside it."""
         with one_blas_thread():
-            [grid] = Question(self.posterior, None, groups).grids(factor)
+            [grid] = Question(self.posterior, None, groups).grids(factor, in_shares=True)
             table = groups_table(grid, factor, self.prior_decides, interval, top)
             if self.design.thresholds.by:
                 table = table.assign(**items.totals(self.design, factor))

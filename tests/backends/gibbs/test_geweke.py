@@ -15,7 +15,7 @@ from tables import research_survey
 import ogive
 from ogive.backends.base import Settings
 from ogive.backends.gibbs import tuned_chains
-from ogive.backends.gibbs.logdensity.target import Target, unconstrained
+from ogive.backends.gibbs.logdensity.target import Target
 from ogive.models.reference import draw_cells, draw_prior
 
 # Priors about as strong as the data keep the joint chain moving.
@@ -55,6 +55,19 @@ MODELS = {
         "y ~ (1 | rater) + (1 | item)",
         priors={"sd": "half_normal(0.6)", "thresholds": "logistic_normal(0.7, 0.2, 0.6)"},
     ),
+    "nested": ogive.Model(
+        "y ~ z + (1 + z || rater) + (1 | rater:h)",
+        priors={"z": "normal(0, 0.4)", "thresholds": "normal(0, 1)", "sd": "half_normal(0.6)"},
+    ),
+    "bins": ogive.Model(
+        "y ~ z + (1 | item)",
+        levels=range(1, 21),
+        priors={
+            "z": "normal(0, 0.4)",
+            "sd": "half_normal(0.6)",
+            "thresholds": "logistic_normal(0.7, 0.2, 0.6)",
+        },
+    ),
     "pinned shares": ogive.heteroscedastic_probit(
         "y",
         priors={
@@ -79,14 +92,12 @@ def worst_error(model, believed):
         chains.thinning, draws = 2, [chains.sample(1, lambda _: None)[0, 0]]
         for _ in range(3000):
             new = swept.with_cells(draw_cells(design, draws[-1], rng))
-            first = chains.kernels[0]
-            level = first.blocks.row_block
-            chains.target = Target(new, chains.target.padding, first.steps[level], level)
+            first, priors = chains.kernels[0], chains.target.priors
+            chains.target = Target(
+                new, chains.target.padding, first.tiers(), first.blocks.row_block
+            )
+            chains.target.priors = priors  # The data choose the thresholds' coordinates.
             chains.states = [chains.target.state(chains.states[0].position)]
-            # The data choose which threshold the gaps are measured from.
-            cuts = chains.target.slots.sets[new.ordered_sets.sets.estimated]
-            position = unconstrained(new, chains.target.priors, draws[-1])
-            chains.states[0].position[cuts] = position[cuts]
             draws.append(chains.sample(1, lambda _: None)[0, 0])
     # Each parameter's rank in its prior is uniform, with a known mean and variance.
     prior, draws = np.sort(draw_prior(design, 100_000, rng), axis=0), np.array(draws)

@@ -1,4 +1,4 @@
-"""Longer trajectories for a block that only diffuses, where twice the steps are worth four moves."""
+"""Longer trajectories for a block that diffuses, where twice the steps are worth four moves."""
 
 import math
 

@@ -6,7 +6,7 @@ Neighbouring gaps form a *bin*. Its outer slot holds the log of its length, and 
     d = scale * reflect(z),  e = base + straighten(d),  log gap = log length + e - logsumexp(e)
 
 The reflection gives d a weighted sum of zero. A gap with few answers has a wall above it and a
-long tail below, which `straighten` evens out: it is the hyperbola d - K (sqrt(1 + b^2 d^2) - 1) / b.
+long tail below, which `straighten` evens out: the hyperbola d - K (sqrt(1 + b^2 d^2) - 1) / b.
 """
 
 import math
@@ -91,7 +91,7 @@ def _ends(counts: Floats, share: float) -> Ints:
 
 
 def _typical_gaps(design: Design, counts: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each gap's log up to a constant, the answers that it would expect, and its log's precision."""
+    """Each gap's log up to a constant, the answers that it expects, and its log's precision."""
     prior, shares = design.thresholds.prior, np.cumsum(counts + 0.5) / np.sum(counts + 0.5)
     log_density = -(ndtri((shares[:-2] + shares[1:-1]) / 2) ** 2) / 2
     expected = counts[1:-1] + (prior.shape if prior.family == "dirichlet" else 1)
