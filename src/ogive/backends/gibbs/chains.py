@@ -105,7 +105,9 @@ class Chains:
         gradient = cdfs[given.last] - cdfs[given.stiff] + algebra + _COMPILED_MOVE
         own, others = self._covariance_moves(target)
         self._covariances = [stack(own) if own else None for _ in self.streams]
-        others += int((gradient + soft) @ (moves.pools.count > 0))
+        others += int(
+            (gradient + soft) @ (np.sign(moves.pools.count) + np.sign(moves.stretch.groups))
+        )
         self.cost = int((gradient + soft / moves.stride) @ moves.steps) + others + self._jump_cost
         self.one_step_cost = int(np.sum(gradient + soft)) + others
 

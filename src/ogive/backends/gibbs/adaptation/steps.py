@@ -32,8 +32,8 @@ _CLIMB_REJECTION = 4  # Times the usual aim: a climb needs only to keep moving.
 # and says that it has not converged.
 _DRAW_BUDGET, _MOST_GROWTH = 5e5, 16
 _ROWS_A_MOVE = 40  # A move's overhead is about that of one step on so many rows.
-_CHEAP_DRAW = 1e4  # Below this cost, a noisy estimate loses more than a longer batch does.
-_CHAINS, _BATCH, _CHEAP_BATCH = 4, 8, 16  # Lengths are in draws of each of so many chains.
+_CHEAP_DRAWS = 1e4, 1e3  # Under each cost, a noisy estimate loses more than twice the batch does.
+_CHAINS, _BATCH = 4, 8  # Lengths are in draws of each of so many chains.
 
 
 def sweeps_each(chains: Chains, length: int) -> int:
@@ -43,8 +43,8 @@ def sweeps_each(chains: Chains, length: int) -> int:
 
 def batch_length(chains: Chains) -> int:
     """The draws between two updates of the step sizes."""
-    is_cheap = chains.cost * chains.thinning <= _CHEAP_DRAW
-    return sweeps_each(chains, _CHEAP_BATCH if is_cheap else _BATCH)
+    doublings = sum(chains.cost * chains.thinning <= cost for cost in _CHEAP_DRAWS)
+    return sweeps_each(chains, _BATCH * 2**doublings)
 
 
 def headroom(chains: Chains) -> float:

@@ -11,6 +11,7 @@ from ogive.arrays import Bools, Floats, Ints
 from ogive.backends.gibbs.logdensity.conditional import Blocks, Conditional, new_conditional
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.noncentred import Noncentring
+from ogive.backends.gibbs.moves.stretch import NO_STRETCH, Stretch, stretch_of
 
 # The integration time of one leapfrog step. Past a quarter turn, successive draws are negatively
 # correlated, which offsets rejections. Much further, and means would gain at the cost of intervals.
@@ -44,6 +45,7 @@ class Move(NamedTuple):
     given: Conditional
     noncentring: Noncentring
     pools: Pools
+    stretch: Stretch
     steps: int
     steps_range: int  # A trajectory takes up to so many strides more or fewer.
     stride: int  # The steps to each gradient of the soft segments.
@@ -89,6 +91,8 @@ class Kernel:
         self.sds: list[tuple[int, Ints]] = []
         self.pooled = False
         parameters, effects = blocks.parameters, blocks.noncentred
+        is_whole = self.is_single and not len(effects)
+        self.stretch = stretch_of(target, parameters[:, 0]) if is_whole else NO_STRETCH
         for sd, start, stop in target.sd_priors[["sd", "start", "stop"]].tolist():
             self.pooled |= bool(((start <= parameters) & (parameters < stop)).any())
             for k in np.flatnonzero(parameters[:, 0] == sd).tolist():
@@ -119,6 +123,7 @@ class Kernel:
                 given=given,
                 noncentring=self.noncentring,
                 pools=self.pools,
+                stretch=self.stretch,
                 steps=-(-steps // self.stride) * self.stride,  # Or it could not be reversed.
                 steps_range=int(_RANGE * steps / self.stride) * (self.lengthening > 1),
                 stride=self.stride,
@@ -146,7 +151,7 @@ class Kernel:
         steps = width + (given.dimension > width * count)
         out = np.zeros((steps + 1) * given.dimension)
         rest = steps, 0, 1, 0.0, False, none, differences, none, none, out, none
-        return Move(given, self.noncentring, NO_POOLS, *rest)
+        return Move(given, self.noncentring, NO_POOLS, NO_STRETCH, *rest)
 
     def _conditional(self, target: Target, chosen: Ints, segments: range) -> Conditional:
         known, blocks = self._conditionals.setdefault(target, {}), self.blocks

@@ -55,8 +55,6 @@ def propose_pools(
         a[e] = before[e] = _inner(width, at(pools.basis, e * width), state.members.position)
     scratch = path.gradient, path.spare
     path.log_ratio[0] = _propose(priors.table, pools, state.position, a, scratch, rng)
-    for k in range(move.given.dimension):
-        path.step[k] = 0.0
     for e in range(pools.size):
         change, direction = a[e] - before[e], at(pools.directions, e * width)
         for k in range(width):
@@ -64,16 +62,9 @@ def propose_pools(
 
 
 @spliced
-def accept_pools(
-    priors: Priors, state: State, move: Move, path: Trajectory, rng: np.random.Generator
-) -> int:
-    """Returns 1 if the proposal is rejected."""
-    log_ratio = path.log_ratio[0] + path.logdensity[0] - path.initial_logdensity[0]
-    is_accepted = -rng.standard_exponential() < log_ratio < math.inf
-    path.accepted[0] = is_accepted
-    for p in range(move.pools.count if is_accepted else 0):
-        set_sd(priors.table[move.pools.priors[p]], state, move.pools.proposed[p])
-    return 1 - is_accepted
+def accept_pools(priors: Priors, state: State, pools: Pools) -> None:
+    for p in range(pools.count):
+        set_sd(priors.table[pools.priors[p]], state, pools.proposed[p])
 
 
 @routine

@@ -1,5 +1,6 @@
 """A sweep: each move in turn. It compiles once for all models, and once for correlated effects."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,23 @@ from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.moves.covariance import CovarianceMove, covariance_move, update_regression
 from ogive.backends.gibbs.moves.group_sd import sd_move
-from ogive.backends.gibbs.moves.hmc import PROBE, SCATTER, draw_momentum, leapfrog, metropolis
+from ogive.backends.gibbs.moves.hmc import (
+    EXACT,
+    PROBE,
+    SCATTER,
+    draw_momentum,
+    leapfrog,
+    metropolis,
+)
 from ogive.backends.gibbs.moves.kernel import Move
 from ogive.backends.gibbs.moves.pools import accept_pools, propose_pools
 from ogive.backends.gibbs.moves.probe import probe
+from ogive.backends.gibbs.moves.stretch import propose_stretch
 from ogive.backends.gibbs.moves.trajectory import Posterior, Trajectory, set_out, settle, visit
 from ogive.backends.gibbs.simd.compiler import entry, spliced
 from ogive.backends.gibbs.simd.pointers import at, pointers, unstack
+
+_HAMILTONIAN, _POOLS, _STRETCH = range(3)
 
 
 class Trace(NamedTuple):
@@ -49,14 +60,16 @@ def sweep(
                     for c in range(len(posterior.priors.covariances)):
                         covariance, own = posterior.priors.covariances[c], unstack(covariances, c)
                         update_regression(posterior, state, covariance, own, move)
-                for turn in range(1 + (move.pools.count > 0)):
-                    has_score = _make(posterior, state, move, path, rng, rule, turn > 0, has_score)
+                wanted = True, move.pools.count > 0, move.stretch.groups > 0 and rule == EXACT
+                for kind in range(len(wanted)):
+                    if wanted[kind]:
+                        has_score = _make(posterior, state, move, path, rng, rule, kind, has_score)
                 has_score &= count == 1
             if rule == PROBE:
                 return
-            for kind in range(len(table)):
-                if table[kind].stop and not table[kind].correlated and rule != SCATTER:
-                    sd_move(posterior, state, table[kind], rng)
+            for row in range(len(table)):
+                if table[row].stop and not table[row].correlated and rule != SCATTER:
+                    sd_move(posterior, state, table[row], rng)
             if covariances is not None:
                 for c in range(len(posterior.priors.covariances) if rule != SCATTER else 0):
                     covariance = posterior.priors.covariances[c]
@@ -75,17 +88,17 @@ def _make(
     path: Trajectory,
     rng: np.random.Generator,
     rule: int,
-    of_pools: bool,
+    kind: int,
     has_score: bool,
 ) -> bool:
-    """The Hamiltonian move, that of the pools, or a probe. One loop compiles `visit` only once.
+    """One kind of a block's move, or a probe. One loop compiles `visit` only once.
 
     `has_score`: the state's score is left from these same blocks. Returns whether it now is.
     """
-    is_hamiltonian = rule != PROBE and not of_pools
+    is_hamiltonian = kind == _HAMILTONIAN and rule != PROBE
     set_out(state, move, path)
     is_shortened = draw_momentum(state, move, path, rng, rule) if is_hamiltonian else False
-    last = 1 if of_pools else move.steps
+    last = move.steps if kind == _HAMILTONIAN else 1
     if is_hamiltonian and move.steps_range:
         last += move.stride * (int(rng.random() * (2 * move.steps_range + 1)) - move.steps_range)
     for point in range(last + 1):
@@ -95,11 +108,25 @@ def _make(
         elif rule == PROBE:
             probe(move, path, point)
         elif point == 0:
-            propose_pools(posterior.priors, state, move, path, rng)
+            for i in range(move.given.dimension):
+                path.step[i] = 0.0
+            if kind == _POOLS:
+                propose_pools(posterior.priors, state, move, path, rng)
+            else:
+                width, sd, x = (
+                    move.given.width,
+                    state.value[move.stretch.sd],
+                    state.members.position,
+                )
+                path.log_ratio[0] = propose_stretch(move.stretch, width, sd, x, path.step, rng)
     rejected = move.given.blocks
     if is_hamiltonian:
         rejected = metropolis(move, path, rule, rng)
-    elif of_pools:
-        rejected = accept_pools(posterior.priors, state, move, path, rng)
+    elif kind != _HAMILTONIAN:
+        log_ratio = path.log_ratio[0] + path.logdensity[0] - path.initial_logdensity[0]
+        rejected = 0 if -rng.standard_exponential() < log_ratio < math.inf else 1
+        path.accepted[0] = 1 - rejected
+        if kind == _POOLS and not rejected:
+            accept_pools(posterior.priors, state, move.pools)
     settle(posterior, state, move, path, rejected)
     return rejected == 0
