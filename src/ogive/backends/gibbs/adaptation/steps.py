@@ -26,7 +26,7 @@ _GAIN, _EXCESS_RANGE = 0.45, (0.4, 10)
 # from its tails, where it sticks. The most is lower where a rejection wastes several steps.
 _REJECTION, _MOST_REJECTION, _MOST_COSTLY_REJECTION = 0.06, 0.3, 0.15
 _BOUNDED_REJECTION = 0.1  # For levels that have no stiff tail to stick in.
-_ROOM_RANGE = 0.3, 1  # Of the excess, from which fewer steps are inferred.
+_CAUTION, _ROOM_RANGE = 1.6, (0.3, 1)  # A factor and bounds on an excess that suggests fewer steps.
 _CLIMB_REJECTION = 4  # Times the usual aim: a climb needs only to keep moving.
 # A draw may cost this much, or this many times one step of every block. Past both, a hard fit ends
 # and says that it has not converged.
@@ -91,7 +91,7 @@ def choose_steps(chains: Chains) -> None:
     """A block that needs short steps takes enough of them to fill the integration time."""
     for kernel in chains.kernels:
         if kernel.is_single and kernel.steps[0] > 2:  # The integration time may have held it back.
-            room = np.clip(excess_rejection(chains, kernel), *_ROOM_RANGE) ** -0.5
+            room = np.clip(_CAUTION * excess_rejection(chains, kernel), *_ROOM_RANGE) ** -0.5
             kernel.step_size = np.minimum(kernel.step_size * room, longest_step(2))
         several = np.ceil(_INTEGRATION_TIMES[1] / kernel.step_size - _SPARED_STEP)
         is_lone = kernel.step_size > (_LEAST_LONE_SD_STEP if kernel.sds else _LEAST_LONE_STEP)

@@ -47,9 +47,8 @@ def _mu_gradients(chains: Chains) -> Floats:
     anchors = chains.target.priors.sets["anchor"]
     if len(anchors) != 1:
         return x
-    return x - sparse.csc_array((parameters == anchors)[:, None]) @ sparse.csc_array(
-        np.ones((1, x.shape[1]))
-    )
+    of_anchor = sparse.csc_array((parameters == anchors)[:, None], dtype=float)
+    return x - of_anchor @ sparse.csc_array(np.ones((1, x.shape[1])))
 
 
 def _whole_metric(chains: Chains) -> Floats:

@@ -17,7 +17,7 @@ from ogive.backends.gibbs.moves.hmc import CLIMB, SCATTER
 from ogive.backends.gibbs.moves.kernel import SHORT_OTHERWISE
 
 # A metric may cost so many records evaluated. The last is kept, so it may cost so many sweeps.
-_LEAST_BUDGET, _MOST_BUDGET, _BUDGET_SWEEPS = 2e6, 8e6, 200
+_EARLY_BUDGET, _LAST_BUDGET, _BUDGET_SWEEPS = 6e5, (2e6, 8e6), 200
 _CALL_OVERHEAD = 5e4  # In records, for each position.
 _CATEGORY_COST = 2  # In gradients, for the expected information.
 _LEAST_POSITIONS, _MOST_POSITIONS = 2, 32  # Whatever the budget.
@@ -28,7 +28,7 @@ _MOST_CLIMBS = 12  # Half-windows, on the way to the typical set.
 _MOST_DRIFT = 10, 2  # Of the log density there: a constant, plus so many of its SDs.
 _LATEST_DRAWS = 4  # Of a climb, for its metric. Earlier ones are on their way still.
 # A posterior counts as near normal, and skips the windows, if
-_LEAST_INFORMATION = 4  # the data pin every parameter to half a unit; and, in
+_LEAST_INFORMATION = 4  # the data pin every parameter to half the link's SD; and, in
 _CHECK_SWEEPS = 20  # this many sweeps,
 _MOST_EXCESS = 1.3  # no block is rejected more than so many times the aim, and
 _MOST_SHORTFALL = 0.4  # successive draws are all but uncorrelated.
@@ -60,8 +60,9 @@ def scatter(chains: Chains, mode: Mode) -> None:
 def window_adaptation(chains: Chains) -> None:
     draws = _find_typical_set(chains)
     chains.kernels[-1].moves_pools = chains.kernels[-1].is_single
-    for sweeps in 0, _BUDGET_SWEEPS:
-        _adapt_metric(chains, draws, np.clip(sweeps * chains.cost, _LEAST_BUDGET, _MOST_BUDGET))
+    for is_last in False, True:
+        last = np.clip(_BUDGET_SWEEPS * chains.cost, *_LAST_BUDGET)
+        _adapt_metric(chains, draws, last if is_last else _EARLY_BUDGET)
         draws = steps.adapt_step_sizes(chains, steps.BATCHES)
         steps.choose_steps(chains)
     adapt_to_walls(chains)
@@ -73,7 +74,7 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
     information = mode.information.diagonal().copy()
     for term in design.terms:
         if term.moves_mu:
-            information[design.slices[term.name]] *= design.unit**2
+            information[design.slices[term.name]] *= (design.family.link.spread * design.unit) ** 2
     is_grouped = any(term.coding.grouped or term.pooled for term in design.terms)
     if is_grouped or chains.jumps or information[target.positions].min() <= _LEAST_INFORMATION:
         return False
@@ -103,7 +104,7 @@ def _find_typical_set(chains: Chains) -> Floats:
         if abs(logdensity.mean() - before) < _MOST_DRIFT[0] + _MOST_DRIFT[1] * sd:
             break
         before = logdensity.mean()
-        _adapt_metric(chains, draws[:, -_LATEST_DRAWS:], _LEAST_BUDGET)
+        _adapt_metric(chains, draws[:, -_LATEST_DRAWS:], _EARLY_BUDGET)
     return draws
 
 

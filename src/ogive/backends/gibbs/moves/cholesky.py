@@ -14,7 +14,7 @@ def _subtract_products(count: int, n: int, out: Pointer, a: Pointer, b: Pointer)
         sums, whole = broadcast(0.0), count - count % VECTOR
         for i in range(0, whole, VECTOR):
             sums += load(a, i) * load(b, i)
-        total = vector_sum(sums)
+        total = vector_sum(sums) if whole else 0.0
         for i in range(whole, count):
             total += a[i] * b[i]
         out[0] -= total

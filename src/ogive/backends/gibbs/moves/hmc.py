@@ -111,7 +111,7 @@ def _draw_normals(n: int, out: Pointer, spare: Pointer, rng: np.random.Generator
 def metropolis(move: Move, path: Trajectory, rule: int, rng: np.random.Generator) -> int:
     """Set which blocks are accepted, and return how many are not."""
     given, rejection = move.given, move.rejection
-    n, width = given.blocks, given.dimension // given.blocks
+    n, width = given.blocks, given.dimension if given.blocks == 1 else given.width
     sum_by_block(given, np.int64(0), given.dimension, path.kinetic_fall, path.log_ratio)
     for b in range(n):
         gain = path.logdensity[b] - path.initial_logdensity[b]

@@ -84,7 +84,8 @@ def visit(
     for b in range(0, given.blocks, VECTOR):
         store(logdensity, b, broadcast(0.0))
     if point or not has_score:
-        weight = move.stride if is_last or point % move.stride == 0 else 0
+        is_whole = move.stride == 1 or is_last or point % move.stride == 0
+        weight = move.stride if is_whole else 0
         update_likelihood(layout, priors, state, given, point > 0, is_last, weight, logdensity)
     add_priors(layout.link, priors, state, given, logdensity)
     for i in range(0, given.dimension, VECTOR):
