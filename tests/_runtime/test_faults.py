@@ -241,7 +241,7 @@ def test_the_draws_and_their_summary_are_the_same_on_one_core():
     ("words", "message"),
     [
         (["fit", "huge.csv", "y ~ x"], "the limit is 2,000 MB"),
-        (["fit", "many.csv", "y ~ 1"], "256"),
+        (["fit", "many.csv", "y ~ 1"], "10,000"),
         (["fit", "survey.csv", "y ~ " + "(" * 5_000 + "x" + ")" * 5_000], "20"),
         (["fit", "survey.csv", "y ~ " + "*".join(f"x{at}" for at in range(40))], "1,000"),
         (["fit", *SLOPE, "--chains", "1000000", "--draws", "4"], "1,000 chains"),

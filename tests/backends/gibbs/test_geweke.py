@@ -59,6 +59,11 @@ MODELS = {
         "y ~ z + (1 + z || rater) + (1 | rater:h)",
         priors={"z": "normal(0, 0.4)", "thresholds": "normal(0, 1)", "sd": "half_normal(0.6)"},
     ),
+    "stretch": ogive.Model(
+        "y ~ z + (1 | item)",
+        scale="(1 | item)",
+        priors={"z": "normal(0, 0.4)", "thresholds": "normal(0, 1)", "sd": "half_normal(0.6)"},
+    ),
     "bins": ogive.Model(
         "y ~ z + (1 | item)",
         levels=range(1, 21),

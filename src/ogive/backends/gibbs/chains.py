@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.blocks import partition
 from ogive.backends.gibbs.moves.covariance import CovarianceMove, Surrogate
-from ogive.backends.gibbs.moves.hmc import EXACT, PROBE
+from ogive.backends.gibbs.moves.hmc import EXACT
 from ogive.backends.gibbs.moves.kernel import Kernel, for_one_chain
 from ogive.backends.gibbs.moves.sweep import Trace, sweep
 from ogive.backends.gibbs.moves.trajectory import Posterior, new_trajectory
@@ -28,19 +27,9 @@ _STABLE_CDF, _COMPILED_MOVE, _PYTHON_MOVE = 25, 50, 10_000  # A move's is its ov
 _BATCH = 20_000_000  # For one call of compiled code, which Ctrl-C cannot interrupt.
 _THREADED = 3e4  # With less than this, handing it to a thread takes longer than doing it.
 _THREADED_PYTHON = 5e4  # Threads with less than this to a sweep would wait on each other.
-_PROBES = 4  # Parts in which the positions are probed, whatever the cores.
 _SWEEPS_A_ROUND = 3  # At most, between the jumps.
 
 Jump = Callable[[Floats, np.random.Generator], bool]  # Says whether it changed the position.
-
-
-class Probed(NamedTuple):
-    """Means over some positions."""
-
-    gradients: Floats  # [point, dimension], as in probe.py.
-    precision: Floats  # These two are as in State.
-    coupling: Floats
-    pull: Floats  # The precision times the position.
 
 
 class Chains:
@@ -60,7 +49,7 @@ class Chains:
         self.doubt: Callable[[Floats], str] = lambda _: ""  # Why not to trust some draws.
         self.cost = self._jump_cost = 0  # Of a sweep.
         self._tiers = self.kernels[0].tiers()  # By which the records are sorted.
-        self._pool, self._every = pool, np.arange(self.target.size, dtype=np.uint32)
+        self.pool, self._every = pool, np.arange(self.target.size, dtype=np.uint32)
         self._paths = [new_trajectory(self.target.size) for _ in self.streams]
 
     @property
@@ -103,10 +92,10 @@ class Chains:
             given.width // VECTOR
         )
         gradient = cdfs[given.last] - cdfs[given.stiff] + algebra + _COMPILED_MOVE
-        own, others = self._covariance_moves(target)
+        own, others = self.covariance_moves(target)
         self._covariances = [stack(own) if own else None for _ in self.streams]
         others += int(
-            (gradient + soft) @ (np.sign(moves.pools.count) + np.sign(moves.stretch.groups))
+            (gradient + soft) @ (np.sign(moves.pools.number) + np.sign(moves.stretch.groups))
         )
         self.cost = int((gradient + soft / moves.stride) @ moves.steps) + others + self._jump_cost
         self.one_step_cost = int(np.sum(gradient + soft)) + others
@@ -119,32 +108,11 @@ class Chains:
         for moves in self._moves:
             moves.rejection[:] = 0
 
-    def _covariance_moves(self, target: Target) -> tuple[list[CovarianceMove], int]:
+    def covariance_moves(self, target: Target) -> tuple[list[CovarianceMove], int]:
         """And their cost."""
         one_pass = int(_cumulative_cost(target)[-1])
         carried = [surrogate.move(target, one_pass) for surrogate in self.surrogates]
         return [move for move, _ in carried], sum(cost for _, cost in carried)
-
-    def probe(self, kernel: Kernel, positions: Floats, differences: Floats) -> Probed:
-        """The gradient that a kernel's move sees, at each position and at `differences` from it."""
-        target, move = self.fisher.target, kernel.probe(self.fisher.target, differences)
-        posterior, stacked = Posterior(target.layout, target.priors), stack([move])
-        own = self._covariance_moves(target)[0] if self.surrogates else None
-
-        def run(part: Floats) -> list[Floats]:
-            moves = for_one_chain(stacked, bool(own)), stack(own) if own else None
-            path, priors = new_trajectory(target.size), []
-            for state in target.visit(part):
-                trace = Trace(state.position, self._every, 1, state.position[None])
-                sweep(posterior, state, *moves, path, self.streams[0], PROBE, trace)
-                each = state.precision, state.coupling, state.precision * state.position
-                priors = [a + b for a, b in zip(each, priors or [0, 0, 0], strict=True)]
-            return [moves[0].cholesky[0, : move.cholesky.size].reshape(move.steps + 1, -1), *priors]
-
-        is_costly = len(positions) * move.steps * len(target.layout.rows) > _THREADED * _PROBES
-        parts = np.array_split(positions, min(len(positions), _PROBES) if is_costly else 1)
-        found = (self._pool.map if is_costly and sweep.signatures else map)(run, parts)
-        return Probed(*(sum(each) / len(positions) for each in zip(*found, strict=True)))
 
     def explore(self, draws: int, rule: int = EXACT, same_moves: bool = False) -> Floats:
         """Warm-up draws of the position [chain, draw, position].
@@ -195,7 +163,7 @@ class Chains:
         if in_python and (self.in_turn or self.cost < _THREADED_PYTHON):
             threaded = False
         for batch in chunks(draws, self.cost * self.thinning, _BATCH):
-            report(sum((self._pool.map if threaded else map)(partial(run, batch), range(len(out)))))
+            report(sum((self.pool.map if threaded else map)(partial(run, batch), range(len(out)))))
         return out
 
     def _sweep(

@@ -5,6 +5,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.backends.gibbs.adaptation.noncentring import fit_noncentring, follow_block
 from ogive.backends.gibbs.adaptation.pools import fit_pools
+from ogive.backends.gibbs.adaptation.probing import probe
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.logdensity.conditional import Blocks
 from ogive.backends.gibbs.logdensity.information import Matrix
@@ -59,7 +60,7 @@ def fit_metric(
 
     # Signs that alternate keep the fine coordinates' differences from adding up.
     fine = DIFFERENCE * (-1.0) ** blocks.fine
-    found = chains.probe(kernel, positions, np.append(DIFFERENCE * lengths, fine))
+    found = probe(chains, kernel, positions, np.append(DIFFERENCE * lengths, fine))
     falls = np.nan_to_num(found.gradients[0] - found.gradients[1:], posinf=0, neginf=0)
     observed = falls[:width, : width * count].reshape(width, width, count).swapaxes(0, 1)
     typical = centre._replace(precision=found.precision, coupling=found.coupling)

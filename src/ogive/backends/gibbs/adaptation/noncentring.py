@@ -26,7 +26,7 @@ def fit_noncentring(
     natural = np.vstack([slope, centre.position[effects]])
     of_parents = weight * natural[:, links[:, 1]]
     natural *= total
-    np.subtract.at(natural, (slice(None), links[:, 0]), of_parents)
+    natural -= [np.bincount(links[:, 0], row, len(effects)) for row in of_parents]
     regression, x = natural[:-1], centre.position[blocks.parameters][:, blocks.noncentred_block]
     sd = np.full(len(effects), -1)
     for k, pooled in kernel.sds:

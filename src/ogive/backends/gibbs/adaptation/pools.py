@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ogive.arrays import Floats
-from ogive.backends.gibbs.chains import Probed
+from ogive.backends.gibbs.adaptation.probing import Probed
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.kernel import NO_POOLS, Kernel, Pools
 
@@ -48,7 +48,7 @@ def fit_pools(kernel: Kernel, target: Target, found: Probed, positions: Floats) 
         kernel.pools = NO_POOLS
         return
     kernel.pools = Pools(
-        count=len(rows),
+        number=len(rows),
         size=len(effects),
         priors=rows,
         starts=starts,

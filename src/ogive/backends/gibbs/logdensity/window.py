@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ogive.arrays import Floats
 from ogive.backends.gibbs.logdensity.layout import Layout
 from ogive.backends.gibbs.logdensity.stable import NODES
@@ -21,7 +23,7 @@ class Window(NamedTuple):
     edges: int
     below: int
     above: int
-    scattered: bool  # Each record has its own thresholds,
+    scattered: bool | np.bool_  # Each record has its own thresholds,
     index: Pointer  # so far past `first`.
     counts: Pointer
 

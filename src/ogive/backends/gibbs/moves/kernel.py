@@ -25,7 +25,7 @@ _RANGE = 0.6  # Of a lengthened trajectory's steps, so that no direction keeps c
 class Pools(NamedTuple):
     """The surrogate of pools.py."""
 
-    count: int
+    number: int
     size: int  # Their effects.
     priors: Ints  # Each one's row of Priors.table,
     starts: Ints  # and where its effects begin.

@@ -63,7 +63,7 @@ def propose_pools(
 
 @spliced
 def accept_pools(priors: Priors, state: State, pools: Pools) -> None:
-    for p in range(pools.count):
+    for p in range(pools.number):
         set_sd(priors.table[pools.priors[p]], state, pools.proposed[p])
 
 
@@ -87,8 +87,8 @@ def _propose(
     """Update `a`. Returns the fall in Q and in the pools' old normal priors."""
     (information, natural), size, fall = scratch, pools.size, 0.0
     forward = rng.random() < 0.5  # A random order makes the whole reversible.
-    for done in range(pools.count):
-        p = done if forward else pools.count - 1 - done
+    for done in range(pools.number):
+        p = done if forward else pools.number - 1 - done
         prior, start = table[pools.priors[p]], pools.starts[p]
         n, own, u = prior.stop - prior.start, at(a, start), position[prior.sd]
         for e in range(n):

@@ -60,7 +60,7 @@ def sweep(
                     for c in range(len(posterior.priors.covariances)):
                         covariance, own = posterior.priors.covariances[c], unstack(covariances, c)
                         update_regression(posterior, state, covariance, own, move)
-                wanted = True, move.pools.count > 0, move.stretch.groups > 0 and rule == EXACT
+                wanted = True, move.pools.number > 0, move.stretch.groups > 0 and rule == EXACT
                 for kind in range(len(wanted)):
                     if wanted[kind]:
                         has_score = _make(posterior, state, move, path, rng, rule, kind, has_score)
