@@ -23,7 +23,7 @@ _MOST_DOUBLINGS = 2  # Of a level's steps.
 _MOST_THINNING = 50
 # Trial runs.
 _DOUBTFUL_SHORTFALL = 0.75
-_NARROW = 6  # So few parameters need over two steps only in a funnel, or the like.
+_NARROW = 10  # So few parameters need over two steps only in a funnel or the like; more, over three.
 _ENOUGH_DRAWS = 2000  # Whoever asks for fewer wants a quick look.
 _CHEAP_RUN = 2e8  # A cost of about a second.
 _TRIAL_COST = 2e7  # A cheap trial goes on for this long, to meet rarer excursions,
@@ -63,7 +63,7 @@ def thin_by_trial_runs(chains: Chains, draws: int) -> None:
     # At its bound on a draw's cost, warm-up may have left even a measurable shortfall.
     is_short = 1 + _TOLERANCE < chains.shortfall < _MOST_SHORTFALL
     last = chains.kernels[-1]
-    is_funnel = last.is_single and len(last.metric) <= _NARROW and last.steps[0] > 2
+    is_funnel = last.is_single and last.steps[0] > (2 if len(last.metric) <= _NARROW else 3)
     is_doubtful = (chains.shortfall > _DOUBTFUL_SHORTFALL or is_funnel) and cost < _CHEAP_RUN
     if total < _ENOUGH_DRAWS or not (chains.thinning > 1 or is_short or is_doubtful):
         return
