@@ -1,6 +1,9 @@
 """The benchmark's results as text: a line for each sampler, and a Markdown table of ratios."""
 
+from statistics import geometric_mean
+
 from contest import LANGUAGES
+from suite import HELD_OUT, SUITE
 
 COLUMNS = """\
 "gap" is the largest difference from gibbs in a mean, in posterior SDs, and in an SD, as a share.
@@ -63,4 +66,20 @@ def ratios(results):
     head += [*(f"{language} / by hand" for language in LANGUAGES), "Bambi ESS/s"]
     rows = [head, ["---"] * len(head), *(row(name, own) for name, own in found.items())]
     table = "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
-    return table + "\n\n\\* Not converged." * ("*" in table)
+    return table + "\n\n\\* Not converged." * ("*" in table) + suite_summary(found)
+
+
+def suite_summary(found):
+    each = {}
+    for name in SUITE:
+        others = dict(found.get(name, {}))
+        if (gibbs := others.pop("gibbs", None)) and others:
+            each[name] = gibbs["ess_per_second"] / best(others.values())["ess_per_second"]
+    lines = []
+    for title, names in ("The suite", SUITE), ("Those held out", HELD_OUT):
+        if own := [each[name] for name in names if name in each]:
+            lines.append(
+                f"{title}, {len(own)} of {len(names)}: a geometric mean of "
+                f"{geometric_mean(own):.1f}, and at worst {min(own):.1f}."
+            )
+    return "".join(f"\n\n{line}" for line in lines)

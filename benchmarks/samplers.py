@@ -7,6 +7,7 @@ A name with a slash is a program of benchmarks/peers, with its mass matrix; thos
 are the NumPyro programs under nutpie's sampler. `release` is the tuned numpyro backend of 0.1.0.
 
     python benchmarks/samplers.py movies
+    python benchmarks/samplers.py --suite
     python benchmarks/samplers.py --data FOLDER books-1000 wines
 
 FOLDER holds goodbooks.csv (books.csv of Zygmunt Zajac's goodbooks-10k), winequality-red.csv and
@@ -21,6 +22,7 @@ from pathlib import Path
 
 from contest import CONTENDERS, NAMES, Contender, candidates
 from ratios import COLUMNS, line, ratios
+from suite import SUITE
 from workloads import NEED_FILES, WORKLOADS
 
 from ogive._runtime.isolation import Worker
@@ -49,6 +51,7 @@ def arguments():
     )
     add = parser.add_argument
     add("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}")
+    add("--suite", action="store_true", help="add the ordinary models of suite.py")
     add("--data", type=Path, metavar="FOLDER")
     which = parser.add_mutually_exclusive_group().add_argument
     which("--samplers", nargs="+", choices=NAMES, metavar="NAME", help=", ".join(NAMES))
@@ -57,6 +60,7 @@ def arguments():
     add("--repeat-under", type=float, default=60, metavar="SECONDS", help="(default 60)")
     add("--json", type=Path, metavar="FILE", help="append each result to it, as a line of JSON")
     options = parser.parse_args()
+    options.workloads += SUITE * options.suite
     for name in options.workloads:
         if name not in WORKLOADS:
             parser.error(f"{name} is no workload; choose from {', '.join(WORKLOADS)}")
