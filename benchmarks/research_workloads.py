@@ -15,6 +15,7 @@ EDUCATION = {"levels": SCHOOLING, "link": "logit"}
 FAITH = {"levels": ["not", "notvery", "somewhat", "very"], "link": "logit"}
 SORTED = {"priors": {"thresholds": "normal(0, 5)"}}  # The peers' prior, for any number of them.
 WVS, WAGE, BFI = ("carData", "WVS"), ("ISLR", "Wage"), ("psych", "bfi")
+VOTERS, LOGIT = ("stevedata", "TV16"), {"link": "logit"}
 VALUES = "poverty ~ religion + country + age"
 
 # By name: the table, the formula, the model's other keywords, and the peer's kind.
@@ -51,6 +52,16 @@ CASES = {
     "sampling-weights": (
         ("carData", "CES11"),
         "importance ~ gender + urban + province",
+        FAITH | {"sampling_weights": "weight"},
+        "linear",
+    ),
+    # The last four have so few cells that setting up outweighs sampling. These have more.
+    "monotonic-large": (VOTERS, "ideo ~ age + female + mo(famincr)", LOGIT, "monotonic"),
+    "spline-large": (VOTERS, "ideo ~ female + famincr + ns(age, 4)", LOGIT, "linear"),
+    "smooth-large": (VOTERS, "ideo ~ female + famincr + s(age)", LOGIT, "smooth"),
+    "weights-large": (
+        ("carData", "CES11"),
+        "importance ~ gender + urban + province + education + abortion",
         FAITH | {"sampling_weights": "weight"},
         "linear",
     ),

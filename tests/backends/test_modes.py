@@ -77,7 +77,8 @@ def test_far_rows_do_not_flatten_a_cauchit_slope(seed):
 def test_one_start_is_not_enough(case, monkeypatch):
     monkeypatch.setattr(search, "starts", lambda design: [heuristics.start(design)])
     model, table, exact = case()
-    assert worst_miss(ogive.fit(model, table, seed=1), exact) > 5
+    fits = [ogive.fit(model, table, draws=200, seed=seed) for seed in range(5)]
+    assert np.median([worst_miss(fit, exact) for fit in fits]) > 5  # A lucky chain may get across.
 
 
 def test_one_item_far_above_the_rest_converges():

@@ -223,7 +223,7 @@ def test_two_categories():
         (Model("y ~ x", priors={"x": "precision_gamma(1, 1)"}), "prior for a sigma"),
         (Model("y ~ x", priors={"thresholds": "uniform"}), "cannot have the prior"),
         (Model("y ~ x", weights="z"), "whole number"),
-        (Model("score ~ x"), "family='gaussian'"),
+        (Model("score ~ x", thresholds="pinned"), "400 categories, and over 256 need"),
     ],
 )
 def test_refusals(model, message):

@@ -80,8 +80,9 @@ def test_a_sample_of_rows_gives_the_effects_of_all(fit, monkeypatch):
         return (fit.effects() - whole).abs().div(whole["sd"], axis=0).max()
 
     monkeypatch.setattr(grid, "_IN_EVERY_DRAW", 1)
+    monkeypatch.setattr(grid, "_FEWEST_ROWS", 40)  # With four, the SDs depend on which are picked.
     found = error()
-    assert 0 < found["mean"] < 0.05 and found["sd"] < 0.25
+    assert 0 < found["mean"] < 0.05 and found["sd"] < 0.15
     monkeypatch.setattr(grid, "_AT_THE_MEAN", 0)  # The control: no correction.
     assert error()["mean"] > 0.05
 

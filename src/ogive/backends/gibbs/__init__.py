@@ -32,7 +32,7 @@ def sample(design: Design, settings: Settings) -> Draws:
     with (
         one_blas_thread(),
         timed_compilation() as compile_seconds,
-        ThreadPoolExecutor(min(cores(), settings.chains)) as pool,
+        ThreadPoolExecutor(cores()) as pool,
         progress_bar(settings.progress, "gibbs", settings.chains * settings.draws) as bar,
     ):
         bar.set_postfix_str("warming up" if sweep.signatures else "compiling or loading the sweep")

@@ -23,7 +23,9 @@ _MOST_DOUBLINGS = 2  # Of a level's steps.
 _MOST_THINNING = 50
 # Trial runs.
 _DOUBTFUL_SHORTFALL = 0.75
-_NARROW = 10  # So few parameters need over two steps only in a funnel or the like; more, over three.
+_NARROW = (
+    10  # So few parameters need over two steps only in a funnel or the like; more, over three.
+)
 _ENOUGH_DRAWS = 2000  # Whoever asks for fewer wants a quick look.
 _CHEAP_RUN = 2e8  # A cost of about a second.
 _TRIAL_COST = 2e7  # A cheap trial goes on for this long, to meet rarer excursions,
@@ -39,7 +41,7 @@ def adapt_to_mixing(chains: Chains) -> None:
     shortfall = _shortfall(chains, draws)
     kernel = chains.kernels[-1]
     slowest = shortfall[kernel.blocks.parameters].max()
-    if kernel.is_single and slowest > 1 + _TOLERANCE and slowest == shortfall.max():
+    if kernel.is_single and slowest > _DOUBTFUL_SHORTFALL and slowest == shortfall.max():
         shortfall = _shortfall(chains, lengthen(chains, kernel, draws))
     shortfall = _lengthen_slow_levels(chains, _shorten_all_steps(chains, shortfall))
     most = max(1, min(_MOST_THINNING, int(steps.headroom(chains))))

@@ -35,6 +35,8 @@ _MOST_SHORTFALL = 0.4  # successive draws are all but uncorrelated.
 # So few sweeps can miss a level's tails. Once any level's excess is over the first of these, all
 # those over the second take two steps.
 _DOUBTFUL_EXCESS = 0.8, 0.6
+# A parameter with so little information may be skewed, and cause all of a wide block's rejections.
+_SKEWED_INFORMATION, _SKEWED_REJECTION = 20, 0.1
 
 
 def warm_up(chains: Chains, mode: Mode) -> None:
@@ -76,13 +78,17 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
         if term.moves_mu:
             information[design.slices[term.name]] *= (design.family.link.spread * design.unit) ** 2
     is_grouped = any(term.coding.grouped or term.pooled for term in design.terms)
-    if is_grouped or chains.jumps or information[target.positions].min() <= _LEAST_INFORMATION:
+    least = information[target.positions].min()
+    if is_grouped or chains.jumps or least <= _LEAST_INFORMATION:
         return False
     sweeps = steps.sweeps_each(chains, _CHECK_SWEEPS)
     draws, needs_more = chains.explore(sweeps), False
     for kernel in chains.kernels:
-        worst, doubtful = (_MOST_EXCESS, _MOST_EXCESS) if kernel.is_single else _DOUBTFUL_EXCESS
-        if (excess := steps.excess_rejection(chains, kernel)).max() > worst:
+        excess = steps.excess_rejection(chains, kernel)
+        if kernel.is_single and least < _SKEWED_INFORMATION:
+            excess = np.maximum(excess, kernel.rejection / _SKEWED_REJECTION)
+        worst, doubtful = (1, 1) if kernel.is_single else _DOUBTFUL_EXCESS
+        if excess.max() > worst:
             kernel.step_size[excess > doubtful] = steps.longest_step(2)
             needs_more = True
     if needs_more:
