@@ -52,6 +52,14 @@ def cases():
             thresholds="symmetric",
             priors={**plausible, "I(x*z)": "normal(0, 0.1)"},
         ),
+        "nested": ogive.Model(
+            "y ~ x + (1 | rater) + (1 | rater:f)", scale="(1 | item)", priors=with_sd
+        ),
+        "slider": ogive.Model(
+            "y ~ x + (1 | item)",
+            levels=range(1, 41),
+            priors=with_sd | {"thresholds": "logistic_normal(1, 0, 2)"},
+        ),
         "smooth": ogive.Model("y ~ s(z)", priors=with_sd),
         "correlated": ogive.Model("y ~ x + (1 + x + z | rater) + (1 + z | item)", priors=with_sd),
     }

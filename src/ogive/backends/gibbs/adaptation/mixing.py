@@ -9,6 +9,7 @@ from ogive.arrays import Floats, chunks
 from ogive.backends.gibbs.adaptation import steps
 from ogive.backends.gibbs.adaptation.length import lengthen
 from ogive.backends.gibbs.chains import Chains
+from ogive.backends.gibbs.moves.kernel import NARROW
 from ogive.diagnostics import diagnose, limits
 
 # Lags, and the autocorrelations there that leave an ESS of about a third of the draws.
@@ -23,9 +24,7 @@ _MOST_DOUBLINGS = 2  # Of a level's steps.
 _MOST_THINNING = 50
 # Trial runs.
 _DOUBTFUL_SHORTFALL = 0.75
-_NARROW = (
-    10  # So few parameters need over two steps only in a funnel or the like; more, over three.
-)
+_MANY_STEPS = 3
 _ENOUGH_DRAWS = 2000  # Whoever asks for fewer wants a quick look.
 _CHEAP_RUN = 2e8  # A cost of about a second.
 _TRIAL_COST = 2e7  # A cheap trial goes on for this long, to meet rarer excursions,
@@ -41,7 +40,9 @@ def adapt_to_mixing(chains: Chains) -> None:
     shortfall = _shortfall(chains, draws)
     kernel = chains.kernels[-1]
     slowest = shortfall[kernel.blocks.parameters].max()
-    if kernel.is_single and slowest > _DOUBTFUL_SHORTFALL and slowest == shortfall.max():
+    # In a funnel, long trajectories would hide that the neck is seldom reached.
+    is_wide = kernel.is_single and len(kernel.metric) > NARROW
+    if is_wide and slowest > _DOUBTFUL_SHORTFALL and slowest == shortfall.max():
         shortfall = _shortfall(chains, lengthen(chains, kernel, draws))
     shortfall = _lengthen_slow_levels(chains, _shorten_all_steps(chains, shortfall))
     most = max(1, min(_MOST_THINNING, int(steps.headroom(chains))))
@@ -65,14 +66,14 @@ def thin_by_trial_runs(chains: Chains, draws: int) -> None:
     # At its bound on a draw's cost, warm-up may have left even a measurable shortfall.
     is_short = 1 + _TOLERANCE < chains.shortfall < _MOST_SHORTFALL
     last = chains.kernels[-1]
-    is_funnel = last.is_single and last.steps[0] > (2 if len(last.metric) <= _NARROW else 3)
-    is_doubtful = (chains.shortfall > _DOUBTFUL_SHORTFALL or is_funnel) and cost < _CHEAP_RUN
+    is_curved = last.is_funnel or (last.is_single and last.steps[0] > _MANY_STEPS)
+    is_doubtful = (chains.shortfall > _DOUBTFUL_SHORTFALL or is_curved) and cost < _CHEAP_RUN
     if total < _ENOUGH_DRAWS or not (chains.thinning > 1 or is_short or is_doubtful):
         return
     wanted = _ESS_MARGIN * limits(chains.target.design.size)[1]
     while cost < _CHEAP_RUN or chains.thinning < most:
         length = np.clip(_TRIAL_COST / cost, *_TRIAL_LENGTHS)
-        first = length if is_funnel or chains.thinning > 1 else _TRIAL_LENGTHS[0]
+        first = length if is_curved or chains.thinning > 1 else _TRIAL_LENGTHS[0]
         ess = _trial(chains, draws, first)
         if ess < _CLEAR_PASS * wanted and length > first:
             ess = _trial(chains, draws, length)

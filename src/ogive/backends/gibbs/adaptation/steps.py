@@ -90,7 +90,8 @@ def longest_step(steps: Ints | int) -> Floats:
 def choose_steps(chains: Chains) -> None:
     """A block that needs short steps takes enough of them to fill the integration time."""
     for kernel in chains.kernels:
-        if kernel.is_single and kernel.steps[0] > 2:  # The integration time may have held it back.
+        if kernel.is_single and kernel.steps[0] > 2 and not kernel.is_funnel:
+            # The integration time may have held its step size back.
             room = np.clip(_CAUTION * excess_rejection(chains, kernel), *_ROOM_RANGE) ** -0.5
             kernel.step_size = np.minimum(kernel.step_size * room, longest_step(2))
         several = np.ceil(_INTEGRATION_TIMES[1] / kernel.step_size - _SPARED_STEP)

@@ -1,9 +1,8 @@
 """What the full conditional of some blocks depends on: its members, and a range of segments.
 
 The *members* are the blocks' parameters [width, block], a single block's fine coordinates, and then
-any non-centred parameters that move with them.
-A move gathers them from the parameter vector, works on them side by side, and
-scatters them back. Its blocks share no member and no record.
+any non-centred parameters that move with them. A move gathers them from the parameter vector, works
+on them side by side, and scatters them back. Its blocks share no member and no record.
 """
 
 from dataclasses import dataclass, field

@@ -97,14 +97,8 @@ def update_likelihood(
             move_predictors(layout, state, s, given.terms)
             cuts, counts = at(state.value, max(segment.first, 0)), at(layout.counts, segment.counts)
             lowest, ends = segment.first - segment.set_first, (segment.below, segment.above)
-            extent = (
-                segment.category,
-                lowest,
-                segment.edges,
-                *ends,
-                segment.first == SCATTERED,
-                index,
-            )
+            own = segment.first == SCATTERED, index
+            extent = segment.category, lowest, segment.edges, *ends, *own
             window = Window(layout.family, layout.link, predictors, segment, cuts, *extent, counts)
             evaluate_window(window, table, state.scratch, with_logs)
         if with_logs:

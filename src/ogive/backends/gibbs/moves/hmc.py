@@ -45,7 +45,7 @@ def draw_momentum(
         factorise(given.width, given.blocks, metric, state.members.precision, move.cholesky)
     scale = 1 - _JITTER * rng.random() if move.steps > 2 else 1.0
     if rng.random() < (_SHORT_IN_CLIMB if rule == CLIMB else move.short_rate):
-        scale *= math.sqrt(rng.random())
+        scale *= rng.random() ** move.short_power
     _draw_normals(given.dimension, path.momentum, path.spare, rng)
     for i in range(0, given.dimension, VECTOR):
         store(path.kinetic_fall, i, broadcast(0.0))

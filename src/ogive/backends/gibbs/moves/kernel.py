@@ -19,6 +19,8 @@ FULL_STEP = 2.0
 # The share of trajectories with shortened steps, which free a block from a place that is stiffer
 # than its metric: where the posterior is near normal, and where it is not.
 SHORT_IF_NORMAL, SHORT_OTHERWISE = 0.04, 0.2
+NARROW = 10  # So few parameters need over two steps only in a funnel or the like,
+_SHORT_IN_FUNNEL = 0.3, 2.0  # whose neck needs far shorter ones: their share, and their power.
 _RANGE = 0.6  # Of a lengthened trajectory's steps, so that no direction keeps coming full circle.
 
 
@@ -50,6 +52,7 @@ class Move(NamedTuple):
     steps_range: int  # A trajectory takes up to so many strides more or fewer.
     stride: int  # The steps to each gradient of the soft segments.
     short_rate: float
+    short_power: float  # The shortening is a uniform draw to this power.
     pooled: int  # Whether the metric depends on an SD.
     metric: Floats  # [width, width, block], without the normal priors' precision.
     drift: Floats  # sin(step size) for each parameter,
@@ -98,6 +101,10 @@ class Kernel:
             for k in np.flatnonzero(parameters[:, 0] == sd).tolist():
                 self.sds.append((k, np.flatnonzero((start <= effects) & (effects < stop))))
 
+    @property
+    def is_funnel(self) -> bool:
+        return self.is_single and len(self.metric) <= NARROW and self.steps[0] > 2
+
     def tiers(self) -> Ints:
         """For each row. The records of a tier must lie together, and the tiers in order."""
         if self.stiff is not None:
@@ -119,6 +126,9 @@ class Kernel:
             if self.stiff is not None:
                 given = given._replace(stiff=int(np.sum(~self.stiff[rows])))
             metric, (drift, kick, unit) = self.metric[..., chosen], self.step_factors(chosen)
+            short_rate, short_power = max(SHORT_IF_NORMAL, self.short_rate / min(steps, 2)), 0.5
+            if self.is_funnel:
+                short_rate, short_power = _SHORT_IN_FUNNEL
             move = Move(
                 given=given,
                 noncentring=self.noncentring,
@@ -127,7 +137,8 @@ class Kernel:
                 steps=-(-steps // self.stride) * self.stride,  # Or it could not be reversed.
                 steps_range=int(_RANGE * steps / self.stride) * (self.lengthening > 1),
                 stride=self.stride,
-                short_rate=max(SHORT_IF_NORMAL, self.short_rate / min(steps, 2)),
+                short_rate=short_rate,
+                short_power=short_power,
                 pooled=self.pooled,
                 metric=metric,
                 drift=drift,
@@ -150,7 +161,7 @@ class Kernel:
         given = self._conditional(target, np.arange(count), range(len(target.layout.segments)))
         steps = width + (given.dimension > width * count)
         out = np.zeros((steps + 1) * given.dimension)
-        rest = steps, 0, 1, 0.0, False, none, differences, none, none, out, none
+        rest = steps, 0, 1, 0.0, 0.0, False, none, differences, none, none, out, none
         return Move(given, self.noncentring, NO_POOLS, NO_STRETCH, *rest)
 
     def _conditional(self, target: Target, chosen: Ints, segments: range) -> Conditional:

@@ -113,11 +113,8 @@ def _make(
             if kind == _POOLS:
                 propose_pools(posterior.priors, state, move, path, rng)
             else:
-                width, sd, x = (
-                    move.given.width,
-                    state.value[move.stretch.sd],
-                    state.members.position,
-                )
+                width, sd = move.given.width, state.value[move.stretch.sd]
+                x = state.members.position
                 path.log_ratio[0] = propose_stretch(move.stretch, width, sd, x, path.step, rng)
     rejected = move.given.blocks
     if is_hamiltonian:
