@@ -18,6 +18,7 @@ from ogive.cli import main
 from ogive.comparisons.models.variants import variants
 from ogive.models import reference
 from ogive.models.outputs import from_user, to_user
+from ogive.results.loo import monte_carlo_error
 
 R = json.loads((Path(__file__).parents[1] / "likelihood" / "r_families.json").read_text())
 TABLE = research_survey(rows=300)
@@ -175,10 +176,13 @@ def test_loo_equals_refits_without_each_answer(family):
             model, table.assign(n=table["n"] - (table.index == at)), draws=5000, seed=2
         )
         p = rest.predict_draws(table.loc[[at]])[:, 0, y - 1].reshape(4, -1, 1)
-        errors.append(errors_of_mean(p, np.exp(whole.loo().pointwise[at])))
-        in_sample.append(errors_of_mean(p, whole.predict(table)[f"p_{y}"][at]))
-    # The estimate by PSIS has an error of about the same size.
-    assert np.max(errors) < 4 * np.sqrt(2) < np.min(in_sample)
+        found = np.exp(whole.loo().pointwise[at])
+        # That is one over the mean of these weights, and a rare answer's make it the noisier.
+        weights = 1 / whole.predict_draws(table.loc[[at]])[:, 0, y - 1].reshape(4, -1)
+        error = np.hypot(monte_carlo_error(p[..., 0]), found**2 * monte_carlo_error(weights))
+        errors.append(abs(p.mean() - found) / error)
+        in_sample.append(abs(p.mean() - whole.predict(table)[f"p_{y}"][at]) / error)
+    assert np.max(errors) < 4 < np.min(in_sample)
 
 
 @pytest.mark.parametrize(
