@@ -102,7 +102,7 @@ HELD_OUT = {
     "contraception": plain(
         "mlmRev",
         "Contraception",
-        "use ~ age + urban + livch + (1 | district)",
+        "use ~ age + urban + C(livch) + (1 | district)",
         levels=["N", "Y"],
         **LOGIT,
     ),
