@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.logdensity.bins import fine_slots
-from ogive.backends.gibbs.logdensity.layout import Layout, edges_of
+from ogive.backends.gibbs.logdensity.layout import Layout, edges_of, positions_used
 from ogive.backends.gibbs.logdensity.likelihood import evaluate_window
 from ogive.backends.gibbs.logdensity.links import GAUSSIAN
 from ogive.backends.gibbs.logdensity.monotonic import effect_jacobian, monotonic_spans
@@ -122,9 +122,7 @@ class Fisher:
         self._used = np.empty((len(design.terms), len(layout.rows)), int)
         self._x = np.ones(self._used.shape)
         for t, term in enumerate(design.terms):
-            index = layout.terms["index"][t]
-            start = target.slots.values[design.slices[term.name].start]
-            self._used[t] = layout.indices[index] if index >= 0 else start
+            self._used[t] = positions_used(design, target.slots, term, layout.rows)
             if term.x is not None:
                 self._x[t] = term.x[layout.rows]
         edges = np.arange(self.edges if len(target.priors.sets) else 0)[:, None]

@@ -16,7 +16,7 @@ from ogive.backends.gibbs.logdensity.slots import Slots
 from ogive.backends.gibbs.simd.compiler import inline
 from ogive.backends.gibbs.simd.pointers import Record, aligned
 from ogive.backends.gibbs.simd.vector import VECTOR, whole_vectors
-from ogive.models.design import Design
+from ogive.models.design import Design, Term
 
 _FAMILIES = {"cumulative": 0, "gaussian": 0, "sequential": 1, "adjacent": 2}
 CUMULATIVE, SEQUENTIAL, ADJACENT = range(3)
@@ -35,9 +35,12 @@ _SEGMENT = np.dtype(
         ("set_edges", int),
     ]
 )
-# A term's predictor, its row of Layout.indices and its column of Layout.x; -1 where it has none.
-_TERM = np.dtype([("predictor", int), ("index", int), ("column", int)])
-SCATTERED, CONSECUTIVE = -1, -2  # In Layout.shared, where the records use different positions.
+# A term's predictor, its row of Layout.indices and its first column of Layout.x, or -1 where it has
+# none; and the coefficients that all the records use, each with a column, which as a rule is one.
+_TERM = np.dtype([("predictor", int), ("index", int), ("column", int), ("columns", int)])
+SCATTERED, CONSECUTIVE = -1, -2  # In Layout.shared, where the records use different positions,
+ABSENT = -3  # or have an x of 0.
+_FEW_LEVELS = 8  # A column for each of so many costs less than to look each record's up.
 _SEGMENT_FLOATS = 1024  # Records times (thresholds + 2), for which the scratch fits the cache.
 _LONG_RUN = 48  # Sorting by a factor pays if it leaves runs of about this many records.
 _RARE_CATEGORY = 64  # Of many categories, those with fewer records share their segments.
@@ -94,26 +97,7 @@ def lay_out(design: Design, slots: Slots, tier: Ints, level: Ints) -> Layout:
     names = design.parameters + design.steps
     predictors = len(names) if names[2:] or scaled or design.link == "gaussian" else 1
     widest = segments["edges" if design.family.ordered else "set_edges"].max(initial=2)
-    terms = np.full(len(design.terms), -1, _TERM)
-    shared = np.empty((len(segments), len(design.terms)), np.int64)
-    indices: list[Ints] = []
-    columns: dict[tuple[str, bytes], int] = {}
-    for t, term in enumerate(design.terms):
-        terms["predictor"][t] = names.index(term.parameter)
-        shared[:, t] = start = slots.values[design.slices[term.name].start]
-        if term.x is not None:
-            # A slope and its group effects share a column, which spares the cache.
-            key = term.parameter, term.x[rows].astype(float).tobytes()
-            terms["column"][t] = columns.setdefault(key, len(columns))
-        if term.index is not None and len(rows):
-            index = np.where(term.index < term.size, start + term.index, slots.spare)[rows]
-            low = np.minimum.reduceat(index, segments["start"])
-            high = np.maximum.reduceat(index, segments["start"])
-            varied = np.where(consecutive(index, segments), CONSECUTIVE, SCATTERED)
-            shared[:, t] = np.where(low == high, low, varied)
-            terms["index"][t] = len(indices)
-            indices.append(index)
-    x = np.frombuffer(b"".join(column for _, column in columns)).reshape(len(columns), len(rows))
+    terms, shared, indices, x = _terms(design, slots, segments, rows)
     spans = segments[["start", "stride"]].tolist()
     return Layout(
         family=_FAMILIES[design.family.name],
@@ -124,14 +108,55 @@ def lay_out(design: Design, slots: Slots, tier: Ints, level: Ints) -> Layout:
         counts=_joined(counts),
         offsets=np.array([design.offset(p, rows) for p in names[:predictors]]),
         terms=terms,
-        indices=np.array(indices, np.uint32).reshape(len(indices), len(rows)),
+        indices=indices,
         x=_joined([x[:, start : start + stride] for start, stride in spans]),
-        x_columns=len(columns),
+        x_columns=len(x),
         shared=shared,
         rows=rows.astype(np.int64),
         first_edges=(first_edges + np.maximum(records.category[order] - 1, 0)).astype(np.uint32),
         totals=totals,
     )
+
+
+def positions_used(design: Design, slots: Slots, term: Term, rows: Ints) -> Ints:
+    """The position of each row's coefficient."""
+    start = slots.values[design.slices[term.name].start]
+    if term.index is None:
+        return np.full(len(rows), start)
+    return np.where(term.index < term.size, start + term.index, slots.spare)[rows]
+
+
+def _terms(
+    design: Design, slots: Slots, segments: Record, rows: Ints
+) -> tuple[Record, Ints, Ints, Floats]:
+    """Layout's `terms`, `shared` and `indices`, and x as [column, record]."""
+    names, starts = design.parameters + design.steps, segments["start"]
+    terms = np.empty(len(design.terms), _TERM)
+    shared = np.empty((len(segments), len(terms)), np.int64)
+    indices, columns, known = list[Ints](), list[Floats](), dict[tuple[str, bytes], int]()
+    for t, term in enumerate(design.terms):
+        shared[:, t] = start = slots.values[design.slices[term.name].start]
+        x, row = None if term.x is None else term.x[None, rows].astype(float), -1
+        if term.index is not None and len(rows):
+            index = positions_used(design, slots, term, rows)
+            low, high = np.minimum.reduceat(index, starts), np.maximum.reduceat(index, starts)
+            varied = np.where(consecutive(index, segments), CONSECUTIVE, SCATTERED)
+            used = np.where(low == high, low, varied)
+            if term.size <= _FEW_LEVELS and SCATTERED in used:
+                x = (index == start + np.arange(term.size)[:, None]) * (1.0 if x is None else x)
+            else:
+                is_present = x is None or np.logical_or.reduceat(x[0] != 0, starts)
+                shared[:, t], row = np.where(is_present, used, ABSENT), len(indices)
+                indices.append(index)
+        terms[t] = names.index(term.parameter), row, -1, 1
+        if x is not None:
+            # A slope and its group effects share a column, which spares the cache.
+            column = known.setdefault((term.parameter, x.tobytes()), len(columns))
+            terms[["column", "columns"]][t] = column, len(x)
+            if column == len(columns):
+                columns.extend(x)
+    table = np.array(indices, np.uint32).reshape(len(indices), len(rows))
+    return terms, shared, table, np.reshape(columns, (len(columns), len(rows)))
 
 
 def consecutive(values: Ints, segments: Record) -> Ints:
@@ -173,7 +198,8 @@ def _runs(design: Design, records: _Records, tier: Ints) -> Ints:
     rows, thresholds = records.rows, design.thresholds
     run = tier * len(thresholds.categories) + thresholds.row_set[rows]
     run = run * (len(records.table) + 2) + np.where(records.rare, -2, records.category) + 2
-    for term in sorted(design.terms, key=lambda term: term.size):
+    # The smallest come last, as they can have columns instead.
+    for term in sorted(design.terms, key=lambda term: (term.size <= _FEW_LEVELS, term.size)):
         if term.index is not None and len(rows) > _LONG_RUN * term.size:
             keys, finer = np.unique(run * (term.size + 1) + term.index[rows], return_inverse=True)
             if len(keys) * _LONG_RUN <= len(rows):

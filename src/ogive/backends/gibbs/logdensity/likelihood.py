@@ -23,11 +23,8 @@ def evaluate_window(window: Window, table: Table, scratch: Scratch, with_logs: b
     """Fill a table from its predictors. Unless `with_logs`, only the derivatives are worked out."""
     n, edges = window.segment.stride, window.edges
     z = at(scratch.z, n)
-    for i in range(0, n, VECTOR):
-        if window.predictors > 1:
-            store(scratch.inverse_sigma, i, exp(negative(load(table.predictors, n + i))))
-        else:
-            store(scratch.inverse_sigma, i, broadcast(1.0))
+    for i in range(0, n if window.predictors > 1 else 0, VECTOR):
+        store(scratch.inverse_sigma, i, exp(negative(load(table.predictors, n + i))))
     if window.link == GAUSSIAN:
         _gaussian(n, window.counts, table, scratch.inverse_sigma)
         return

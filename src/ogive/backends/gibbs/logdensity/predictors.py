@@ -1,14 +1,11 @@
 """The linear map X from coefficients to a segment's predictors, and its transpose."""
 
-import math
-
-from ogive.backends.gibbs.logdensity.layout import CONSECUTIVE, SCATTERED, Layout
+from ogive.backends.gibbs.logdensity.layout import ABSENT, CONSECUTIVE, SCATTERED, Layout
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.simd.compiler import inline, routine
 from ogive.backends.gibbs.simd.pointers import Pointer, at
+from ogive.backends.gibbs.simd.products import add_rows, row_products
 from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store, vector_sum
-
-_COLUMNS = 6  # To read side by side. More would push each other out of the cache.
 
 
 @inline
@@ -26,19 +23,17 @@ def move_predictors(layout: Layout, state: State, s: int, moved: Pointer) -> Non
         for t in range(len(layout.terms)):
             term = layout.terms[t]
             if moved[t] and term.predictor == p and shared[t] >= 0:
-                steps[term.column] += change[shared[t]]
+                for k in range(term.columns):
+                    steps[term.column + k] += change[shared[t] + k]
                 if term.column >= 0:
-                    low, high = min(low, term.column), max(high, term.column + 1)
+                    low, high = min(low, term.column), max(high, term.column + term.columns)
         source, out, level = at(current, p * stride), at(trial, p * stride), steps[-1]
-        for first in range(low, max(high, low + 1), _COLUMNS):
-            for i in range(0, stride, VECTOR):
-                value = load(source, i) + level
-                for c in range(first, min(first + _COLUMNS, high)):
-                    value += steps[c] * load(x, c * stride + i)
-                store(out, i, value)
-            source, level = out, 0.0
+        for i in range(0, stride, VECTOR):
+            store(out, i, load(source, i) + level)
+        if low < high:
+            add_rows(high - low, stride, stride, at(x, low * stride), at(steps, low), out)
     for t in range(len(layout.terms)):
-        if not moved[t] or shared[t] >= 0:
+        if not moved[t] or shared[t] >= 0 or shared[t] == ABSENT:
             continue
         term = layout.terms[t]
         index = at(at(layout.indices, term.index), segment.start)
@@ -58,33 +53,30 @@ def add_score(layout: Layout, state: State, s: int, moved: Pointer, by_predictor
     """In segment s, score += X' by_predictor, over the `moved` terms."""
     segment, shared, score = layout.segments[s], at(layout.shared, s), state.score
     n, stride, x = segment.length, segment.stride, at(layout.x, segment.start * layout.x_columns)
-    sums = state.by_column  # Terms that share a column share its sum.
-    for c in range(layout.x_columns):
-        sums[c] = math.nan
-    for t in range(len(layout.terms)):
-        if not moved[t]:
+    sums = state.by_column
+    for p in range(layout.predictors):
+        low, high, values = layout.x_columns, 0, at(by_predictor, p * stride)
+        for t in range(len(layout.terms)):
+            term = layout.terms[t]
+            if not moved[t] or term.predictor != p or shared[t] == ABSENT:
+                continue
+            index = at(at(layout.indices, term.index), segment.start)
+            if term.column < 0:
+                scatter_add(n, values, score, shared[t], index)
+            elif shared[t] >= 0:
+                low, high = min(low, term.column), max(high, term.column + term.columns)
+            else:
+                column = at(x, term.column * stride)
+                for i in range(n):
+                    score[index[i]] += values[i] * column[i]
+        if low >= high:
             continue
-        term = layout.terms[t]
-        c, values = term.column, at(by_predictor, term.predictor * stride)
-        index, column = at(at(layout.indices, term.index), segment.start), at(x, c * stride)
-        if c < 0:
-            scatter_add(n, values, score, shared[t], index)
-        elif shared[t] >= 0:
-            if math.isnan(sums[c]):
-                sums[c] = dot(stride, values, column)
-            score[shared[t]] += sums[c]
-        else:
-            for i in range(n):
-                score[index[i]] += values[i] * column[i]
-
-
-@inline
-def dot(stride: int, a: Pointer, b: Pointer) -> float:
-    """It reads whole vectors, so one of the two must go on with zeros."""
-    even = odd = broadcast(0.0)
-    for i in range(0, stride, VECTOR):  # Two sums take turns, so that neither waits.
-        even, odd = odd, even + load(a, i) * load(b, i)
-    return vector_sum(even + odd)
+        row_products(high - low, stride, stride, at(x, low * stride), values, at(sums, low))
+        for t in range(len(layout.terms)):
+            term = layout.terms[t]
+            if moved[t] and term.predictor == p and shared[t] >= 0 and term.column >= 0:
+                for k in range(term.columns):
+                    score[shared[t] + k] += sums[term.column + k]
 
 
 @routine

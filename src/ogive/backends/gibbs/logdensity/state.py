@@ -11,6 +11,7 @@ from ogive.backends.gibbs.logdensity.priors import Priors
 from ogive.backends.gibbs.logdensity.window import Scratch, Table, new_scratch
 from ogive.backends.gibbs.simd.compiler import inline
 from ogive.backends.gibbs.simd.pointers import Pointer, aligned, at, workspace
+from ogive.backends.gibbs.simd.vector import VECTOR
 
 
 class Members(NamedTuple):
@@ -65,7 +66,7 @@ def new_state(layout: Layout, priors: Priors, position: Floats) -> State:
         current=table_rows * segments["start"],
         trial=table_rows * segments["start"] + half,
         scratch=new_scratch(layout),
-        by_column=np.zeros(1 + layout.x_columns),
+        by_column=np.zeros(VECTOR + layout.x_columns),
         coupling=np.zeros(size * (terms > 0)),
         products=np.zeros(size * (terms > 0)),
         work=np.zeros(2 * terms**2),

@@ -53,4 +53,6 @@ class Scratch(NamedTuple):
 
 def new_scratch(layout: Layout) -> Scratch:
     size = max((layout.most_edges + 2) * layout.segments["stride"].max(initial=0), NODES)
-    return Scratch(*workspace(len(Scratch._fields), size))
+    scratch = Scratch(*workspace(len(Scratch._fields), size))
+    scratch.inverse_sigma[:] = 1  # It stays so, unless sigma is a predictor.
+    return scratch

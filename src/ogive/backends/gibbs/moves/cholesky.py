@@ -4,24 +4,14 @@ import math
 
 from ogive.backends.gibbs.simd.compiler import inline, routine
 from ogive.backends.gibbs.simd.pointers import Pointer, at
-from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store, vector_sum
 
 
 @inline
 def _subtract_products(count: int, n: int, out: Pointer, a: Pointer, b: Pointer) -> None:
     """out -= the sum over i < count of a[i * n] b[i * n], for each of n blocks."""
-    if n == 1:
-        sums, whole = broadcast(0.0), count - count % VECTOR
-        for i in range(0, whole, VECTOR):
-            sums += load(a, i) * load(b, i)
-        total = vector_sum(sums) if whole else 0.0
-        for i in range(whole, count):
-            total += a[i] * b[i]
-        out[0] -= total
-    else:
-        for i in range(count):
-            for block in range(n):
-                out[block] -= a[i * n + block] * b[i * n + block]
+    for i in range(count):
+        for block in range(n):
+            out[block] -= a[i * n + block] * b[i * n + block]
 
 
 @routine
@@ -49,13 +39,7 @@ def solve(width: int, n: int, factor: Pointer, vector: Pointer, transposed: bool
             _subtract_products(k, n, out, row, vector)
         for b in range(n):
             out[b] *= row[k * n + b]
-        if transposed and n == 1:  # By rows, which lie together in memory.
-            solved, whole = out[0], k - k % VECTOR
-            for i in range(0, whole, VECTOR):
-                store(vector, i, load(vector, i) - solved * load(row, i))
-            for i in range(whole, k):
-                vector[i] -= solved * row[i]
-        elif transposed:
+        if transposed:
             for i in range(0, k * n, n):
                 for b in range(n):
                     vector[i + b] -= row[i + b] * out[b]

@@ -18,10 +18,11 @@ from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.moves.cholesky import factorise, solve
 from ogive.backends.gibbs.moves.kernel import Move
 from ogive.backends.gibbs.moves.trajectory import Trajectory
+from ogive.backends.gibbs.moves.whitening import invert_factor, whiten
 from ogive.backends.gibbs.simd.compiler import inline, routine, spliced
 from ogive.backends.gibbs.simd.elementary import log, sin_cos
 from ogive.backends.gibbs.simd.pointers import Pointer
-from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store
+from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store, whole_vectors
 
 # How a proposal is accepted. The first two are not exact, and serve only to start a chain: SCATTER
 # takes anything that the typical set could hold, and CLIMB also any clear gain in density.
@@ -42,7 +43,10 @@ def draw_momentum(
     given = move.given
     if move.pooled or move.cholesky[0] == 0:
         metric = _with_couplings(state, move) if given.pair_count else move.metric
-        factorise(given.width, given.blocks, metric, state.members.precision, move.cholesky)
+        if given.blocks == 1:
+            invert_factor(given.width, metric, state.members.precision, move.cholesky)
+        else:
+            factorise(given.width, given.blocks, metric, state.members.precision, move.cholesky)
     scale = 1 - _JITTER * rng.random() if move.steps > 2 else 1.0
     if rng.random() < (_SHORT_IN_CLIMB if rule == CLIMB else move.short_rate):
         scale *= rng.random() ** move.short_power
@@ -61,7 +65,7 @@ def draw_momentum(
 def leapfrog(move: Move, path: Trajectory, point: int, last: int, is_shortened: bool) -> None:
     """Kick the momentum at a point, and set the step to the next."""
     width, n, dimension = move.given.width, move.given.blocks, move.given.dimension
-    solve(width, n, move.cholesky, path.gradient, np.bool_(False))
+    _solve(width, n, move.cholesky, path.gradient, np.bool_(False))
     drift, kick = (path.drift, path.kick) if is_shortened else (move.drift, move.kick)
     kicks = 2.0 if 0 < point < last else 1.0  # Two steps' half kicks meet.
     for i in range(0, dimension, VECTOR):
@@ -72,7 +76,15 @@ def leapfrog(move: Move, path: Trajectory, point: int, last: int, is_shortened: 
         store(path.kinetic_fall, i, load(path.kinetic_fall, i) + fall)
         store(path.step, i, load(drift, i) * after)
     if point < last:
-        solve(width, n, move.cholesky, path.step, np.bool_(True))
+        _solve(width, n, move.cholesky, path.step, np.bool_(True))
+
+
+@inline
+def _solve(width: int, n: int, factor: Pointer, vector: Pointer, transposed: bool) -> None:
+    if n == 1:
+        whiten(width, factor, vector, transposed)
+    else:
+        solve(width, n, factor, vector, transposed)
 
 
 @inline
@@ -80,12 +92,13 @@ def _with_couplings(state: State, move: Move) -> Pointer:
     """The metric with the correlated effects' couplings, put where its factor will be."""
     given, metric = move.given, move.cholesky
     width, n = given.width, given.blocks
-    for i in range(width * width * n):
+    row = whole_vectors(width) if n == 1 else width * n
+    for i in range(width * row):
         metric[i] = move.metric[i]
     for p in range(0, 3 * given.pair_count, 3):
         a, b, coupling = given.pairs[p], given.pairs[p + 1], state.coupling[given.pairs[p + 2]]
         if a < width * n:
-            metric[a // n * width * n + b] += 2 * coupling if a == b else coupling
+            metric[a // n * row + b] += 2 * coupling if a == b else coupling
     return metric
 
 

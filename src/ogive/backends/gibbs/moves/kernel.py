@@ -12,6 +12,9 @@ from ogive.backends.gibbs.logdensity.conditional import Blocks, Conditional, new
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.noncentred import Noncentring
 from ogive.backends.gibbs.moves.stretch import NO_STRETCH, Stretch, stretch_of
+from ogive.backends.gibbs.moves.whitening import WORK_ROWS
+from ogive.backends.gibbs.simd.pointers import aligned
+from ogive.backends.gibbs.simd.vector import VECTOR
 
 # The integration time of one leapfrog step. Past a quarter turn, successive draws are negatively
 # correlated, which offsets rejections. Much further, and means would gain at the cost of intervals.
@@ -54,7 +57,7 @@ class Move(NamedTuple):
     short_rate: float
     short_power: float  # The shortening is a uniform draw to this power.
     pooled: int  # Whether the metric depends on an SD.
-    metric: Floats  # [width, width, block], without the normal priors' precision.
+    metric: Floats  # [width, width, block] or as in whitening.py, without the normal priors.
     drift: Floats  # sin(step size) for each parameter,
     kick: Floats  # and tan(step size / 2);
     unit: Floats  # both times this, which for a fine coordinate is its SD by the metric.
@@ -67,7 +70,7 @@ def for_one_chain(moves: Move, correlated: bool) -> Move:
     form = moves.noncentring
     if correlated:
         form = form._replace(regression=form.regression.copy())
-    cholesky, rejection = moves.cholesky.copy(), moves.rejection.copy()
+    cholesky, rejection = aligned(*moves.cholesky.shape), moves.rejection.copy()
     pools = moves.pools._replace(proposed=moves.pools.proposed.copy())
     return moves._replace(noncentring=form, pools=pools, cholesky=cholesky, rejection=rejection)
 
@@ -126,6 +129,9 @@ class Kernel:
             if self.stiff is not None:
                 given = given._replace(stiff=int(np.sum(~self.stiff[rows])))
             metric, (drift, kick, unit) = self.metric[..., chosen], self.step_factors(chosen)
+            if len(chosen) == 1:
+                padding = (0, WORK_ROWS), (0, -len(metric) % VECTOR)
+                metric = np.pad(np.tril(metric[..., 0]), padding)
             short_rate, short_power = max(SHORT_IF_NORMAL, self.short_rate / min(steps, 2)), 0.5
             if self.is_funnel:
                 short_rate, short_power = _SHORT_IN_FUNNEL

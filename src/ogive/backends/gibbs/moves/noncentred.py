@@ -16,13 +16,13 @@ from typing import NamedTuple
 
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.logdensity.conditional import Conditional, sum_by_block
-from ogive.backends.gibbs.logdensity.predictors import dot
 from ogive.backends.gibbs.logdensity.priors import Priors, constrain
 from ogive.backends.gibbs.logdensity.state import Members, State
 from ogive.backends.gibbs.simd.compiler import inline, routine
 from ogive.backends.gibbs.simd.elementary import log
 from ogive.backends.gibbs.simd.pointers import Pointer, at
-from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store
+from ogive.backends.gibbs.simd.products import add_rows, row_products
+from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store, whole_vectors
 
 
 class Noncentring(NamedTuple):
@@ -45,6 +45,7 @@ class Effects(NamedTuple):
     residual: Floats
     noise: Floats  # sqrt(v) z
     summand: Floats
+    sums: Floats  # Of those, for each of a single block's parameters.
 
 
 @inline
@@ -71,15 +72,13 @@ def standardise(given: Conditional, form: Noncentring, members: Members, effects
 def _add_regression(given: Conditional, regression: Pointer, x: Pointer, out: Pointer) -> None:
     first = given.dimension
     n, block = given.size - first, at(given.member_block, first)
+    if given.blocks == 1:
+        add_rows(given.width, whole_vectors(n), n, regression, x, out)
+        return
     for k in range(given.width):
         coefficient, row = at(regression, k * n), at(x, k * given.blocks)
-        if given.blocks == 1:
-            single = row[0]
-            for i in range(0, n, VECTOR):
-                store(out, i, load(out, i) + load(coefficient, i) * single)
-        else:
-            for i in range(n):
-                out[i] += coefficient[i] * row[block[i]]
+        for i in range(n):
+            out[i] += coefficient[i] * row[block[i]]
 
 
 @inline
@@ -133,14 +132,16 @@ def add_through_mean(
         for i in range(0, n, VECTOR):
             store(effects.summand, i, load(by_effect, i) * load(variance, i))
         store(effects.summand, n, broadcast(0.0))
+        sums = effects.sums
+        row_products(given.width, whole_vectors(n), n, form.regression, effects.summand, sums)
+        for k in range(given.width):
+            gradient[k] += sums[k]
+        return
     for k in range(given.width):
         coefficient = at(form.regression, k * n)
-        if given.blocks == 1:
-            gradient[k] += dot(n, coefficient, effects.summand)
-        else:
-            for i in range(n):
-                effects.summand[first + i] = coefficient[i] * by_effect[i] * variance[i]
-            sum_by_block(given, first, given.size, effects.summand, at(gradient, k * given.blocks))
+        for i in range(n):
+            effects.summand[first + i] = coefficient[i] * by_effect[i] * variance[i]
+        sum_by_block(given, first, given.size, effects.summand, at(gradient, k * given.blocks))
 
 
 @inline

@@ -164,6 +164,7 @@ def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
     return x(x, coefficients), generate
 
 
+@extending.register_jitable
 def whole_vectors(size: Any) -> Any:
     """Round up to a multiple of VECTOR."""
     return -(-size // VECTOR) * VECTOR
