@@ -12,6 +12,7 @@ from ogive.models.design import Design, Term
 from ogive.models.matrices import solver, term_matrix
 
 _DENSE = 200  # Up to this many columns, a dense solve is quicker than a sparse one.
+_FEW_ENTRIES = 100_000  # However many of them are 0.
 # Columns of unit length are dependent if a combination of them is shorter than this, as in R's lm.
 _TOLERANCE = 1e-7
 _RIDGE = 1e-12  # Keeps a singular Gram matrix solvable, whatever its rounding.
@@ -163,7 +164,8 @@ def _aliased(design: Design, blocks: dict[str, sparse.csr_array], copies: int = 
     """The blocks that take part in a linear dependence, among `copies` of the rows with data."""
     parts, answered = list(blocks.values()), np.tile(design.row_counts > 0, copies)
     width = sum(part.shape[1] for part in parts)
-    if width <= _DENSE and 4 * sum(part.nnz for part in parts) > len(answered) * width:
+    most_entries = max(4 * sum(part.nnz for part in parts), _FEW_ENTRIES)
+    if width <= _DENSE and len(answered) * width < most_entries:
         matrix = np.hstack([part.toarray() for part in parts])[answered]
     else:
         matrix = sparse.hstack(parts, format="csr")[answered]

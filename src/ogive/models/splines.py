@@ -1,5 +1,8 @@
 """Bases of natural cubic splines. Each function is kept as its *heights* at the knots."""
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 
 from ogive.arrays import Floats
@@ -13,11 +16,18 @@ Numbers = tuple[float, ...] | Floats
 
 def evaluate(knots: Numbers, heights: Numbers, x: Floats) -> tuple[Floats, Floats]:
     """The values and the slopes. Beyond the outer knots the spline is a straight line."""
-    from scipy.interpolate import CubicSpline
-
-    spline, inside = CubicSpline(knots, heights, bc_type="natural"), np.clip(x, knots[0], knots[-1])
+    spline, inside = _cardinal(tuple(knots)), np.clip(x, knots[0], knots[-1])
+    spline = spline.construct_fast(spline.c @ np.asarray(heights), spline.x)
     slopes = spline(inside, 1)
     return spline(inside) + (slopes.T * (x - inside)).T, slopes
+
+
+@lru_cache
+def _cardinal(knots: tuple[float, ...]) -> Any:
+    """For each knot, the spline that is 1 there and 0 at the others. A whole basis shares them."""
+    from scipy.interpolate import CubicSpline
+
+    return CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
 
 
 def natural_basis(name: str, x: Floats, counts: Floats, df: int) -> tuple[Floats, Floats]:
@@ -43,8 +53,6 @@ def penalised_basis(name: str, x: Floats, counts: Floats, size: int) -> tuple[Fl
     The sum of its coefficients' squares is in proportion to the integral of f''^2. Over the answers
     its functions are orthogonal, to each other and to a line, and their mean squares add up to 1.
     """
-    from scipy.interpolate import CubicSpline
-
     seen = np.unique(x[counts > 0])
     if len(seen) < _FEWEST_VALUES:
         raise ModelError(
@@ -53,10 +61,7 @@ def penalised_basis(name: str, x: Floats, counts: Floats, size: int) -> tuple[Fl
         )
     knots = np.quantile(seen, np.linspace(0, 1, min(size, len(seen))))
     places = (knots - knots[0]) / np.ptp(knots)
-    bends, gaps = (
-        CubicSpline(places, np.eye(len(knots)), bc_type="natural")(places, 2),
-        np.diff(places),
-    )
+    bends, gaps = _cardinal(tuple(places))(places, 2), np.diff(places)
     # f'' is a straight line between knots, so its squared integral is this quadratic form.
     form = (
         np.diag(gaps[:-1] + gaps[1:]) / 3 + (np.diag(gaps[1:-1], 1) + np.diag(gaps[1:-1], -1)) / 6

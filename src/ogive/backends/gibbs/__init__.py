@@ -5,6 +5,7 @@ docs/sampler.md has the mathematics, and what each folder holds.
 
 import time
 from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -49,9 +50,8 @@ def tuned_chains(design: Design, settings: Settings, pool: Executor) -> Chains:
     seeds = np.random.SeedSequence(settings.seed)
     chains = Chains(design, seeds.spawn(settings.chains), pool)
     factors = [kernel.blocks for kernel in chains.kernels if not kernel.is_single]
-    # Only in the main thread can Ctrl-C interrupt the first call, which compiles.
-    threaded = sweep.signatures and len(design.cells) > _THREADED_SEARCH
-    modes, jumps = find_modes(chains.fisher, factors, pool.map if threaded else map)
+    spread = partial(chains.spread, threaded=len(design.cells) > _THREADED_SEARCH)
+    modes, jumps = find_modes(chains.fisher, factors, spread)
 
     def new_chains() -> Chains:
         more = Chains(design, seeds.spawn(settings.chains), pool)

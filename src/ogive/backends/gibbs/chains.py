@@ -1,12 +1,13 @@
 """The chains of one fit: they share their tuning, and each runs on a thread with its own stream."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 
 import numpy as np
 
+from ogive._runtime.threads import with_helpers
 from ogive.arrays import Floats, Ints, chunks
 from ogive.backends.gibbs.logdensity.information import Fisher
 from ogive.backends.gibbs.logdensity.state import State
@@ -49,13 +50,21 @@ class Chains:
         self.doubt: Callable[[Floats], str] = lambda _: ""  # Why not to trust some draws.
         self.cost = self._jump_cost = 0  # Of a sweep.
         self._tiers = self.kernels[0].tiers()  # By which the records are sorted.
-        self.pool, self._every = pool, np.arange(self.target.size, dtype=np.uint32)
+        self._pool, self._every = pool, np.arange(self.target.size, dtype=np.uint32)
         self._paths = [new_trajectory(self.target.size) for _ in self.streams]
 
     @property
     def rounds(self) -> int:
         """How often the jumps are made for each draw."""
         return math.ceil(self.thinning / _SWEEPS_A_ROUND)
+
+    def spread[Part, Result](
+        self, work: Callable[[Part], Result], parts: Iterable[Part], threaded: bool
+    ) -> list[Result]:
+        # Only in the main thread can Ctrl-C interrupt the first call, which compiles.
+        if threaded and sweep.signatures:
+            return with_helpers(self._pool, work, parts)
+        return [work(part) for part in parts]
 
     def add_jumps(self, jumps: Sequence[Jump], cost: int = 0) -> None:
         """Precede the sweep with moves between modes, which cost so much besides their calls."""
@@ -123,6 +132,7 @@ class Chains:
             self._apply_step_sizes()
         else:
             self.apply_tuning()
+            self.logdensities()
         out = self._run(draws, rule, "position", self._every, lambda _: None)
         rates = np.mean([moves.rejection for moves in self._moves], axis=0) / draws / self.thinning
         for (kernel, chosen), row in zip(self._parts, rates, strict=True):
@@ -133,14 +143,20 @@ class Chains:
             )
         # An SD is |u|, and the metrics are fitted where u is positive.
         folded = self.target.folded_priors["sd"]
-        for u in out, *(state.position for state in self.states):
-            u[..., folded] = np.abs(u[..., folded])
+        out[..., folded] = np.abs(out[..., folded])
+        for state in self.states:
+            state.position[folded], state.derivative[folded] = state.value[folded], 1
         return out
 
     def sample(self, draws: int, report: Callable[[int], object]) -> Floats:
         """Draws of the canonical parameters [chain, draw, parameter]."""
         self.apply_tuning()
+        self.logdensities()
         return self._run(draws, EXACT, "value", self.target.slots.values.astype(np.uint32), report)
+
+    def logdensities(self) -> Floats:
+        """Also brings the states up to date."""
+        return np.array(self.spread(self.target.logdensity, self.states, self.cost > _THREADED))
 
     def _run(
         self, draws: int, rule: int, kept: str, positions: Ints, report: Callable[[int], object]
@@ -152,18 +168,15 @@ class Chains:
 
         def run(batch: slice, chain: int) -> int:
             state, part = self.states[chain], out[chain, batch]
-            if batch.start == 0:
-                self.target.logdensity(state)
             trace = Trace(getattr(state, kept), positions, self.thinning, part)
             advance(chain, state, self.streams[chain], rule, trace)
             return len(part)
 
-        # Only in the main thread can Ctrl-C interrupt the first call, which compiles.
-        threaded = sweep.signatures and self.cost * self.thinning * draws > _THREADED
+        threaded = self.cost * self.thinning * draws > _THREADED
         if in_python and (self.in_turn or self.cost < _THREADED_PYTHON):
             threaded = False
         for batch in chunks(draws, self.cost * self.thinning, _BATCH):
-            report(sum((self.pool.map if threaded else map)(partial(run, batch), range(len(out)))))
+            report(sum(self.spread(partial(run, batch), range(len(out)), threaded)))
         return out
 
     def _sweep(

@@ -14,7 +14,6 @@ from ogive.diagnostics import diagnose, limits
 
 # Lags, and the autocorrelations there that leave an ESS of about a third of the draws.
 _AUTOCORRELATIONS = (1, 0.5), (5, 0.15)
-_BATCHES = 6  # To measure them.
 _TOLERANCE = 0.1  # A shortfall this far over 1 is not worth acting on,
 _MOST_SHORTFALL = 6  # one over this cannot be measured well in so few draws,
 _GUESS = 20  # and one over this not at all.
@@ -35,14 +34,14 @@ _HOPELESS_ESS = 20  # Thinning cannot mend this.
 _MOST_GROWTH = 8  # Of the thinning, once a run is not cheap.
 
 
-def adapt_to_mixing(chains: Chains) -> None:
-    draws = steps.adapt_step_sizes(chains, _BATCHES + 1)
+def adapt_to_mixing(chains: Chains, draws: Floats) -> None:
+    """`draws` are from `settle_step_sizes`."""
     shortfall = _shortfall(chains, draws)
     kernel = chains.kernels[-1]
     slowest = shortfall[kernel.blocks.parameters].max()
     # In a funnel, long trajectories would hide that the neck is seldom reached.
-    is_wide = kernel.is_single and len(kernel.metric) > NARROW
-    if is_wide and slowest > _DOUBTFUL_SHORTFALL and slowest == shortfall.max():
+    may_lengthen = kernel.is_single and len(kernel.metric) > NARROW
+    if may_lengthen and slowest > _DOUBTFUL_SHORTFALL and slowest == shortfall.max():
         shortfall = _shortfall(chains, lengthen(chains, kernel, draws))
     shortfall = _lengthen_slow_levels(chains, _shorten_all_steps(chains, shortfall))
     most = max(1, min(_MOST_THINNING, int(steps.headroom(chains))))
@@ -109,7 +108,7 @@ def thinning_shortfall(draws: Floats, among: int, lags: int = 2) -> Floats:
 
 def _measure(chains: Chains, before: Floats) -> Floats:
     chains.apply_tuning()  # For its cost.
-    draws = chains.explore(_BATCHES * steps.batch_length(chains), same_moves=True)
+    draws = chains.explore(steps.MEASURED_BATCHES * steps.batch_length(chains))
     return _shortfall(chains, draws, before)
 
 

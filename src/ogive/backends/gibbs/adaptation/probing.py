@@ -42,6 +42,5 @@ def probe(chains: Chains, kernel: Kernel, positions: Floats, differences: Floats
 
     is_costly = len(positions) * move.steps * len(target.layout.rows) > _THREADED
     parts = np.array_split(positions, min(len(positions), _PARTS) if is_costly else 1)
-    # Only in the main thread can Ctrl-C interrupt the first call, which compiles.
-    found = (chains.pool.map if is_costly and chains.states else map)(summed, parts)
+    found = chains.spread(summed, parts, is_costly and bool(chains.states))
     return Probed(*(np.sum(each, axis=0) / len(positions) for each in zip(*found, strict=True)))

@@ -13,13 +13,14 @@ from ogive.backends.gibbs.moves.kernel import FULL_STEP, Kernel
 # The longest integration time of 1, 2 and more steps. From 3 the steps are jittered shorter.
 _INTEGRATION_TIMES = np.array([FULL_STEP, 2.1, 2.3])
 _LEAST_LONE_STEP = 1.5  # About a quarter turn. One shorter step would leave draws correlated.
-_LEAST_LONE_SD_STEP = 1.9  # A block with SDs is the slowest, and a small part of the sweep's cost.
+_LEAST_LONE_GLOBAL_STEP = 1.9  # For that block, a second step is a small part of a fit's cost.
 _LONE_REJECTION = 0.06  # Levels whose single steps fail more often than this stick in their tails.
 MOST_STEPS, _LEAST_STEP = 64, 1e-4
 LONGEST = 300  # The steps of a trajectory that is lengthened.
 _SPARED_STEP = 0.2  # Steps that fall short of the integration time by so much of one are enough.
 _SERVED = 0.98  # Of the blocks that must share a move, which a few outliers should not slow.
 BATCHES = 4  # In a window: enough for a step size to grow or shrink several-fold.
+MEASURED_BATCHES = 6  # Enough to measure autocorrelations.
 # Rejections grow about as the square of the step size. The gain falls with each batch.
 _GAIN, _EXCESS_RANGE = 0.45, (0.4, 10)
 # The rejection rate to aim for, times the root of a block's width: those of a narrow block come
@@ -77,6 +78,10 @@ def adapt_step_sizes(chains: Chains, batches: int, rule: int = EXACT) -> Floats:
     return np.concatenate(draws[batches // BATCHES :], axis=1)
 
 
+def settle_step_sizes(chains: Chains) -> Floats:
+    return adapt_step_sizes(chains, MEASURED_BATCHES + 1)
+
+
 def _update_step_size(kernel: Kernel, excess: Floats, batch: int) -> None:
     factor = np.clip(excess, *_EXCESS_RANGE) ** (-_GAIN / (1 + batch / BATCHES))
     longest = np.minimum(kernel.lengthening * longest_step(kernel.steps), FULL_STEP)
@@ -94,12 +99,20 @@ def choose_steps(chains: Chains) -> None:
             # The integration time may have held its step size back.
             room = np.clip(_CAUTION * excess_rejection(chains, kernel), *_ROOM_RANGE) ** -0.5
             kernel.step_size = np.minimum(kernel.step_size * room, longest_step(2))
-        several = np.ceil(_INTEGRATION_TIMES[1] / kernel.step_size - _SPARED_STEP)
-        is_lone = kernel.step_size > (_LEAST_LONE_SD_STEP if kernel.sds else _LEAST_LONE_STEP)
-        if not kernel.is_single and kernel.rejection.mean() > _LONE_REJECTION:
-            is_lone[:] = False
-        set_steps(chains, kernel, np.where(is_lone, 1, np.maximum(several, 2)))
+        set_steps(chains, kernel, _wanted_steps(kernel))
         kernel.step_size = np.minimum(kernel.step_size, longest_step(kernel.steps))
+
+
+def have_enough_steps(chains: Chains) -> bool:
+    return all(np.mean(_wanted_steps(k) <= k.steps) >= _SERVED for k in chains.kernels)
+
+
+def _wanted_steps(kernel: Kernel) -> Floats:
+    several = np.ceil(_INTEGRATION_TIMES[1] / kernel.step_size - _SPARED_STEP)
+    is_lone = kernel.step_size > (_LEAST_LONE_GLOBAL_STEP if kernel.is_single else _LEAST_LONE_STEP)
+    if not kernel.is_single and kernel.rejection.mean() > _LONE_REJECTION:
+        is_lone[:] = False
+    return np.where(is_lone, 1, np.maximum(several, 2))
 
 
 def set_steps(chains: Chains, kernel: Kernel, wanted: Floats) -> None:

@@ -11,20 +11,28 @@ from scipy import sparse
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.adaptation import steps
 from ogive.backends.gibbs.chains import Chains
+from ogive.backends.gibbs.logdensity.priors import NORMAL
 
 _SHORT_STEP = 0.25  # With longer steps than this, any walls are soft enough.
 _SOFT_STEP = 0.35  # The step size that the other rows allow, with a small error in many dimensions.
 _STIFF = 1.0  # The metric's variance of a row's mu, times its answers, over the link's variance.
 _MOST_STIFF = 0.25  # As a share of the records. With more, to evaluate them apart saves little.
 _LENGTHENINGS = 2.5, 2.0, 1.5  # In each window: a poor metric needs longer trajectories.
+# A block that needs so many steps may be skewed, as is a parameter whose variance is so many times
+# the metric's.
+_SKEWED_STEPS, _TOO_WIDE = 3, 1.6
 _MOST_MATCHED, _MATCHINGS = 400, 2  # The rows whose variance is matched, and how often.
 
 
-def adapt_to_walls(chains: Chains) -> None:
-    """Fit the metric of a model's only block to the spread of the stiff rows."""
+def adapt_to_walls(chains: Chains, draws: Floats) -> None:
+    """Fit the metric of a model's only block to the spread of the stiff rows.
+
+    Elsewhere, fit that of the global block to the spread of its skewed parameters in the `draws`.
+    """
     kernel = chains.kernels[0]
     is_regression = len(chains.kernels) == 1 and kernel.is_single and not chains.surrogates
     if not is_regression or kernel.step_size[0] > _SHORT_STEP:
+        _widen_skewed(chains, draws)
         return
     x, seen = _mu_gradients(chains), list[Floats]()
     for lengthening in _LENGTHENINGS:
@@ -40,6 +48,20 @@ def adapt_to_walls(chains: Chains) -> None:
         _set_length(chains, _LENGTHENINGS[-1])
 
 
+def _widen_skewed(chains: Chains, draws: Floats) -> None:
+    """A parameter with a wall on one side is wider than its mean curvature says, and so slower."""
+    kernel, design = chains.kernels[-1], chains.target.design
+    if not kernel.is_single or kernel.steps[0] < _SKEWED_STEPS:
+        return
+    parameters = kernel.blocks.parameters[:, 0]
+    variances = draws[..., parameters].var(axis=(0, 1))
+    is_wide = variances > _TOO_WIDE * np.linalg.inv(_whole_metric(chains)).diagonal()
+    # These owe their spread to other moves.
+    is_wide &= chains.target.priors.kind[parameters] != NORMAL
+    is_wide &= ~np.isin(parameters, list(design.pools))
+    _match(chains, np.eye(len(parameters))[:, is_wide], variances[is_wide])
+
+
 def _mu_gradients(chains: Chains) -> Floats:
     """[parameter, record]: of mu less the thresholds, in the block."""
     parameters = chains.kernels[0].blocks.parameters[:, 0]
@@ -52,7 +74,7 @@ def _mu_gradients(chains: Chains) -> Floats:
 
 
 def _whole_metric(chains: Chains) -> Floats:
-    kernel = chains.kernels[0]
+    kernel = chains.kernels[-1]
     precision = chains.states[0].precision[kernel.blocks.parameters[:, 0]]
     return kernel.metric[..., 0] + np.diag(precision)
 
@@ -89,5 +111,5 @@ def _match(chains: Chains, x: Floats, variances: Floats) -> None:
             along = covariance @ row
             if wanted > 0:
                 covariance += np.outer(along, along) * (wanted - along @ row) / (along @ row) ** 2
-    kernel = chains.kernels[0]
+    kernel = chains.kernels[-1]
     kernel.metric = kernel.metric + (np.linalg.inv(covariance) - before)[..., None]

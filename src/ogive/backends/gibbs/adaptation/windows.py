@@ -26,6 +26,8 @@ _WIDE, _MOST_WIDE_POSITIONS = 48, 128
 _SCATTER_SWEEPS = 2
 _MOST_CLIMBS = 12  # Half-windows, on the way to the typical set.
 _MOST_DRIFT = 10, 2  # Of the log density there: a constant, plus so many of its SDs.
+# One window is enough where the first climb keeps such a step size, and so few steps then do.
+_FREE_STEP, _EASY_STEPS = 1.5, 2
 _LATEST_DRAWS = 4  # Of a climb, for its metric. Earlier ones are on their way still.
 # A posterior counts as near normal, and skips the windows, if
 _LEAST_INFORMATION = 4  # the data pin every parameter to half the link's SD; and, in
@@ -43,8 +45,7 @@ def warm_up(chains: Chains, mode: Mode) -> None:
     """Tune for a posterior with one mode."""
     scatter(chains, mode)
     if not _is_near_normal(chains, mode):
-        window_adaptation(chains)
-        adapt_to_mixing(chains)
+        adapt_to_mixing(chains, window_adaptation(chains))
 
 
 def scatter(chains: Chains, mode: Mode) -> None:
@@ -59,15 +60,26 @@ def scatter(chains: Chains, mode: Mode) -> None:
     chains.explore(_SCATTER_SWEEPS, SCATTER)
 
 
-def window_adaptation(chains: Chains) -> None:
-    draws = _find_typical_set(chains)
+def window_adaptation(chains: Chains) -> Floats:
+    """Returns draws at the tuning that it ends with."""
+    draws, is_easy = _find_typical_set(chains)
     chains.kernels[-1].moves_pools = chains.kernels[-1].is_single
-    for is_last in False, True:
-        last = np.clip(_BUDGET_SWEEPS * chains.cost, *_LAST_BUDGET)
-        _adapt_metric(chains, draws, last if is_last else _EARLY_BUDGET)
-        draws = steps.adapt_step_sizes(chains, steps.BATCHES)
+    draws = _window(chains, draws, _EARLY_BUDGET)
+    if is_easy and all(kernel.steps.mean() <= _EASY_STEPS for kernel in chains.kernels):
+        draws = steps.settle_step_sizes(chains)
+        if steps.have_enough_steps(chains):
+            return draws
         steps.choose_steps(chains)
-    adapt_to_walls(chains)
+    draws = _window(chains, draws, np.clip(_BUDGET_SWEEPS * chains.cost, *_LAST_BUDGET))
+    adapt_to_walls(chains, draws)
+    return steps.settle_step_sizes(chains)
+
+
+def _window(chains: Chains, draws: Floats, budget: float) -> Floats:
+    _adapt_metric(chains, draws, budget)
+    draws = steps.adapt_step_sizes(chains, steps.BATCHES)
+    steps.choose_steps(chains)
+    return draws
 
 
 def _is_near_normal(chains: Chains, mode: Mode) -> bool:
@@ -100,18 +112,23 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
     return bool(shortfall[target.positions].max() <= _MOST_SHORTFALL)
 
 
-def _find_typical_set(chains: Chains) -> Floats:
-    """Accept any clear gain, until the log density drifts no more than it varies."""
-    target, before = chains.target, math.inf
-    for _ in range(_MOST_CLIMBS):
+def _find_typical_set(chains: Chains) -> tuple[Floats, bool]:
+    """Accept any clear gain, until the log density drifts no more than it varies.
+
+    Also says whether the chains were there from the start, and moved freely.
+    """
+    before = chains.logdensities().mean()
+    for climbs in range(_MOST_CLIMBS):
         draws = steps.adapt_step_sizes(chains, steps.BATCHES // 2, CLIMB)
-        logdensity = np.array([target.logdensity(state) for state in chains.states])
-        sd = max(math.sqrt(target.size), logdensity.std())
-        if abs(logdensity.mean() - before) < _MOST_DRIFT[0] + _MOST_DRIFT[1] * sd:
+        logdensity = chains.logdensities()
+        sd = max(math.sqrt(chains.target.size), logdensity.std())
+        is_level = abs(logdensity.mean() - before) < _MOST_DRIFT[0] + _MOST_DRIFT[1] * sd
+        is_free = all(kernel.step_size.mean() > _FREE_STEP for kernel in chains.kernels)
+        if is_level and (climbs or is_free):
             break
         before = logdensity.mean()
         _adapt_metric(chains, draws[:, -_LATEST_DRAWS:], _EARLY_BUDGET)
-    return draws
+    return draws, climbs == 0
 
 
 def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:

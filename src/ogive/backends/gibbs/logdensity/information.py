@@ -32,6 +32,7 @@ _DENSE = 160  # Parameters.
 _GAP_CURVATURE = 0.3
 _SHARE_CURVATURE = 0.5  # Of the prior of a monotonic term's log share.
 _FLAT_PRIORS = {"uniform": 0, "dirichlet": 0.5}  # Rough precisions, for those without a scale.
+_RIDGE = 1e-13  # Keeps a scaled matrix solvable, whatever its rounding.
 _NARROWEST_GAP = 1e-9  # In latent units.
 
 
@@ -143,8 +144,11 @@ class Fisher:
             _accumulate(layout, self.target.priors, state, ones, sums)
             seen.append([state.position.copy(), state.value.copy(), state.derivative.copy()])
 
+        in_values, in_u, rates = self._transforms(
+            *np.mean(seen, axis=0), sums.curvature / len(seen)
+        )
         # One triangle, with half of the diagonal.
-        sums.bands[0] /= 2
+        sums.bands[0] = (sums.bands[0] + in_values * len(seen)) / 2
         (distance, lower), predictor = np.nonzero(sums.bands), layout.terms["predictor"]
         half = self._matrix(sums.bands[distance, lower], lower, lower + distance)
         for p, jacobian in enumerate(self.jacobians):
@@ -154,9 +158,8 @@ class Fisher:
             weights = np.vstack([with_terms, across[p * self.edges :][: len(self._cuts)]])
             used = np.vstack([self._used[terms], self._cuts])
             half = half + jacobian @ self._by_record(weights, used)
-        in_values, in_u, jacobian = self._transforms(*np.mean(seen, axis=0))
-        in_values = (half + half.T) / len(seen) + in_values
-        return jacobian.T @ in_values @ jacobian + self.diagonal(sums.curvature / len(seen)) + in_u
+        half = rates.T @ (half @ rates)
+        return (half + half.T) / len(seen) + in_u
 
     def _matrix(self, values: Floats, row: Ints, column: Ints) -> Matrix:
         if self._dense:
@@ -166,7 +169,9 @@ class Fisher:
 
     def diagonal(self, values: Floats) -> Matrix:
         every = np.arange(self.size)
-        return self._matrix(values, every, every)
+        if self._dense:
+            return np.diag(values)
+        return sparse.csr_array((values, every, np.append(every, self.size)))
 
     def prior(self, state: State) -> Matrix:
         """The precision of the normal priors."""
@@ -196,13 +201,16 @@ class Fisher:
         return state._replace(value=value[self._slots])
 
     def _transforms(
-        self, u: Floats, value: Floats, derivative: Floats
-    ) -> tuple[Matrix, Matrix, Matrix]:
-        """The joint priors' rough curvature in the values and in u; and d value / d u."""
+        self, u: Floats, value: Floats, derivative: Floats, curvature: Floats
+    ) -> tuple[Floats, Matrix, Matrix]:
+        """The priors' rough curvature in the values and in u; and d value / d u."""
         design, (in_values, each_u) = self.target.design, np.zeros((2, self.size))
         prior = design.thresholds.prior
         shares, every = prior.family == "logistic_normal", np.arange(self.size)
-        jacobian, in_u = [(derivative, every, every)], [(each_u, every, every)]
+        jacobian, in_u = (
+            [(derivative, every, every)],
+            [(each_u, every, every), (curvature, every, every)],
+        )
         each_u[design.covariance_positions] = each_u[self._fine] = 1.0
         derivative[self.target.slots.sets] = 0
         derivative[self.target.priors.ties["target"]] = 0
@@ -231,7 +239,7 @@ class Fisher:
         rates = self._summed(jacobian)
         if self._ties is not None:
             rates = rates + self._ties @ rates
-        return self.diagonal(in_values), self._summed(in_u), rates
+        return in_values, self._summed(in_u), rates
 
     def _summed(self, entries: list[tuple[Floats, Ints, Ints]]) -> Matrix:
         return self._matrix(*map(np.concatenate, zip(*entries, strict=True)))
@@ -239,11 +247,13 @@ class Fisher:
     def solver(self, matrix: Matrix) -> Callable[[Floats], Floats]:
         """Multiplies columns by a positive definite matrix's inverse, perhaps approximately."""
         scale = matrix.diagonal()[:, None] ** -0.5
-        scaled = matrix * scale * scale.T
         if self._dense:
-            scaled += 1e-13 * np.eye(len(scale))
+            scaled = matrix * scale * scale.T + _RIDGE * np.eye(len(scale))
             return lambda right: scale * np.linalg.solve(scaled, right * scale)
-        scaled = sparse.csr_array(scaled + 1e-13 * sparse.eye_array(len(scale)))
+        scaled = sparse.csr_array(matrix, copy=True)
+        rows = np.repeat(np.arange(len(scale)), np.diff(scaled.indptr))
+        scaled.data *= scale[rows, 0] * scale[scaled.indices, 0]
+        scaled.data[rows == scaled.indices] += _RIDGE
         large = {term.coding.factors for term in self.target.design.terms if term.size > _DENSE}
         if len(large) < 2:
             solve = solver(scaled)

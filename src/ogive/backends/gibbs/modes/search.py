@@ -5,7 +5,7 @@ and their combinations are too many to list. Those get a `LevelJump`. What remai
 of the whole posterior.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import combinations, islice
 
@@ -29,7 +29,7 @@ _SLIGHT_LEVEL, _SLIGHT_MODE = 12.0, 25.0
 
 
 def find_modes(
-    fisher: Fisher, factors: list[Blocks], spread: Callable[..., Iterator[Mode | None]]
+    fisher: Fisher, factors: list[Blocks], spread: Callable[..., Iterable[Mode | None]]
 ) -> tuple[list[Mode], list[LevelJump]]:
     """The modes that may hold mass, heaviest first, and jumps for levels with several.
 

@@ -10,7 +10,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.backends.gibbs.adaptation.mixing import adapt_to_mixing
 from ogive.backends.gibbs.adaptation.optimise import Mode
-from ogive.backends.gibbs.adaptation.steps import BATCHES, adapt_step_sizes, sweeps_each
+from ogive.backends.gibbs.adaptation.steps import settle_step_sizes, sweeps_each
 from ogive.backends.gibbs.adaptation.windows import scatter, window_adaptation
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.logdensity.target import Target, unconstrained
@@ -57,7 +57,7 @@ def weigh(modes: list[Mode], new_chains: Callable[[], Chains]) -> Chains:
         cost = sum(other.cost for other in others) + _JUMP_COST * len(target.design.cells)
         chains.add_jumps([*(other.as_jump() for other in others), jump], cost)
         chains.in_turn, chains.doubt = True, partial(_doubt, chains, jump, pilots)
-    adapt_to_mixing(chains)
+    adapt_to_mixing(chains, settle_step_sizes(chains))
     return chains
 
 
@@ -76,7 +76,6 @@ def _pilots(modes: list[Mode], new_chains: Callable[[], Chains]) -> list[_Pilot]
         chains.region = partial(is_nearest, number)
         scatter(chains, mode)
         window_adaptation(chains)
-        adapt_step_sizes(chains, BATCHES)
         draws = chains.explore(sweeps_each(chains, _PILOT_SWEEPS)).reshape(-1, target.size)
         pilots.append(_Pilot(mode, chains, draws, Transport(target, draws)))
         chains.region = None

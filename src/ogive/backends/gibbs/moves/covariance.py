@@ -36,6 +36,7 @@ from ogive.backends.gibbs.logdensity.priors import constrain, set_precision
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.cholesky import factorise, solve
+from ogive.backends.gibbs.moves.group_sd import effect_mean, mean_move
 from ogive.backends.gibbs.moves.kernel import Move
 from ogive.backends.gibbs.moves.trajectory import Posterior
 from ogive.backends.gibbs.simd.compiler import inline, routine, spliced
@@ -156,6 +157,29 @@ def covariance_move(
         prior = priors.table[covariance.row + j]
         state.derivative[prior.sd] = constrain(prior, position[prior.sd]).derivative
         set_precision(prior, state.value, state.precision)
+    for j in range(terms):
+        excess, variance = _mean_given_others(point, j)
+        mean_move(posterior, state, priors.table[covariance.row + j], excess, variance, rng)
+
+
+@routine
+def _mean_given_others(point: _Point, j: int) -> tuple[float, float]:
+    """How far term j's mean lies over the centre of its conditional prior, and that's variance."""
+    covariance, pull = point.covariance, 0.0
+    for k in range(covariance.terms):
+        mean = effect_mean(point.table[covariance.row + k], point.value)
+        pull += _prior_precision(point, max(j, k), min(j, k)) * mean
+    own = _prior_precision(point, j, j)
+    return pull / own, 1 / (own * covariance.groups)
+
+
+@inline
+def _prior_precision(point: _Point, j: int, k: int) -> float:
+    """W[j, k], for j >= k."""
+    covariance = point.covariance
+    coupling = point.coupling[coupling_slot(covariance.sd, covariance.cor, j, k)]
+    sd = point.value[covariance.sd + j]
+    return 2 * coupling + 1 / (sd * sd) if j == k else coupling
 
 
 @spliced
@@ -229,14 +253,10 @@ def _given_effects(point: _Point) -> float:
 @routine
 def _marginal(point: _Point, move: CovarianceMove, groups: Groups) -> float:
     """log q or log r. It leaves those groups' L and inv(L) h in `move`."""
-    covariance, value, total = point.covariance, point.value, _log_prior(point)
-    terms, size, sd = covariance.terms, groups.size, covariance.sd
+    terms, size, total = point.covariance.terms, groups.size, _log_prior(point)
     for j in range(terms):
         for k in range(j + 1):
-            prior = point.coupling[coupling_slot(sd, covariance.cor, j, k)]
-            if j == k:
-                prior = 2 * prior + 1 / (value[sd + j] * value[sd + j])
-            start = (j * terms + k) * size
+            prior, start = _prior_precision(point, j, k), (j * terms + k) * size
             out, information = at(move.precision, start), at(groups.information, start)
             for g in range(size):
                 out[g] = information[g] + prior

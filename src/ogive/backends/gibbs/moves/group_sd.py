@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.backends.gibbs.logdensity.priors import ALONE, THRESHOLDS, constrain, set_precision
+from ogive.backends.gibbs.logdensity.priors import (
+    ALONE,
+    THRESHOLDS,
+    Priors,
+    constrain,
+    set_precision,
+)
 from ogive.backends.gibbs.logdensity.slots import tie
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.logdensity.thresholds import normal_stride
@@ -38,37 +44,38 @@ def sd_move(posterior: Posterior, state: State, prior: Record, rng: np.random.Ge
 
     up to constants. Without a partner, c = m and w = 0. Given m, a few groups would pin their SD.
     """
-    (layout, priors), position, value = posterior, state.position, state.value
-    j, partner, count = prior.sd, prior.partner, prior.stop - prior.start
-    effects, mean, squares = at(value, prior.start), 0.0, 0.0
-    for g in range(count):
-        mean += effects[g] / count
+    count, effects, squares = prior.stop - prior.start, at(state.value, prior.start), 0.0
+    mean = effect_mean(prior, state.value)
     for g in range(count):
         squares += (effects[g] - mean) * (effects[g] - mean)
-    centre, variance = mean, 0.0
-    if partner == THRESHOLDS:
-        normal, total, cuts = priors.table[0], 0.0, 0
-        for s in range(len(priors.sets)):
-            bounds = priors.sets[s]
-            for k in range(bounds.start, bounds.stop, normal_stride(normal, bounds)):
-                total += value[k] - normal.loc
-                cuts += 1
-        centre -= total / cuts
-        variance = normal.scale * normal.scale / cuts
-    elif partner != ALONE:
-        centre += value[partner] - priors.mean[partner]
-        variance = 1 / state.precision[partner]
-
+    offset, variance = _partner_prior(posterior.priors, state, prior)
     width = _SLICE_WIDTH / math.sqrt(max(count - 1, 1))
-    statistics = _Statistics(count, squares, centre, variance)
-    set_sd(prior, state, _slice(prior, position[j], statistics, width, rng))
+    statistics = _Statistics(count, squares, mean + offset, variance)
+    set_sd(prior, state, _slice(prior, state.position[prior.sd], statistics, width, rng))
+    sd = state.value[prior.sd]
+    mean_move(posterior, state, prior, mean, sd * sd / count, rng)
+
+
+@inline
+def mean_move(
+    posterior: Posterior,
+    state: State,
+    prior: Record,
+    excess: float,
+    variance: float,
+    rng: np.random.Generator,
+) -> None:
+    """Draw the effects' mean, which lies so far over the centre of a prior with this variance."""
+    (layout, priors), position, value = posterior, state.position, state.value
+    partner, count = prior.partner, prior.stop - prior.start
     if partner == ALONE:
         return
-
-    share = value[j] * value[j] / (value[j] * value[j] + count * variance)
-    shift = share * centre + math.sqrt(share * variance) * rng.standard_normal() - mean
+    offset, of_partner = _partner_prior(priors, state, prior)
+    share = variance / (variance + of_partner)
+    shift = share * (excess + offset) - excess
+    shift += math.sqrt(share * of_partner) * rng.standard_normal()
     _add(count, at(position, prior.start), shift)
-    _add(count, effects, shift)
+    _add(count, at(value, prior.start), shift)
     if partner != THRESHOLDS:
         position[partner] = value[partner] = value[partner] - shift
         return
@@ -79,6 +86,31 @@ def sd_move(posterior: Posterior, state: State, prior: Record, rng: np.random.Ge
     tie(priors.ties, value)
     for s in range(len(layout.segments)):
         _add(layout.segments[s].stride, at(state.tables, state.current[s]), shift)
+
+
+@routine
+def effect_mean(prior: Record, value: Pointer) -> float:
+    total = 0.0
+    for j in range(prior.start, prior.stop):
+        total += value[j]
+    return total / (prior.stop - prior.start)
+
+
+@inline
+def _partner_prior(priors: Priors, state: State, prior: Record) -> tuple[float, float]:
+    """c - m, and w."""
+    partner, value = prior.partner, state.value
+    if partner == ALONE:
+        return 0.0, 0.0
+    if partner != THRESHOLDS:
+        return value[partner] - priors.mean[partner], 1 / state.precision[partner]
+    normal, total, cuts = priors.table[0], 0.0, 0
+    for s in range(len(priors.sets)):
+        bounds = priors.sets[s]
+        for k in range(bounds.start, bounds.stop, normal_stride(normal, bounds)):
+            total += value[k] - normal.loc
+            cuts += 1
+    return -total / cuts, normal.scale * normal.scale / cuts
 
 
 @routine
