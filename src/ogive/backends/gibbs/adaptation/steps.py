@@ -99,16 +99,18 @@ def choose_steps(chains: Chains) -> None:
             # The integration time may have held its step size back.
             room = np.clip(_CAUTION * excess_rejection(chains, kernel), *_ROOM_RANGE) ** -0.5
             kernel.step_size = np.minimum(kernel.step_size * room, longest_step(2))
-        set_steps(chains, kernel, _wanted_steps(kernel))
+        set_steps(chains, kernel, _wanted_steps(kernel, _SPARED_STEP))
         kernel.step_size = np.minimum(kernel.step_size, longest_step(kernel.steps))
 
 
 def have_enough_steps(chains: Chains) -> bool:
-    return all(np.mean(_wanted_steps(k) <= k.steps) >= _SERVED for k in chains.kernels)
+    """With room to spare."""
+    enough = (_wanted_steps(k, _SPARED_STEP / 4) <= k.steps for k in chains.kernels)
+    return all(each.mean() >= _SERVED for each in enough)
 
 
-def _wanted_steps(kernel: Kernel) -> Floats:
-    several = np.ceil(_INTEGRATION_TIMES[1] / kernel.step_size - _SPARED_STEP)
+def _wanted_steps(kernel: Kernel, spared: float) -> Floats:
+    several = np.ceil(_INTEGRATION_TIMES[1] / kernel.step_size - spared)
     is_lone = kernel.step_size > (_LEAST_LONE_GLOBAL_STEP if kernel.is_single else _LEAST_LONE_STEP)
     if not kernel.is_single and kernel.rejection.mean() > _LONE_REJECTION:
         is_lone[:] = False

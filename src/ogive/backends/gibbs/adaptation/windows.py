@@ -13,6 +13,7 @@ from ogive.backends.gibbs.adaptation.surrogate import fit_surrogate
 from ogive.backends.gibbs.adaptation.walls import adapt_to_walls
 from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.logdensity.information import Matrix
+from ogive.backends.gibbs.logdensity.monotonic import monotonic_spans
 from ogive.backends.gibbs.moves.hmc import CLIMB, SCATTER
 from ogive.backends.gibbs.moves.kernel import SHORT_OTHERWISE
 
@@ -91,7 +92,8 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
             information[design.slices[term.name]] *= (design.family.link.spread * design.unit) ** 2
     is_grouped = any(term.coding.grouped or term.pooled for term in design.terms)
     least = information[target.positions].min()
-    if is_grouped or chains.jumps or least <= _LEAST_INFORMATION:
+    has_funnel = is_grouped or monotonic_spans(design)
+    if has_funnel or chains.jumps or least <= _LEAST_INFORMATION:
         return False
     sweeps = steps.sweeps_each(chains, _CHECK_SWEEPS)
     draws, needs_more = chains.explore(sweeps), False

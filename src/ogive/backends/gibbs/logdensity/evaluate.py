@@ -149,8 +149,8 @@ def add_priors(link: int, priors: Priors, state: State, given: Conditional, out:
             log_shares, score, size = 0.0, state.score[j], prior.shares
             if size:
                 u, scores = at(state.position, j + 1 - size), at(state.score, j + 1 - size)
-                rates = at(gradient, j + 1 - size)
-                log_shares, score = shares_prior(size, u, scalar.value, scores, rates)
+                effects, rates = at(state.value, j + 1 - size), at(gradient, j + 1 - size)
+                log_shares, score = shares_prior(size, u, effects, scores, rates)
             members.log_prior[i] = scalar.log_prior + log_shares
             gradient[j] = score * scalar.derivative + scalar.gradient
             if prior.stop:  # An SD, which also scales its effects' density.

@@ -30,7 +30,6 @@ Matrix = Any  # A NumPy array for small models, and a SciPy sparse array for lar
 _DENSE = 160  # Parameters.
 # An empty category's log gap has no information where it is narrow, but meets a wall as it widens.
 _GAP_CURVATURE = 0.3
-_SHARE_CURVATURE = 0.5  # Of the prior of a monotonic term's log share.
 _FLAT_PRIORS = {"uniform": 0, "dirichlet": 0.5}  # Rough precisions, for those without a scale.
 _RIDGE = 1e-13  # Keeps a scaled matrix solvable, whatever its rounding.
 _NARROWEST_GAP = 1e-9  # In latent units.
@@ -217,7 +216,7 @@ class Fisher:
         for span in monotonic_spans(design):
             block = effect_jacobian(u[span], value[span][-1], derivative[span][-1])
             jacobian.append((block.ravel(), *_entries(every[span])))
-            derivative[span], each_u[span][:-1] = 0, _SHARE_CURVATURE
+            derivative[span], each_u[span][:-1] = 0, 1
         for bounds in self._sets:
             start, stop = bounds["start"], bounds["stop"]
             free, of_values, of_log_gaps = _threshold_jacobians(bounds, value)

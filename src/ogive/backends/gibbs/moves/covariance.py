@@ -46,7 +46,7 @@ from ogive.backends.gibbs.simd.pointers import Pointer, Record, at
 _SLICE_WIDTH = 3.0  # In a log SD or an atanh.
 _MOST_SHRINKS = 100  # By then the interval is a point.
 # Costs, in CDFs: of the summary beside its groups, and the least to spend on it in a sweep.
-_OVERHEAD, _LEAST_BUDGET = 100, 10_000
+_OVERHEAD, _LEAST_BUDGET = 100, 20_000
 _EVALUATIONS = 5  # For a slice step, as a rule.
 _PASSES, _MOST_REPEATS = 4, 8  # It may cost so many passes over the data, or rounds of steps.
 

@@ -19,8 +19,8 @@ from ogive.backends.gibbs.moves.cholesky import factorise, solve
 from ogive.backends.gibbs.moves.kernel import Move
 from ogive.backends.gibbs.moves.trajectory import Trajectory
 from ogive.backends.gibbs.moves.whitening import invert_factor, whiten
-from ogive.backends.gibbs.simd.compiler import inline, routine, spliced
-from ogive.backends.gibbs.simd.elementary import log, sin_cos
+from ogive.backends.gibbs.simd.compiler import inline, spliced
+from ogive.backends.gibbs.simd.normals import draw_normals
 from ogive.backends.gibbs.simd.pointers import Pointer
 from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store, whole_vectors
 
@@ -50,7 +50,7 @@ def draw_momentum(
     scale = 1 - _JITTER * rng.random() if move.steps > 2 else 1.0
     if rng.random() < (_SHORT_IN_CLIMB if rule == CLIMB else move.short_rate):
         scale *= rng.random() ** move.short_power
-    _draw_normals(given.dimension, path.momentum, path.spare, rng)
+    draw_normals(given.dimension, path.momentum, path.spare, rng)
     for i in range(0, given.dimension, VECTOR):
         store(path.kinetic_fall, i, broadcast(0.0))
         store(path.log_ratio, i, broadcast(0.0))
@@ -100,24 +100,6 @@ def _with_couplings(state: State, move: Move) -> Pointer:
         if a < width * n:
             metric[a // n * row + b] += 2 * coupling if a == b else coupling
     return metric
-
-
-@routine
-def _draw_normals(n: int, out: Pointer, spare: Pointer, rng: np.random.Generator) -> None:
-    """By Box and Muller's method: the generator's own branches at random, and is 3 times slower."""
-    if n < 2 * VECTOR:
-        for i in range(n):
-            out[i] = rng.standard_normal()
-        return
-    half = (n + 1) // 2
-    for i in range(half):
-        out[i], spare[i] = 1 - rng.random(), 2 * math.pi * rng.random()
-    for i in range(half):
-        radius = math.sqrt(max(-2 * log(out[i]), 0.0))
-        sin, cos = sin_cos(spare[i])
-        out[i], spare[i] = radius * sin, radius * cos
-    for i in range(n - half):
-        out[half + i] = spare[i]
 
 
 @spliced

@@ -1,0 +1,43 @@
+"""Many standard normal draws at once. The generator makes one at a call, which costs far more."""
+
+import math
+
+import numpy as np
+
+from ogive.backends.gibbs.simd.compiler import inline, routine
+from ogive.backends.gibbs.simd.elementary import log, sin_cos
+from ogive.backends.gibbs.simd.pointers import Pointer
+from ogive.backends.gibbs.simd.vector import VECTOR, bitcast
+
+# The constants of SplitMix64 (Steele, Lea & Flood 2014).
+_INCREMENT, _FIRST, _SECOND = map(
+    np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+)
+_ONE_BITS = 0x3FF << 52
+
+
+@routine
+def draw_normals(n: int, out: Pointer, spare: Pointer, rng: np.random.Generator) -> None:
+    """By Box and Muller's method, from a short stream that `rng` seeds."""
+    if n < 2 * VECTOR:
+        for i in range(n):
+            out[i] = rng.standard_normal()
+        return
+    half, counter = (n + 1) // 2, np.uint64(rng.random() * 2.0**53)
+    for i in range(half):
+        out[i] = 1 - _uniform(counter + np.uint64(2 * i) * _INCREMENT)
+        spare[i] = 2 * math.pi * _uniform(counter + np.uint64(2 * i + 1) * _INCREMENT)
+    for i in range(half):
+        radius = math.sqrt(max(-2 * log(out[i]), 0.0))
+        sin, cos = sin_cos(spare[i])
+        out[i], spare[i] = radius * sin, radius * cos
+    for i in range(n - half):
+        out[half + i] = spare[i]
+
+
+@inline
+def _uniform(bits: np.uint64) -> float:
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND
+    bits ^= bits >> np.uint64(31)
+    return bitcast(np.int64(bits >> np.uint64(12)) ^ _ONE_BITS) - 1
