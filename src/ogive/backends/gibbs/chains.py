@@ -7,14 +7,16 @@ from functools import partial
 
 import numpy as np
 
+from ogive._runtime.machine import cores
 from ogive._runtime.threads import with_helpers
 from ogive.arrays import Floats, Ints, chunks
 from ogive.backends.gibbs.logdensity.information import Fisher
-from ogive.backends.gibbs.logdensity.state import State
+from ogive.backends.gibbs.logdensity.segments import CLOSED, IDLE, STAGE
+from ogive.backends.gibbs.logdensity.state import State, for_helper
 from ogive.backends.gibbs.logdensity.target import Target
 from ogive.backends.gibbs.moves.blocks import partition
 from ogive.backends.gibbs.moves.covariance import CovarianceMove, Surrogate
-from ogive.backends.gibbs.moves.hmc import EXACT
+from ogive.backends.gibbs.moves.hmc import EXACT, HELP
 from ogive.backends.gibbs.moves.kernel import Kernel, for_one_chain
 from ogive.backends.gibbs.moves.sweep import Trace, sweep
 from ogive.backends.gibbs.moves.trajectory import Posterior, new_trajectory
@@ -96,6 +98,8 @@ class Chains:
         self._posterior = Posterior(target.layout, target.priors)
         self._moves = [for_one_chain(moves, bool(self.surrogates)) for _ in self.streams]
         cdfs, given = _cumulative_cost(target), moves.given
+        has_cores = cores() >= 2 * len(self.streams)
+        self._has_helpers = has_cores and bool(np.any(given.middle < given.last))
         soft = cdfs[given.stiff] - cdfs[given.first]
         algebra = given.size + (given.size - given.dimension + given.width) * (
             given.width // VECTOR
@@ -183,7 +187,19 @@ class Chains:
         self, chain: int, state: State, rng: np.random.Generator, rule: int, trace: Trace
     ) -> None:
         moves = self._moves[chain], self._covariances[chain]
-        sweep(self._posterior, state, *moves, self._paths[chain], rng, rule, trace)
+        rest = *moves, self._paths[chain], rng
+        if not (self._has_helpers and sweep.signatures):
+            sweep(self._posterior, state, *rest, rule, trace)
+            return
+        its_own = for_helper(self.target.layout, state)
+        helper = self._pool.submit(sweep, self._posterior, its_own, *rest, HELP, trace)
+        try:
+            sweep(self._posterior, state, *rest, rule, trace)
+        finally:
+            state.board[STAGE] = CLOSED
+            if not helper.cancel():
+                helper.result()
+            state.board[STAGE] = IDLE
 
     def _jump_and_sweep(
         self, chain: int, state: State, rng: np.random.Generator, rule: int, trace: Trace

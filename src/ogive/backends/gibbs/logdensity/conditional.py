@@ -42,6 +42,7 @@ class Conditional(NamedTuple):
     dimension: int  # The members that are not non-centred.
     first: int  # Segments: the soft ones, if any, and from `stiff` on the others.
     stiff: int
+    middle: int  # Where the second half begins, if they are worth sharing out; or else `last`.
     last: int
     members: Ints  # Positions in the parameter vector.
     span_count: int
@@ -80,6 +81,7 @@ def new_conditional(layout: Layout, priors: Priors, blocks: Blocks, segments: ra
         dimension=dimension,
         first=segments.start,
         stiff=segments.start,
+        middle=segments.stop,
         last=segments.stop,
         members=members.astype(np.uint32),
         span_count=len(spans),

@@ -12,15 +12,18 @@ from ogive.backends.gibbs.logdensity.covariance import (
     set_couplings,
     set_products,
 )
-from ogive.backends.gibbs.logdensity.layout import CONSECUTIVE, SCATTERED, Layout
-from ogive.backends.gibbs.logdensity.likelihood import evaluate_window
+from ogive.backends.gibbs.logdensity.layout import Layout
 from ogive.backends.gibbs.logdensity.monotonic import share_out, shares_prior
-from ogive.backends.gibbs.logdensity.predictors import add_score, move_predictors, scatter_add
 from ogive.backends.gibbs.logdensity.priors import FIRST_SET, Priors, constrain, set_precision
+from ogive.backends.gibbs.logdensity.segments import (
+    Pass,
+    add_second_half,
+    add_segments,
+    post_second_half,
+)
 from ogive.backends.gibbs.logdensity.slots import clear_targets, pass_back, tie
 from ogive.backends.gibbs.logdensity.state import State, table_at
 from ogive.backends.gibbs.logdensity.thresholds import constrain_thresholds, threshold_prior
-from ogive.backends.gibbs.logdensity.window import Window
 from ogive.backends.gibbs.simd.compiler import entry, inline, routine
 from ogive.backends.gibbs.simd.pointers import Pointer, Record, at, pointers, unstack
 from ogive.backends.gibbs.simd.vector import VECTOR, load, store
@@ -78,40 +81,20 @@ def update_likelihood(
 ) -> None:
     """Set the members' score; and if `with_logs`, add each block's gain in log-likelihood.
 
-    If the members have `moved`, this fills the trial tables. If not, it only sums the current ones.
     The soft segments count `weight` times in the score, and at 0 are left out.
     """
-    predictors = layout.predictors
     scatter(given, state.members.zeros, state.score)
     if len(priors.ties):
         clear_targets(priors.ties, state.score)
-    for s in range(given.first if weight else given.stiff, given.last):
-        if s == given.stiff and weight > 1:
-            _weigh_score(priors, state, given, weight)
-        segment = layout.segments[s]
-        index = at(layout.first_edges, segment.start)
-        n, stride, block = segment.length, segment.stride, at(given.record_block, segment.start)
-        table = current = table_at(state.tables, state.current[s], predictors, stride)
-        if moved:
-            table = table_at(state.tables, state.trial[s], predictors, stride)
-            move_predictors(layout, state, s, given.terms)
-            cuts, counts = at(state.value, max(segment.first, 0)), at(layout.counts, segment.counts)
-            lowest, ends = segment.first - segment.set_first, (segment.below, segment.above)
-            own = segment.first == SCATTERED, index
-            extent = segment.category, lowest, segment.edges, *ends, *own
-            window = Window(layout.family, layout.link, predictors, segment, cuts, *extent, counts)
-            evaluate_window(window, table, state.scratch, with_logs)
-        if with_logs:
-            difference = state.scratch.probability
-            for i in range(0, stride, VECTOR):
-                store(difference, i, load(table.loglik, i) - load(current.loglik, i))
-            pattern = CONSECUTIVE if given.consecutive[s] else SCATTERED
-            scatter_add(n, difference, gain, 0 if given.blocks == 1 else pattern, block)
-        add_score(layout, state, s, given.terms, table.by_predictor)
-        if given.terms[len(layout.terms)]:
-            for e in range(segment.edges):
-                by_threshold = at(table.by_threshold, e * stride)
-                scatter_add(n, by_threshold, at(state.score, e), segment.first, index)
+    rest = moved, with_logs, state.score, gain
+    if weight and given.first < given.stiff:
+        add_segments(layout, state, given, Pass(given.first, given.stiff, *rest))
+        _weigh_score(priors, state, given, weight)
+    if given.middle < given.last:
+        post_second_half(state, moved, with_logs)
+    add_segments(layout, state, given, Pass(given.stiff, given.middle, *rest))
+    if given.middle < given.last:
+        add_second_half(layout, state, given, gain)
     if len(priors.ties):
         pass_back(priors.ties, state.score)
 

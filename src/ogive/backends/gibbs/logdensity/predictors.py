@@ -49,9 +49,11 @@ def move_predictors(layout: Layout, state: State, s: int, moved: Pointer) -> Non
 
 
 @inline
-def add_score(layout: Layout, state: State, s: int, moved: Pointer, by_predictor: Pointer) -> None:
+def add_score(
+    layout: Layout, state: State, s: int, moved: Pointer, by_predictor: Pointer, score: Pointer
+) -> None:
     """In segment s, score += X' by_predictor, over the `moved` terms."""
-    segment, shared, score = layout.segments[s], at(layout.shared, s), state.score
+    segment, shared = layout.segments[s], at(layout.shared, s)
     n, stride, x = segment.length, segment.stride, at(layout.x, segment.start * layout.x_columns)
     sums = state.by_column
     for p in range(layout.predictors):

@@ -28,6 +28,7 @@ class Members(NamedTuple):
 
 
 class State(NamedTuple):
+    size: int
     position: Floats  # The unconstrained coordinates u.
     value: Floats  # The parameters themselves.
     derivative: Floats  # Of the value in u.
@@ -45,6 +46,9 @@ class State(NamedTuple):
     coupling: Floats  # Between correlated effects: see covariance.py.
     products: Floats  # What the couplings multiply, while a covariance is in hand,
     work: Floats  # and room for two of its matrices.
+    board: Ints  # These three are for segments.py.
+    second_score: Floats
+    second_gain: Floats
 
 
 def new_state(layout: Layout, priors: Priors, position: Floats) -> State:
@@ -53,6 +57,7 @@ def new_state(layout: Layout, priors: Priors, position: Floats) -> State:
     terms = priors.covariances["terms"].max(initial=0)
     half = table_rows * len(layout.rows)
     return State(
+        size=size,
         position=np.array(position, float),
         value=priors.known.copy(),
         derivative=np.ones(size),
@@ -70,7 +75,15 @@ def new_state(layout: Layout, priors: Priors, position: Floats) -> State:
         coupling=np.zeros(size * (terms > 0)),
         products=np.zeros(size * (terms > 0)),
         work=np.zeros(2 * terms**2),
+        board=aligned(VECTOR).view(np.int64),  # A cache line of its own, since a helper polls it.
+        second_score=np.zeros(size),
+        second_gain=np.zeros(size),
     )
+
+
+def for_helper(layout: Layout, state: State) -> State:
+    """The same state, with its own scratch."""
+    return state._replace(scratch=new_scratch(layout), by_column=np.zeros_like(state.by_column))
 
 
 @inline

@@ -26,8 +26,8 @@ from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store, who
 
 # How a proposal is accepted. The first two are not exact, and serve only to start a chain: SCATTER
 # takes anything that the typical set could hold, and CLIMB also any clear gain in density.
-# PROBE accepts nothing, and measures the curvature.
-SCATTER, CLIMB, EXACT, PROBE = range(4)
+# PROBE accepts nothing, and measures the curvature. HELP only serves another thread's sweep.
+SCATTER, CLIMB, EXACT, PROBE, HELP = range(5)
 _JITTER = 0.3  # Of the step size, so that a path of many steps does not keep coming full circle.
 _SHORT_IN_CLIMB = 0.3  # The share of shortened trajectories then, when the metric may be far off.
 # The fall in log density that SCATTER allows, and the gain that is clear to CLIMB: so much for each
@@ -50,7 +50,7 @@ def draw_momentum(
     scale = 1 - _JITTER * rng.random() if move.steps > 2 else 1.0
     if rng.random() < (_SHORT_IN_CLIMB if rule == CLIMB else move.short_rate):
         scale *= rng.random() ** move.short_power
-    draw_normals(given.dimension, path.momentum, path.spare, rng)
+    draw_normals(given.dimension, path.momentum, rng)
     for i in range(0, given.dimension, VECTOR):
         store(path.kinetic_fall, i, broadcast(0.0))
         store(path.log_ratio, i, broadcast(0.0))

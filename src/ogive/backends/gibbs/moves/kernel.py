@@ -24,6 +24,7 @@ FULL_STEP = 2.0
 SHORT_IF_NORMAL, SHORT_OTHERWISE = 0.04, 0.2
 NARROW = 10  # So few parameters need over two steps only in a funnel or the like,
 _SHORT_IN_FUNNEL = 0.3, 2.0  # whose neck needs far shorter ones: their share, and their power.
+_SHARED_PASS = 10_000  # In CDFs. With fewer, to hand half to another core gains too little.
 _RANGE = 0.6  # Of a lengthened trajectory's steps, so that no direction keeps coming full circle.
 
 
@@ -73,6 +74,15 @@ def for_one_chain(moves: Move, correlated: bool) -> Move:
     cholesky, rejection = aligned(*moves.cholesky.shape), moves.rejection.copy()
     pools = moves.pools._replace(proposed=moves.pools.proposed.copy())
     return moves._replace(noncentring=form, pools=pools, cholesky=cholesky, rejection=rejection)
+
+
+def _middle(target: Target, segments: range) -> int:
+    """Where to halve a pass over some segments, or their end if that would not pay."""
+    own = target.layout.segments[segments.start : segments.stop]
+    cdfs = np.cumsum(own["length"] * np.maximum(own["edges"], 1))
+    if not len(cdfs) or cdfs[-1] < max(_SHARED_PASS, target.size):
+        return segments.stop
+    return segments.start + int(np.searchsorted(cdfs, cdfs[-1] / 2)) + 1
 
 
 class Kernel:
@@ -128,6 +138,8 @@ class Kernel:
             given = self._conditional(target, chosen, segments)
             if self.stiff is not None:
                 given = given._replace(stiff=int(np.sum(~self.stiff[rows])))
+            else:
+                given = given._replace(middle=_middle(target, segments))
             metric, (drift, kick, unit) = self.metric[..., chosen], self.step_factors(chosen)
             if len(chosen) == 1:
                 padding = (0, WORK_ROWS), (0, -len(metric) % VECTOR)

@@ -6,11 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.backends.gibbs.logdensity.segments import (
+    CLOSED,
+    IDLE,
+    MOVE,
+    POSTED,
+    claim,
+    take_second_half,
+)
 from ogive.backends.gibbs.logdensity.state import State
 from ogive.backends.gibbs.moves.covariance import CovarianceMove, covariance_move, update_regression
 from ogive.backends.gibbs.moves.group_sd import sd_move
 from ogive.backends.gibbs.moves.hmc import (
     EXACT,
+    HELP,
     PROBE,
     SCATTER,
     draw_momentum,
@@ -52,10 +61,13 @@ def sweep(
     posterior, state, path = pointers(posterior), pointers(state), pointers(path)
     count, table, has_score = len(moves.metric), posterior.priors.table, False
     source, positions = at(trace.source, 0), at(trace.positions, 0)
+    if rule == HELP:
+        _help(posterior, state, moves)
+        return
     for draw in range(len(trace.draws)):
         for _ in range(trace.thinning):
             for m in range(count):
-                move = unstack(moves, m)
+                move, state.board[MOVE] = unstack(moves, m), m
                 if covariances is not None:  # For None, Numba compiles none of this.
                     for c in range(len(posterior.priors.covariances)):
                         covariance, own = posterior.priors.covariances[c], unstack(covariances, c)
@@ -78,6 +90,15 @@ def sweep(
         out = at(trace.draws, draw)
         for i in range(len(trace.positions)):
             out[i] = source[positions[i]]
+
+
+@spliced
+def _help(posterior: Posterior, state: State, moves: Move) -> None:
+    stage = IDLE
+    while stage != CLOSED:
+        stage = claim(state)
+        if stage == POSTED:
+            take_second_half(posterior.layout, state, unstack(moves, state.board[MOVE]).given)
 
 
 @spliced

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from ogive.backends.gibbs.simd.compiler import inline, routine
-from ogive.backends.gibbs.simd.elementary import log, sin_cos
+from ogive.backends.gibbs.simd.elementary import absolute, log, sin_cos
 from ogive.backends.gibbs.simd.pointers import Pointer
-from ogive.backends.gibbs.simd.vector import VECTOR, bitcast
+from ogive.backends.gibbs.simd.vector import VECTOR, bitcast, load, sqrt, store, whole_vectors
 
 # The constants of SplitMix64 (Steele, Lea & Flood 2014).
 _INCREMENT, _FIRST, _SECOND = map(
@@ -17,22 +17,20 @@ _ONE_BITS = 0x3FF << 52
 
 
 @routine
-def draw_normals(n: int, out: Pointer, spare: Pointer, rng: np.random.Generator) -> None:
-    """By Box and Muller's method, from a short stream that `rng` seeds."""
+def draw_normals(n: int, out: Pointer, rng: np.random.Generator) -> None:
+    """By Box and Muller's method, from a short stream that `rng` seeds. It fills whole vectors."""
     if n < 2 * VECTOR:
         for i in range(n):
             out[i] = rng.standard_normal()
         return
-    half, counter = (n + 1) // 2, np.uint64(rng.random() * 2.0**53)
-    for i in range(half):
-        out[i] = 1 - _uniform(counter + np.uint64(2 * i) * _INCREMENT)
-        spare[i] = 2 * math.pi * _uniform(counter + np.uint64(2 * i + 1) * _INCREMENT)
-    for i in range(half):
-        radius = math.sqrt(max(-2 * log(out[i]), 0.0))
-        sin, cos = sin_cos(spare[i])
-        out[i], spare[i] = radius * sin, radius * cos
-    for i in range(n - half):
-        out[half + i] = spare[i]
+    half, counter = whole_vectors((n + 1) // 2), np.uint64(rng.random() * 2.0**53)
+    for i in range(2 * half):
+        out[i] = _uniform(counter + np.uint64(i) * _INCREMENT)
+    for i in range(0, half, VECTOR):
+        radius = sqrt(absolute(2 * log(1 - load(out, i))))
+        sin, cos = sin_cos(2 * math.pi * load(out, half + i))
+        store(out, i, radius * sin)
+        store(out, half + i, radius * cos)
 
 
 @inline

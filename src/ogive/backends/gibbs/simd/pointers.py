@@ -37,6 +37,16 @@ def at(_: Any, array: Any, index: Any) -> Any:
     return types.CPointer(array.dtype)(array, types.intp), generate
 
 
+@intrinsic
+def swap_if(_: Any, pointer: Any, expected: Any, new: Any) -> Any:
+    """Atomically, set pointer[0] if it is as expected. Returns what it was."""
+
+    def generate(_context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(*args, "seq_cst"), 0)
+
+    return types.int64(pointer, types.int64, types.int64), generate
+
+
 def _indexed(kind: Any, stacked: bool) -> Any:
     """The type that `pointers` or `unstack` gives."""
     if isinstance(kind, types.NamedTuple | types.NamedUniTuple):

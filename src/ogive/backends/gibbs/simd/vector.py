@@ -11,6 +11,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 
 from ogive.backends.gibbs.simd.compiler import intrinsic
 
@@ -124,6 +125,16 @@ def vector_sum(_: Any, value: Any) -> Any:
         return parts[0]
 
     return types.float64(_FLOATS), generate
+
+
+@intrinsic
+def sqrt(_: Any, value: Any) -> Any:
+    def generate(_context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        name = f"llvm.sqrt.v{VECTOR}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return _FLOATS(_FLOATS), generate
 
 
 @intrinsic
