@@ -96,7 +96,7 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
     if has_funnel or chains.jumps or least <= _LEAST_INFORMATION:
         return False
     sweeps = steps.sweeps_each(chains, _CHECK_SWEEPS)
-    draws, needs_more = chains.explore(sweeps), False
+    draws, needs_more = chains.explore(sweeps, same_moves=True), False
     for kernel in chains.kernels:
         excess = steps.excess_rejection(chains, kernel)
         if kernel.is_single and least < _SKEWED_INFORMATION:

@@ -14,7 +14,7 @@ from ogive.backends.gibbs.logdensity.likelihood import evaluate_window
 from ogive.backends.gibbs.logdensity.predictors import add_score, move_predictors, scatter_add
 from ogive.backends.gibbs.logdensity.state import State, table_at
 from ogive.backends.gibbs.logdensity.window import Window
-from ogive.backends.gibbs.simd.compiler import inline, routine
+from ogive.backends.gibbs.simd.compiler import inline, routine, spliced
 from ogive.backends.gibbs.simd.pointers import Pointer, at, swap_if
 from ogive.backends.gibbs.simd.vector import VECTOR, load, store
 
@@ -69,7 +69,7 @@ def post_second_half(state: State, moved: bool, with_logs: bool) -> None:
     swap_if(state.board, IDLE, POSTED)
 
 
-@inline
+@spliced
 def take_second_half(layout: Layout, state: State, given: Conditional) -> None:
     """For whoever has claimed it."""
     flags = state.board[_MOVED] > 0, state.board[_WITH_LOGS] > 0
@@ -84,7 +84,7 @@ def claim(state: State) -> int:
     return swap_if(state.board, POSTED, _TAKEN)
 
 
-@inline
+@spliced
 def add_second_half(layout: Layout, state: State, given: Conditional, gain: Pointer) -> None:
     """Do it, unless a helper has begun to."""
     if claim(state) == POSTED:

@@ -118,7 +118,8 @@ def covariance_move(
     move: CovarianceMove,
     rng: np.random.Generator,
 ) -> None:
-    (layout, priors), given, members = posterior, move.given, state.members
+    layout, priors = posterior.layout, posterior.priors
+    given, members = move.given, state.members
     terms, groups, position = covariance.terms, covariance.groups, state.position
     effects, count = at(state.value, covariance.start), terms * (terms + 1) // 2
     point = _point(posterior, state, covariance)

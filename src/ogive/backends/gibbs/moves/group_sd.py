@@ -66,7 +66,8 @@ def mean_move(
     rng: np.random.Generator,
 ) -> None:
     """Draw the effects' mean, which lies so far over the centre of a prior with this variance."""
-    (layout, priors), position, value = posterior, state.position, state.value
+    layout, priors = posterior.layout, posterior.priors
+    position, value = state.position, state.value
     partner, count = prior.partner, prior.stop - prior.start
     if partner == ALONE:
         return

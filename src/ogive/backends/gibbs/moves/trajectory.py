@@ -72,7 +72,8 @@ def visit(
 
     Only the two ends need the log density. Its likelihood is measured from the first.
     """
-    (layout, priors), given, members = posterior, move.given, state.members
+    layout, priors = posterior.layout, posterior.priors
+    given, members = move.given, state.members
     form, effects, has_effects = move.noncentring, path.effects, given.size > given.dimension
     if point:
         for i in range(given.dimension):

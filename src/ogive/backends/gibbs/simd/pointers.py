@@ -9,6 +9,7 @@ from numba import types
 
 from ogive.arrays import Floats
 from ogive.backends.gibbs.simd.compiler import intrinsic
+from ogive.backends.gibbs.simd.references import NAMED, Reference, refer
 from ogive.backends.gibbs.simd.vector import VECTOR, whole_vectors
 
 Pointer = Any
@@ -48,8 +49,8 @@ def swap_if(_: Any, pointer: Any, expected: Any, new: Any) -> Any:
 
 
 def _indexed(kind: Any, stacked: bool) -> Any:
-    """The type that `pointers` or `unstack` gives."""
-    if isinstance(kind, types.NamedTuple | types.NamedUniTuple):
+    """The type that `pointers` or `unstack` refers to."""
+    if isinstance(kind, NAMED):
         fields = [_indexed(field, stacked) for field in kind]
         return types.BaseTuple.from_types(fields, kind.instance_class)
     if not isinstance(kind, types.Array) or isinstance(kind.dtype, types.Record):
@@ -74,35 +75,37 @@ def _index(context: Any, builder: Any, value: Any, given: Any, wanted: Any, inde
 
 @intrinsic
 def pointers(_: Any, fields: Any) -> Any:
-    """A named tuple, with a pointer in place of each flat array of numbers."""
+    """A reference to a named tuple, with a pointer in place of each flat array of numbers."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         zero = context.get_constant(types.intp, 0)
-        return _index(context, builder, args[0], fields, signature.return_type, zero)
+        wanted = signature.return_type.tuple_type
+        return refer(builder, _index(context, builder, args[0], fields, wanted, zero))
 
-    return _indexed(fields, False)(fields), generate
+    return Reference(_indexed(fields, False))(fields), generate
 
 
 @intrinsic
 def unstack(_: Any, stacked: Any, index: Any) -> Any:
-    """One of the named tuples that went into `stack`, with pointers in place of its arrays."""
+    """As `pointers`, for one of the named tuples that went into `stack`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _index(context, builder, args[0], stacked, signature.return_type, args[1])
+        wanted = signature.return_type.tuple_type
+        return refer(builder, _index(context, builder, args[0], stacked, wanted, args[1]))
 
-    return _indexed(stacked, True)(stacked, types.intp), generate
+    return Reference(_indexed(stacked, True))(stacked, types.intp), generate
 
 
 def stack(items: Sequence[Any]) -> Any:
     """Named tuples of one class as a single one, in which each field is a row of an array."""
     if isinstance(items[0], tuple):
         return type(items[0])(*map(stack, zip(*items, strict=True)))
-    if np.ndim(items[0]) == 0:
+    if not isinstance(items[0], np.ndarray):
         return np.array(items, float if isinstance(items[0], float) else np.int64)
     length = whole_vectors(max(item.size for item in items)) + VECTOR  # Room to load a vector.
     rows = np.zeros((len(items), length), items[0].dtype)
-    for row, item in zip(rows, items, strict=True):
-        row[: item.size] = item.ravel()
+    for row, item in enumerate(items):
+        rows[row, : item.size] = item.ravel()
     return rows
 
 
