@@ -15,8 +15,9 @@ OURS = ["gibbs", *LANGUAGES]
 DIAGONAL = [f"{language}/diagonal" for language in [*LANGUAGES, "jax"]]
 LOW_RANK = ["pymc/low-rank", "jax/low-rank"]
 DENSE = ["numpyro/dense", "stan/dense"]
-RELEASE = "release"
-NAMES = [*OURS, RELEASE, *DIAGONAL, *LOW_RANK, *DENSE, "bambi"]
+RELEASE, OLD_GIBBS = "release", "release-gibbs"
+RELEASED = {RELEASE: "numpyro", OLD_GIBBS: "gibbs"}
+NAMES = [*OURS, *RELEASED, *DIAGONAL, *LOW_RANK, *DENSE, "bambi"]
 
 # The fastest NUTS in trial runs. The movies, the wines and insteval-12 also have each of our
 # backends, and the fastest hand-written program in its language.
@@ -43,12 +44,12 @@ BAMBI = ("wines", "insteval-12")
 def candidates(name):
     """Every sampler that can run the workload, gibbs first."""
     if name in suite.MODELS:
-        return [*OURS, RELEASE]
+        return [*OURS, *RELEASED]
     if name in CASES:  # 0.1.0 had none of these models.
         return [*OURS, "numpyro/diagonal", "numpyro/dense", "jax/diagonal", "jax/low-rank"]
     by_hand = DIAGONAL + LOW_RANK + DENSE * (name in SMALL)
     by_hand = [each for each in by_hand if name in EVERY_LANGUAGE or each.startswith("jax")]
-    return OURS + [RELEASE] + by_hand + ["bambi"] * (name in BAMBI)
+    return [*OURS, *RELEASED] + by_hand + ["bambi"] * (name in BAMBI)
 
 
 class Contender:
@@ -58,8 +59,9 @@ class Contender:
         began, (language, _, variant) = time.perf_counter(), sampler.partition("/")
         if sampler in OURS:
             import_module(f"ogive.backends.{sampler}")
-        elif sampler == RELEASE:
-            self.released = import_module("peers.with_release").prepare(self.work)
+        elif sampler in RELEASED:
+            module = import_module("peers.with_release")
+            self.released = module.prepare(self.work, RELEASED[sampler])
         else:
             module = import_module(f"peers.with_{language}")
             self.by_hand = module.prepare(self.work.kind, self.work.arrays, variant)
@@ -74,7 +76,7 @@ class Contender:
             fit = ogive.fit(work.model, work.table, self.sampler, draws=work.draws, seed=seed)
             draws = fit.draws
             return fit.values, draws.values, draws.divergences, draws.compile_seconds, slice(None)
-        if self.sampler == RELEASE:
+        if self.sampler in RELEASED:
             values, draws, order = self.released(seed)
             return values, draws.values, draws.divergences, draws.compile_seconds, order
         # Our NUTS backends also take three transitions a draw here, or sigma does not converge.

@@ -2,7 +2,7 @@
 
 from statistics import geometric_mean
 
-from contest import LANGUAGES
+from contest import LANGUAGES, OLD_GIBBS
 from suite import HELD_OUT, SUITE
 
 COLUMNS = """\
@@ -45,12 +45,17 @@ def best(results):
     return max(results, key=lambda each: (each["converged"], each["ess_per_second"]), default=None)
 
 
+def nuts_among(found):
+    return [each for name, each in found.items() if name not in ("gibbs", OLD_GIBBS)]
+
+
 def row(name, found):
-    gibbs, nuts = found.get("gibbs"), [each for key, each in found.items() if key != "gibbs"]
+    gibbs, nuts = found.get("gibbs"), nuts_among(found)
     peer = best(nuts)
     faster = [each for each in nuts if each["ess_per_second"] > peer["ess_per_second"]]
     shown = ", ".join(f"{each['sampler']} {speed(each)}" for each in [peer, *faster] if each)
     cells = [name, speed(gibbs), shown, ratio(gibbs, peer, 1)]
+    cells.append(ratio(gibbs, found.get(OLD_GIBBS), 2))
     for language in LANGUAGES:
         by_hand = best(each for each in nuts if each["sampler"].startswith(f"{language}/"))
         cells.append(ratio(found.get(language), by_hand, 2))
@@ -62,7 +67,7 @@ def ratios(results):
     for result in results:
         if "error" not in result:
             found[result["workload"]][result["sampler"]] = result
-    head = ["Workload", "gibbs ESS/s", "Best NUTS ESS/s", "gibbs / best"]
+    head = ["Workload", "gibbs ESS/s", "Best NUTS ESS/s", "gibbs / best", "gibbs / 0.1.0's"]
     head += [*(f"{language} / by hand" for language in LANGUAGES), "Bambi ESS/s"]
     rows = [head, ["---"] * len(head), *(row(name, own) for name, own in found.items())]
     table = "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
@@ -72,9 +77,9 @@ def ratios(results):
 def suite_summary(found):
     each = {}
     for name in SUITE:
-        others = dict(found.get(name, {}))
-        if (gibbs := others.pop("gibbs", None)) and others:
-            each[name] = gibbs["ess_per_second"] / best(others.values())["ess_per_second"]
+        own = found.get(name, {})
+        if "gibbs" in own and (peer := best(nuts_among(own))):
+            each[name] = own["gibbs"]["ess_per_second"] / peer["ess_per_second"]
     lines = []
     for title, names in ("The suite", SUITE), ("Those held out", HELD_OUT):
         if own := [each[name] for name in names if name in each]:

@@ -15,7 +15,7 @@ EDUCATION = {"levels": SCHOOLING, "link": "logit"}
 FAITH = {"levels": ["not", "notvery", "somewhat", "very"], "link": "logit"}
 SORTED = {"priors": {"thresholds": "normal(0, 5)"}}  # The peers' prior, for any number of them.
 WVS, WAGE, BFI = ("carData", "WVS"), ("ISLR", "Wage"), ("psych", "bfi")
-VOTERS, LOGIT = ("stevedata", "TV16"), {"link": "logit"}
+VOTERS, BEPS, LOGIT = ("stevedata", "TV16"), ("carData", "BEPS"), {"link": "logit"}
 VALUES = "poverty ~ religion + country + age"
 
 # By name: the table, the formula, the model's other keywords, and the peer's kind.
@@ -64,6 +64,18 @@ CASES = {
         "importance ~ gender + urban + province + education + abortion",
         FAITH | {"sampling_weights": "weight"},
         "linear",
+    ),
+    "economy-sequential": (
+        BEPS,
+        "`economic.cond.national` ~ age + gender + vote + Europe",
+        LOGIT | {"family": "sequential"},
+        "sequential",
+    ),
+    "hague-adjacent": (
+        BEPS,
+        "Hague ~ age + vote + Europe + cs(gender)",
+        LOGIT | {"family": "adjacent"},
+        "adjacent",
     ),
     "soup": (("ordinal", "soup"), "SURENESS ~ PROD + (1 + PROD | RESP)", SORTED, "correlated"),
 }

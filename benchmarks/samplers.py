@@ -4,7 +4,8 @@ The measure is the smallest bulk ESS over the parameters, divided by the wall ti
 memory to draws in memory. Warm-up counts, and compilation is given apart. A run that takes under
 a minute is made three times, and the median reported. Each sampler has a process of its own.
 A name with a slash is a program of benchmarks/peers, with its mass matrix; those named jax
-are the NumPyro programs under nutpie's sampler. `release` is the tuned numpyro backend of 0.1.0.
+are the NumPyro programs under nutpie's sampler. `release` is the tuned numpyro backend of 0.1.0,
+and `release-gibbs` is its gibbs.
 
     python benchmarks/samplers.py movies
     python benchmarks/samplers.py --suite
@@ -20,7 +21,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from contest import CONTENDERS, NAMES, Contender, candidates
+from contest import CONTENDERS, NAMES, OLD_GIBBS, Contender, candidates
 from ratios import COLUMNS, line, ratios
 from suite import SUITE
 from workloads import NEED_FILES, WORKLOADS
@@ -77,7 +78,8 @@ def main():
     print(COLUMNS, flush=True)
     for name in names:
         possible, gibbs = candidates(name), None
-        wanted = options.samplers or (possible if options.all else ["gibbs", *CONTENDERS[name]])
+        usual = ["gibbs", *CONTENDERS[name], *[OLD_GIBBS] * (name not in SUITE)]
+        wanted = options.samplers or (possible if options.all else usual)
         for sampler in (sampler for sampler in possible if sampler in wanted):
             result = {"workload": name, "sampler": sampler}
             try:

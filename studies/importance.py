@@ -83,7 +83,9 @@ def polyline(points, knots, heights):
 class Proposal:
     def __init__(self, design, pilot):
         self.design, self.coordinates = design, Coordinates(design, pilot)
-        self.quantiles = np.quantile(self.coordinates.of(pilot), stats.norm.cdf(KNOTS), axis=0)
+        distinct = self.coordinates.of(pilot).T  # A rejected move repeats a draw.
+        shares = stats.norm.cdf(KNOTS)
+        self.quantiles = np.array([np.quantile(np.unique(x), shares) for x in distinct]).T
         self.knots = np.broadcast_to(KNOTS[:, None], self.quantiles.shape)
         self.row = np.full(design.size, -1)  # Each parameter's group; -1 if it is shared.
         for term in design.terms:

@@ -1,6 +1,7 @@
-"""The tuned `numpyro` backend of release 0.1.0, taken out of git.
+"""Release 0.1.0, taken out of git: its `gibbs`, and its tuned `numpyro`.
 
-It had its own warm-up and coordinates, and is the fastest NUTS that we know on most workloads.
+The latter had its own warm-up and coordinates, and is the fastest NUTS that we know on most
+workloads. Its default prior for many thresholds is not today's, so there its posterior differs.
 """
 
 import io
@@ -35,19 +36,27 @@ def released():
                 re.sub(rb"\bogive\b", PACKAGE.encode(), files.extractfile(member).read())
             )
     sys.path.insert(0, str(folder.parent))
-    import_module(f"{PACKAGE}.backends.numpyro")
     return import_module(PACKAGE)
 
 
-def prepare(work):
+def with_sorted_levels(work):
+    """0.1.0 took the first row's level as the baseline, unless the column was categorical."""
+    factors = ogive.lower(work.model, work.table).factors
+    text = [name for name in factors if name in work.table and work.table[name].dtype.kind == "O"]
+    return work.table.astype(dict.fromkeys(text, "category"))
+
+
+def prepare(work, backend):
     """`sample(seed)`, which also says where each of today's parameters is among its own."""
     release = released()
+    import_module(f"{PACKAGE}.backends.{backend}")
     model = release.Model(**work.model.to_dict())
     names = parameter_names(ogive.lower(work.model, work.table))
-    release.lower(model, work.table)  # Imports are not part of the measure.
+    table = with_sorted_levels(work)
+    release.lower(model, table)  # Imports are not part of the measure.
 
     def sample(seed):
-        fit = release.fit(model, work.table, "numpyro", draws=work.draws, seed=seed)
+        fit = release.fit(model, table, backend, draws=work.draws, seed=seed)
         return fit.values, fit.draws, pd.Index(fit.names).get_indexer(names)
 
     return sample

@@ -20,6 +20,7 @@ from ogive.models.reference import draw_cells, draw_prior
 
 # Priors about as strong as the data keep the joint chain moving.
 PRIORS = {"location": "normal(0, 0.4)", "scale": "normal(0, 0.3)", "thresholds": "normal(0, 1)"}
+GROUPED = {"z": "normal(0, 0.4)", "thresholds": "normal(0, 1)", "sd": "half_normal(0.6)"}
 MODELS = {
     "groups": ogive.heteroscedastic_probit(
         "y", "rater", priors={"location": "normal(2.5, 0.7)", "scale": "precision_gamma(8, 8)"}
@@ -33,7 +34,7 @@ MODELS = {
     "correlated": ogive.Model(
         "y ~ z + (1 + z + h | rater) + (1 + z | item)",
         thresholds="equidistant",
-        priors={"z": "normal(0, 0.4)", "thresholds": "normal(0, 1)", "sd": "half_normal(0.6)"},
+        priors=GROUPED,
     ),
     "sequential": ogive.Model(
         "y ~ mo(grade) + cs(z) + (1 | rater)",
@@ -46,7 +47,7 @@ MODELS = {
         family="adjacent",
         thresholds="symmetric",
         link="logit",
-        priors={"z": "normal(0, 0.4)", "thresholds": "normal(0, 1)", "sd": "half_normal(0.6)"},
+        priors=GROUPED,
     ),
     "nominal": ogive.Model(
         "y ~ cs(z) + (1 | item)", priors={"thresholds": "normal(0, 0.7)", "sd": "half_normal(0.6)"}
@@ -57,12 +58,12 @@ MODELS = {
     ),
     "nested": ogive.Model(
         "y ~ z + (1 + z || rater) + (1 | rater:h)",
-        priors={"z": "normal(0, 0.4)", "thresholds": "normal(0, 1)", "sd": "half_normal(0.6)"},
+        priors=GROUPED,
     ),
     "stretch": ogive.Model(
         "y ~ z + (1 | item)",
         scale="(1 | item)",
-        priors={"z": "normal(0, 0.4)", "thresholds": "normal(0, 1)", "sd": "half_normal(0.6)"},
+        priors=GROUPED,
     ),
     "bins": ogive.Model(
         "y ~ z + (1 | item)",
@@ -84,7 +85,7 @@ MODELS = {
 }
 
 
-def worst_error(model, believed):
+def worst_error(model, believed, sweeps=3000):
     """The data come from `model`, and the sweep works with the model that it `believed`."""
     categories = 6 if "logistic_normal" in model.priors.get("thresholds", "") else 4
     rng, table = (
@@ -95,7 +96,7 @@ def worst_error(model, believed):
     with ThreadPoolExecutor(1) as pool:
         chains = tuned_chains(swept, Settings(chains=1, seed=1), pool)
         chains.thinning, draws = 2, [chains.sample(1, lambda _: None)[0, 0]]
-        for _ in range(3000):
+        for _ in range(sweeps):
             new = swept.with_cells(draw_cells(design, draws[-1], rng))
             first, priors = chains.kernels[0], chains.target.priors
             chains.target = Target(
@@ -114,7 +115,9 @@ def worst_error(model, believed):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_the_sweep_keeps_the_joint_distribution(name):
-    assert worst_error(MODELS[name], MODELS[name]) < 4
+    # With 3,000, the stretch's joint chain has an ESS of 60 to 80: too few for its standard errors.
+    sweeps = 12_000 if name == "stretch" else 3000
+    assert worst_error(MODELS[name], MODELS[name], sweeps) < 4
 
 
 @pytest.mark.slow

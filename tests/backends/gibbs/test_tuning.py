@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from agreement import crossed_slopes
 from montecarlo import worst_error
 from scipy import special, stats
 from tables import survey
@@ -14,6 +15,8 @@ import ogive
 from ogive.backends import gibbs
 from ogive.backends.base import Settings
 from ogive.backends.gibbs.logdensity.target import Target, unconstrained
+from ogive.backends.gibbs.moves import kernel
+from ogive.backends.gibbs.moves.stretch import NO_STRETCH
 from ogive.comparisons.samplers.density_check import (
     TOLERANCE,
     density_error,
@@ -86,11 +89,11 @@ def test_an_outer_sd_mixes_among_nested_groups():
     assert chains.thinning <= 2 and diagnose(values).ess_bulk.min() > 1000
 
 
-def test_the_ridge_of_a_few_pooled_scales_is_crossed():
+def test_the_ridge_of_a_few_pooled_scales_is_crossed(monkeypatch):
     model = ogive.Model("y ~ x + (1 | f)", scale="(1 | f)")
-    chains, values = tuned(model, survey(rows=1500))
-    assert chains.kernels[0].stretch.groups == 3
-    assert passes_for_each_effective_draw(chains, values) < 500
+    stretched = passes_for_each_effective_draw(*tuned(model, survey(rows=1500)))
+    monkeypatch.setattr(kernel, "stretch_of", lambda *_: NO_STRETCH)
+    assert 2 * stretched < passes_for_each_effective_draw(*tuned(model, survey(rows=1500)))
 
 
 def test_few_measurements_a_group_do_not_hide_the_groups():
@@ -111,3 +114,29 @@ def test_the_cost_of_a_draw_is_linear_in_the_categories():
         return passes_for_each_effective_draw(chains, values)
 
     assert cost(3000) < 2.5 * cost(300)
+
+
+def test_crossed_correlated_effects_trade_their_means():
+    model, table = crossed_slopes(None)
+    assert passes_for_each_effective_draw(*tuned(model, table)) < 100
+
+
+def test_an_idle_core_leaves_the_draws_as_they_are(monkeypatch):
+    design = ogive.lower(ogive.Model("y ~ x + (1 | rater)"), survey(rows=12_000))
+
+    def draws(cores):
+        monkeypatch.setattr(gibbs.chains, "cores", lambda: cores)
+        with ThreadPoolExecutor(2) as pool:
+            chains = gibbs.tuned_chains(design, Settings(chains=1, seed=1), pool)
+            return chains.has_helpers, chains.sample(200, lambda _: None)
+
+    (alone, first), (helped, second) = draws(1), draws(2)
+    assert helped and not alone
+    assert np.array_equal(first, second)
+
+
+def test_a_halved_pass_gives_the_posterior_of_a_whole_one(monkeypatch):
+    model, table = ogive.Model("y ~ x + (1 | rater)"), survey(rows=12_000)
+    halved = tuned(model, table, 300)[1]
+    monkeypatch.setattr(kernel, "_SHARED_PASS", np.inf)
+    assert tuned(model, table, 300)[1] == pytest.approx(halved, abs=1e-4)

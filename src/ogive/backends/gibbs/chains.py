@@ -99,7 +99,7 @@ class Chains:
         self._moves = [for_one_chain(moves, bool(self.surrogates)) for _ in self.streams]
         cdfs, given = _cumulative_cost(target), moves.given
         has_cores = cores() >= 2 * len(self.streams)
-        self._has_helpers = has_cores and bool(np.any(given.middle < given.last))
+        self.has_helpers = has_cores and bool(np.any(given.middle < given.last))
         soft = cdfs[given.stiff] - cdfs[given.first]
         algebra = given.size + (given.size - given.dimension + given.width) * (
             given.width // VECTOR
@@ -186,13 +186,12 @@ class Chains:
     def _sweep(
         self, chain: int, state: State, rng: np.random.Generator, rule: int, trace: Trace
     ) -> None:
-        moves = self._moves[chain], self._covariances[chain]
-        rest = *moves, self._paths[chain], rng
-        if not (self._has_helpers and sweep.signatures):
+        rest = self._moves[chain], self._covariances[chain], self._paths[chain], rng
+        if not (self.has_helpers and sweep.signatures):
             sweep(self._posterior, state, *rest, rule, trace)
             return
         its_own = for_helper(self.target.layout, state)
-        helper = self._pool.submit(sweep, self._posterior, its_own, *rest, HELP, trace)
+        helper = self._pool.submit(lambda: sweep(self._posterior, its_own, *rest, HELP, trace))
         try:
             sweep(self._posterior, state, *rest, rule, trace)
         finally:

@@ -1,4 +1,4 @@
-"""Tuning for a regression whose posterior has walls.
+"""Tuning for a posterior that has walls.
 
 A rare predictor, or a level whose answers all lie at one end, leaves some rows' mu free on one
 side and stops it short on the other. Those *stiff* rows are known by their leverage. Their
@@ -11,29 +11,57 @@ from scipy import sparse
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.adaptation import steps
 from ogive.backends.gibbs.chains import Chains
-from ogive.backends.gibbs.logdensity.priors import NORMAL
 
 _SHORT_STEP = 0.25  # With longer steps than this, any walls are soft enough.
 _SOFT_STEP = 0.35  # The step size that the other rows allow, with a small error in many dimensions.
 _STIFF = 1.0  # The metric's variance of a row's mu, times its answers, over the link's variance.
 _MOST_STIFF = 0.25  # As a share of the records. With more, to evaluate them apart saves little.
 _LENGTHENINGS = 2.5, 2.0, 1.5  # In each window: a poor metric needs longer trajectories.
-# A block that needs so many steps may be skewed, as is a parameter whose variance is so many times
-# the metric's.
-_SKEWED_STEPS, _TOO_WIDE = 3, 1.6
+_SKEWED_STEPS = 3  # A block that needs so many may have gaps with a wall on one side.
+# Variances over the metric's: of such a gap, and of a slope that only its prior stops.
+_SKEWED_VARIANCE, _PLATEAU_VARIANCE, _MOST_WIDENINGS = 1.6, 5, 3
 _MOST_MATCHED, _MATCHINGS = 400, 2  # The rows whose variance is matched, and how often.
 
 
 def adapt_to_walls(chains: Chains, draws: Floats) -> None:
-    """Fit the metric of a model's only block to the spread of the stiff rows.
-
-    Elsewhere, fit that of the global block to the spread of its skewed parameters in the `draws`.
-    """
-    kernel = chains.kernels[0]
-    is_regression = len(chains.kernels) == 1 and kernel.is_single and not chains.surrogates
-    if not is_regression or kernel.step_size[0] > _SHORT_STEP:
-        _widen_skewed(chains, draws)
+    """Fit the global block's metric to the spread of what has walls. `draws` are the latest."""
+    kernel, design = chains.kernels[-1], chains.target.design
+    if not kernel.is_single:
         return
+    is_regression = len(chains.kernels) == 1 and not chains.surrogates
+    if is_regression and not design.pools:
+        draws = _cross_plateaus(chains, draws)
+    if is_regression and kernel.step_size[0] <= _SHORT_STEP:
+        _match_stiff_rows(chains)
+    # With pooled scales, the gaps owe their spread to the common factor of those.
+    elif kernel.steps[0] >= _SKEWED_STEPS and not kernel.stretch.groups:
+        gaps = np.setdiff1d(chains.target.slots.sets, chains.target.priors.sets["anchor"])
+        _widen(chains, draws, gaps, _SKEWED_VARIANCE)
+
+
+def _cross_plateaus(chains: Chains, draws: Floats) -> Floats:
+    """Widen the metric for as long as the chains fill whatever room it gives them."""
+    for _ in range(_MOST_WIDENINGS):
+        if not _widen(chains, draws, chains.target.positions, _PLATEAU_VARIANCE):
+            break
+        draws = steps.adapt_step_sizes(chains, steps.BATCHES)
+        steps.choose_steps(chains)
+    return draws
+
+
+def _widen(chains: Chains, draws: Floats, positions: Ints, ratio: float) -> bool:
+    """Match those positions whose variance is so many times the metric's. Says if there are any."""
+    parameters = chains.kernels[-1].blocks.parameters[:, 0]
+    variances = draws[..., parameters].var(axis=(0, 1))
+    is_wide = variances > ratio * np.linalg.inv(_whole_metric(chains)).diagonal()
+    is_wide &= np.isin(parameters, positions)
+    if is_wide.any():
+        _match(chains, np.eye(len(parameters))[:, is_wide], variances[is_wide])
+    return bool(is_wide.any())
+
+
+def _match_stiff_rows(chains: Chains) -> None:
+    kernel = chains.kernels[0]
     x, seen = _mu_gradients(chains), list[Floats]()
     for lengthening in _LENGTHENINGS:
         if not len(stiff := _split(chains, x)):
@@ -46,20 +74,6 @@ def adapt_to_walls(chains: Chains, draws: Floats) -> None:
     if seen:
         _split(chains, x)
         _set_length(chains, _LENGTHENINGS[-1])
-
-
-def _widen_skewed(chains: Chains, draws: Floats) -> None:
-    """A parameter with a wall on one side is wider than its mean curvature says, and so slower."""
-    kernel, design = chains.kernels[-1], chains.target.design
-    if not kernel.is_single or kernel.steps[0] < _SKEWED_STEPS:
-        return
-    parameters = kernel.blocks.parameters[:, 0]
-    variances = draws[..., parameters].var(axis=(0, 1))
-    is_wide = variances > _TOO_WIDE * np.linalg.inv(_whole_metric(chains)).diagonal()
-    # These owe their spread to other moves.
-    is_wide &= chains.target.priors.kind[parameters] != NORMAL
-    is_wide &= ~np.isin(parameters, list(design.pools))
-    _match(chains, np.eye(len(parameters))[:, is_wide], variances[is_wide])
 
 
 def _mu_gradients(chains: Chains) -> Floats:

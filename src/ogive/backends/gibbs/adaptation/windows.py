@@ -27,8 +27,9 @@ _WIDE, _MOST_WIDE_POSITIONS = 48, 128
 _SCATTER_SWEEPS = 2
 _MOST_CLIMBS = 12  # Half-windows, on the way to the typical set.
 _MOST_DRIFT = 10, 2  # Of the log density there: a constant, plus so many of its SDs.
-# One window is enough where the first climb keeps such a step size, and so few steps then do.
-_FREE_STEP, _EASY_STEPS = 1.5, 2
+# One window is enough where the first climb keeps such a step size, and so few steps then leave
+# no more than this shortfall.
+_FREE_STEP, _EASY_STEPS, _EASY_SHORTFALL = 1.5, 2, 1.0
 _LATEST_DRAWS = 4  # Of a climb, for its metric. Earlier ones are on their way still.
 # A posterior counts as near normal, and skips the windows, if
 _LEAST_INFORMATION = 4  # the data pin every parameter to half the link's SD; and, in
@@ -68,7 +69,7 @@ def window_adaptation(chains: Chains) -> Floats:
     draws = _window(chains, draws, _EARLY_BUDGET)
     if is_easy and all(kernel.steps.mean() <= _EASY_STEPS for kernel in chains.kernels):
         draws = steps.settle_step_sizes(chains)
-        if steps.have_enough_steps(chains):
+        if steps.have_enough_steps(chains) and _shortfall(chains, draws) <= _EASY_SHORTFALL:
             return draws
         steps.choose_steps(chains)
     draws = _window(chains, draws, np.clip(_BUDGET_SWEEPS * chains.cost, *_LAST_BUDGET))
@@ -110,8 +111,11 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
         draws = chains.explore(sweeps)
         if any(steps.excess_rejection(chains, k).max() > _MOST_EXCESS for k in chains.kernels):
             return False
-    shortfall = thinning_shortfall(draws, target.size, lags=1)
-    return bool(shortfall[target.positions].max() <= _MOST_SHORTFALL)
+    return _shortfall(chains, draws) <= _MOST_SHORTFALL
+
+
+def _shortfall(chains: Chains, draws: Floats) -> float:
+    return thinning_shortfall(draws, chains.target.size, lags=1)[chains.target.positions].max()
 
 
 def _find_typical_set(chains: Chains) -> tuple[Floats, bool]:

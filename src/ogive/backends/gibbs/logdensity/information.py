@@ -143,9 +143,8 @@ class Fisher:
             _accumulate(layout, self.target.priors, state, ones, sums)
             seen.append([state.position.copy(), state.value.copy(), state.derivative.copy()])
 
-        in_values, in_u, rates = self._transforms(
-            *np.mean(seen, axis=0), sums.curvature / len(seen)
-        )
+        u, value, derivative = np.mean(seen, axis=0)
+        in_values, in_u, rates = self._transforms(u, value, derivative, sums.curvature / len(seen))
         # One triangle, with half of the diagonal.
         sums.bands[0] = (sums.bands[0] + in_values * len(seen)) / 2
         (distance, lower), predictor = np.nonzero(sums.bands), layout.terms["predictor"]

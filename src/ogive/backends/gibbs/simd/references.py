@@ -35,7 +35,7 @@ def refer(builder: Any, value: Any) -> Any:
 class _Fields(AttributeTemplate):
     key = Reference
 
-    def generic_resolve(self, kind: Reference, name: str) -> Any:
+    def generic_resolve(self, kind: Reference, name: str) -> Any:  # type: ignore[override]
         field = kind.tuple_type[kind.tuple_type.fields.index(name)]
         return Reference(field) if isinstance(field, NAMED) else field
 
