@@ -9,11 +9,11 @@ from ogive.backends.gibbs.simd.vector import VECTOR, broadcast, load, store, vec
 
 
 @inline
-def move_predictors(layout: Layout, state: State, s: int, moved: Pointer) -> None:
+def move_predictors(layout: Layout, state: State, s: int, moved: Pointer, trial: Pointer) -> None:
     """In segment s, trial predictors = current predictors + X change, over the `moved` terms."""
     segment, shared, change = layout.segments[s], at(layout.shared, s), state.change
     n, stride, x = segment.length, segment.stride, at(layout.x, segment.start * layout.x_columns)
-    current, trial = at(state.tables, state.current[s]), at(state.tables, state.trial[s])
+    current = at(state.tables, state.current[s])
     steps = at(state.by_column, 1)  # Column -1 is the intercept's.
     for p in range(layout.predictors):
         # Coefficients that all the records share go first, in one pass over their columns.

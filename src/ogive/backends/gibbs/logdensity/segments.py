@@ -34,7 +34,7 @@ class Pass(NamedTuple):
 
 @routine
 def add_segments(layout: Layout, state: State, given: Conditional, task: Pass) -> None:
-    """If the members have `moved`, this fills the trial tables. If not, it sums the current."""
+    """If the members have `moved`, this evaluates them. If not, it sums the current tables."""
     predictors = layout.predictors
     for s in range(task.first, task.last):
         segment = layout.segments[s]
@@ -42,8 +42,10 @@ def add_segments(layout: Layout, state: State, given: Conditional, task: Pass) -
         n, stride, block = segment.length, segment.stride, at(given.record_block, segment.start)
         table = current = table_at(state.tables, state.current[s], predictors, stride)
         if task.moved:
-            table = table_at(state.tables, state.trial[s], predictors, stride)
-            move_predictors(layout, state, s, given.terms)
+            # Only a trajectory's end is kept. The rest can stay in the cache.
+            trial = at(state.tables, state.trial[s]) if task.with_logs else state.passing
+            table = table_at(trial, np.int64(0), predictors, stride)
+            move_predictors(layout, state, s, given.terms, trial)
             cuts, counts = at(state.value, max(segment.first, 0)), at(layout.counts, segment.counts)
             lowest, ends = segment.first - segment.set_first, (segment.below, segment.above)
             own = segment.first == SCATTERED, index

@@ -41,6 +41,7 @@ class State(NamedTuple):
     tables: Floats  # Each segment has two of `Table`:
     current: Ints  # where the one at the accepted position starts,
     trial: Ints  # and the one at the proposal. They trade places when it is accepted.
+    passing: Floats  # One table, for the points on the way there.
     scratch: Scratch
     by_column: Floats  # Scratch too, for the intercept and each column of Layout.x.
     coupling: Floats  # Between correlated effects: see covariance.py.
@@ -70,6 +71,7 @@ def new_state(layout: Layout, priors: Priors, position: Floats) -> State:
         tables=aligned(2 * half),
         current=table_rows * segments["start"],
         trial=table_rows * segments["start"] + half,
+        passing=aligned(table_rows * segments["stride"].max(initial=0)),
         scratch=new_scratch(layout),
         by_column=np.zeros(VECTOR + layout.x_columns),
         coupling=np.zeros(size * (terms > 0)),
@@ -83,7 +85,8 @@ def new_state(layout: Layout, priors: Priors, position: Floats) -> State:
 
 def for_helper(layout: Layout, state: State) -> State:
     """The same state, with its own scratch."""
-    return state._replace(scratch=new_scratch(layout), by_column=np.zeros_like(state.by_column))
+    passing, by_column = aligned(len(state.passing)), np.zeros_like(state.by_column)
+    return state._replace(passing=passing, scratch=new_scratch(layout), by_column=by_column)
 
 
 @inline
