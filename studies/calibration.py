@@ -53,7 +53,10 @@ def cases():
             priors={**plausible, "I(x*z)": "normal(0, 0.1)"},
         ),
         "nested": ogive.Model(
-            "y ~ x + (1 | rater) + (1 | rater:f)", scale="(1 | item)", priors=with_sd
+            "y ~ x + (1 | rater) + (1 | rater:f)",
+            scale="(1 | item)",
+            # With wider scales, half of the tables have several modes, and take seconds each.
+            priors=with_sd | {"sd(scale.1|item)": "half_normal(0.3)"},
         ),
         "slider": ogive.Model(
             "y ~ x + (1 | item)",

@@ -9,6 +9,8 @@ Floats = NDArray[Any]
 Ints = NDArray[Any]
 Bools = NDArray[Any]
 
+COPIED_BYTES = 300e6  # Draws up to this size may be copied, where that makes work on them quicker.
+
 
 def chunks(length: int, width: int, most: int = 500_000) -> Iterator[slice]:
     """Cut `length` items, each of `width` numbers, into slices of about `most` numbers."""

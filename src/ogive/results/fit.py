@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ogive._runtime.resuming import Result
-from ogive.arrays import Bools, Floats
+from ogive.arrays import COPIED_BYTES, Bools, Floats
 from ogive.backends.base import Draws, Settings
 from ogive.diagnostics import Convergence, Diagnostics, diagnose, judge, worse_of
 from ogive.diagnostics.trajectories import cautions, energy_has_mixed
@@ -37,8 +37,6 @@ from ogive.text import notebook_html, table_text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from xarray import DataTree
-
-_COPIED_BYTES = 300e6  # Draws up to this size are quicker to convert all at once.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +65,7 @@ class Fit(Summaries):
 
     def _sliced(self, canonical: Floats) -> Any:
         """`values` in the shape of `canonical`, for work on a few parameters at a time."""
-        if canonical.nbytes > _COPIED_BYTES and "values" not in vars(self):
+        if canonical.nbytes > COPIED_BYTES and "values" not in vars(self):
             return UserValues(self.design, canonical)
         return self.values.reshape(canonical.shape)
 

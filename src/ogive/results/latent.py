@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ogive.arrays import Floats, Ints, chunks
+from ogive.arrays import COPIED_BYTES, Floats, Ints, chunks
 from ogive.errors import ModelError
 from ogive.models.design import Design, Term
 from ogive.models.families.base import VARIANCES, Latent, Mixture
@@ -19,7 +19,6 @@ from ogive.results.moments import moments
 
 _SCALE_NODE_GAP, _REACH, _MOST_NODES = 0.5, 4.5, 61
 _DENSE = 0.1  # A matrix that is fuller than this is quicker to multiply as a dense one.
-_COPIED_BYTES = 300e6
 
 
 def outcome_names(design: Design) -> list[str]:
@@ -36,7 +35,7 @@ def outcomes_table(design: Design, described: Floats, index: pd.Index) -> pd.Dat
 
 def by_parameter(values: Floats) -> Floats:
     """Draws [draw, parameter] laid out to be read many times, unless the copy would be large."""
-    if values.nbytes > _COPIED_BYTES or values.flags.f_contiguous:
+    if values.nbytes > COPIED_BYTES or values.flags.f_contiguous:
         return values
     copy = np.empty(values.shape, order="F")
     for part in chunks(len(values), 1, 256):  # In strips, which stay in the cache.
