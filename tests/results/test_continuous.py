@@ -90,7 +90,7 @@ def test_large_draws_are_summarised_without_a_copy(table, monkeypatch):
     model = ogive.Model("y ~ x * f", scale="0 + f", family="gaussian")
     whole = ogive.fit(model, table, seed=1)
     expected = whole.summary()
-    monkeypatch.setattr(fit_module, "_COPIED_BYTES", 0)
+    monkeypatch.setattr(fit_module, "COPIED_BYTES", 0)
     sliced = ogive.Fit(model, whole.design, whole.draws, "gibbs", 1)
     pd.testing.assert_frame_equal(sliced.summary(), expected)
     assert "values" not in vars(sliced)
