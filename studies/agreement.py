@@ -99,15 +99,15 @@ def maximal(_):
     return ogive.Model(formula, levels=["no", "perhaps", "yes"]), table
 
 
-def crossed_slopes(_):
-    """2,400 simulated ratings by 40 raters of 30 items, each with three correlated effects."""
-    rng, at = np.random.default_rng(SEED), np.arange(2400)
-    table = pd.DataFrame({"rater": at % 40, "item": at // 80})
+def crossed_slopes(_, raters=20, items=18):
+    """Two simulated ratings by each rater of each item. Both have three correlated effects."""
+    rng, at = np.random.default_rng(SEED), np.arange(2 * raters * items)
+    table = pd.DataFrame({"rater": at % raters, "item": at // (2 * raters)})
     table[["x", "z"]] = rng.normal(size=(len(at), 2))
     score = 0.5 * table["x"] + rng.normal(size=len(at))
     covariance = 0.3 * np.array([[1, 0.5, -0.3], [0.5, 1, 0], [-0.3, 0, 1]])
     for name in "rater", "item":
-        effects = rng.multivariate_normal(np.zeros(3), covariance, 40)[table[name]]
+        effects = rng.multivariate_normal(np.zeros(3), covariance, raters)[table[name]]
         score += effects[:, 0] + effects[:, 1] * table["x"] + effects[:, 2] * table["z"]
     table["y"] = np.searchsorted([-1.5, -0.5, 0.5, 1.5], score) + 1
     return ogive.Model("y ~ x + z + (1 + x + z | rater) + (1 + x + z | item)"), table

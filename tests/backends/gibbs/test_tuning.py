@@ -117,7 +117,7 @@ def test_the_cost_of_a_draw_is_linear_in_the_categories():
 
 
 def test_crossed_correlated_effects_trade_their_means():
-    model, table = crossed_slopes(None)
+    model, table = crossed_slopes(None, raters=40, items=30)
     assert passes_for_each_effective_draw(*tuned(model, table)) < 100
 
 
