@@ -103,6 +103,8 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
         if kernel.is_single and least < _SKEWED_INFORMATION:
             excess = np.maximum(excess, kernel.rejection / _SKEWED_REJECTION)
         worst, doubtful = (1, 1) if kernel.is_single else _DOUBTFUL_EXCESS
+        if not kernel.is_single and design.link == "stable":  # Its bounded shapes are skewed.
+            worst = doubtful = 0
         if excess.max() > worst:
             kernel.step_size[excess > doubtful] = steps.longest_step(2)
             needs_more = True
