@@ -39,11 +39,10 @@ def released():
     return import_module(PACKAGE)
 
 
-def with_sorted_levels(work):
+def with_sorted_levels(table, factors):
     """0.1.0 took the first row's level as the baseline, unless the column was categorical."""
-    factors = ogive.lower(work.model, work.table).factors
-    text = [name for name in factors if name in work.table and work.table[name].dtype.kind == "O"]
-    return work.table.astype(dict.fromkeys(text, "category"))
+    text = [name for name in factors if name in table and table[name].dtype.kind == "O"]
+    return table.astype(dict.fromkeys(text, "category"))
 
 
 def prepare(work, backend):
@@ -51,8 +50,8 @@ def prepare(work, backend):
     release = released()
     import_module(f"{PACKAGE}.backends.{backend}")
     model = release.Model(**work.model.to_dict())
-    names = parameter_names(ogive.lower(work.model, work.table))
-    table = with_sorted_levels(work)
+    design = ogive.lower(work.model, work.table)
+    names, table = parameter_names(design), with_sorted_levels(work.table, design.factors)
     release.lower(model, table)  # Imports are not part of the measure.
 
     def sample(seed):

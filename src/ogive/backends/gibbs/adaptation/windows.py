@@ -69,7 +69,7 @@ def window_adaptation(chains: Chains) -> Floats:
     draws = _window(chains, draws, _EARLY_BUDGET)
     if is_easy and all(kernel.steps.mean() <= _EASY_STEPS for kernel in chains.kernels):
         draws = steps.settle_step_sizes(chains)
-        if steps.have_enough_steps(chains) and _shortfall(chains, draws) <= _EASY_SHORTFALL:
+        if steps.have_enough_steps(chains) and _worst_shortfall(chains, draws) <= _EASY_SHORTFALL:
             return draws
         steps.choose_steps(chains)
     draws = _window(chains, draws, np.clip(_BUDGET_SWEEPS * chains.cost, *_LAST_BUDGET))
@@ -113,10 +113,10 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
         draws = chains.explore(sweeps)
         if any(steps.excess_rejection(chains, k).max() > _MOST_EXCESS for k in chains.kernels):
             return False
-    return _shortfall(chains, draws) <= _MOST_SHORTFALL
+    return _worst_shortfall(chains, draws) <= _MOST_SHORTFALL
 
 
-def _shortfall(chains: Chains, draws: Floats) -> float:
+def _worst_shortfall(chains: Chains, draws: Floats) -> float:
     return thinning_shortfall(draws, chains.target.size, lags=1)[chains.target.positions].max()
 
 
