@@ -58,8 +58,8 @@ def backend(jacobian=1.0, tilt=0.0, slope=1.0, user_units=False):
             return 17 + own + volume + tilt * np.tanh(u[:, 0])
 
         def gradient(u):
-            steps = 1e-5 * np.eye(design.size)
-            return slope * np.array([logp(x + steps) - logp(x - steps) for x in u]) / 2e-5
+            steps = 1e-6 * np.eye(design.size)
+            return slope * np.array([logp(x + steps) - logp(x - steps) for x in u]) / 2e-6
 
         return Density(logp, gradient, to_canonical)
 

@@ -21,7 +21,9 @@ WIDTHS = (0.1, 0.5, 1.0, 2.0)
 TOLERANCE = 1e-3  # In the log density, so about 0.1% of any posterior probability.
 GRADIENT_TOLERANCE = 0.02  # Relative. Stan's normal CDF has an approximate gradient.
 _STEP = 1e-4
-_LEAST_PROBABILITY = 1e-10  # Of an answer, at the points where a user's density is checked.
+# Of an answer, at the points where a user's density is checked; and its gradient, since differences
+# magnify the rounding.
+_LEAST_PROBABILITY, _LEAST_FOR_GRADIENT = 1e-10, 1e-6
 _MOST_STRETCH = 2.0  # Of a user's coordinates against the canonical ones, either way.
 
 
@@ -44,11 +46,13 @@ def check_density(design: Design, backend: str | Backend) -> DensityCheck:
     if density is None:
         return DensityCheck("none")
     points = random_points(small.size)
+    inner = points[: len(points) // 2]
     if not isinstance(backend, str):  # A user's program need only be right where it will sample.
         density = _rescaled(small, density)
-        points = _clear_of_the_tails(small, density, points)
+        points = _clear_of_the_tails(small, density, points, _LEAST_PROBABILITY)
+        inner = _clear_of_the_tails(small, density, inner, _LEAST_FOR_GRADIENT)
     error = density_error(small, density, points)
-    slope = gradient_error(density, points[: len(points) // 2])
+    slope = gradient_error(density, inner)
     status = "passed" if slope <= GRADIENT_TOLERANCE else "wrong gradient"
     return DensityCheck(status if error <= TOLERANCE else "failed", error, slope)
 
@@ -76,14 +80,14 @@ def _rescaled(design: Design, density: Density) -> Density:
     )
 
 
-def _clear_of_the_tails(design: Design, density: Density, points: Floats) -> Floats:
+def _clear_of_the_tails(design: Design, density: Density, points: Floats, least: float) -> Floats:
     """Points at which a plain difference of two CDFs keeps its digits, if enough can be found."""
     if not design.family.discrete:
         return points
     candidates, cells = np.vstack([points, points / 2, points / 4]), design.cells
     with np.errstate(all="ignore"):
         log_p = log_probability(design, density.to_canonical(candidates), cells.row, cells.y)
-    clear = candidates[log_p.min(axis=1) > np.log(_LEAST_PROBABILITY)][: len(points)]
+    clear = candidates[log_p.min(axis=1) > np.log(least)][: len(points)]
     return clear if 2 * len(clear) >= len(points) else points
 
 
