@@ -12,7 +12,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.backends.gibbs.logdensity.covariance import coupled_pairs
-from ogive.backends.gibbs.logdensity.layout import Layout, consecutive
+from ogive.backends.gibbs.logdensity.layout import Layout, patterns
 from ogive.backends.gibbs.logdensity.priors import NORMAL, Priors
 from ogive.backends.gibbs.simd.compiler import inline, routine
 from ogive.backends.gibbs.simd.pointers import Pointer, at
@@ -51,8 +51,11 @@ class Conditional(NamedTuple):
     transformed: Ints  # Which members have a prior that is not simply normal.
     member_block: Ints
     record_block: Ints
-    consecutive: Ints  # For each segment, whether its records belong to consecutive blocks.
-    terms: Ints  # Whether each term, and last the thresholds, has a member.
+    block_pattern: Ints  # Of those in each segment, as in Layout.shared.
+    term_count: int
+    terms: Ints  # Those with members. One stands for a row of slopes that lie side by side,
+    columns: Ints  # so many.
+    moves_thresholds: bool
     prior_mean: Floats
     pair_count: int
     pairs: Ints  # Triples: two members that are coupled, and the slot of their coupling.
@@ -69,7 +72,8 @@ def new_conditional(layout: Layout, priors: Priors, blocks: Blocks, segments: ra
     transformed = np.flatnonzero(priors.kind[members] != NORMAL)
     member_block = np.concatenate([np.arange(dimension) % count, blocks.noncentred_block])
     record_block = blocks.row_block[layout.rows]
-    terms = np.bincount(priors.term[members], minlength=len(layout.terms) + 2) > 0
+    moved = np.unique(priors.term[members])
+    terms, columns = _merged(layout, moved[moved < len(layout.terms)])
     place, pairs = np.full(len(priors.kind), -1), coupled_pairs(priors.covariances)
     place[members] = np.arange(len(members))
     pairs[:, :2] = place[pairs[:, :2]]
@@ -90,12 +94,27 @@ def new_conditional(layout: Layout, priors: Priors, blocks: Blocks, segments: ra
         transformed=transformed.astype(np.uint32),
         member_block=member_block.astype(np.uint32),
         record_block=record_block.astype(np.uint32),
-        consecutive=consecutive(record_block, layout.segments).astype(np.uint32),
-        terms=terms.astype(np.uint32),
+        block_pattern=patterns(record_block, layout.segments),
+        term_count=len(terms),
+        terms=terms,
+        columns=columns,
+        moves_thresholds=len(layout.terms) in moved,
         prior_mean=priors.mean[members],
         pair_count=len(pairs),
         pairs=pairs.astype(np.uint32),
     )
+
+
+def _merged(layout: Layout, moved: Ints) -> tuple[Ints, Ints]:
+    """Conditional's `terms` and `columns`."""
+    if not len(layout.segments):
+        return moved[:0], moved[:0]
+    own, position = layout.terms[moved], layout.shared[0, moved]
+    is_slope, width = (own["index"] < 0) & (own["column"] >= 0), own["columns"][:-1]
+    follows = (np.diff(own["column"]) == width) & (np.diff(position) == width)
+    follows &= is_slope[1:] & is_slope[:-1] & (np.diff(own["predictor"]) == 0)
+    starts = np.flatnonzero(np.append(len(moved) > 0, ~follows))
+    return moved[starts], np.add.reduceat(own["columns"], starts)
 
 
 @routine

@@ -42,7 +42,8 @@ SCATTERED, CONSECUTIVE = -1, -2  # In Layout.shared, where the records use diffe
 ABSENT = -3  # or have an x of 0.
 _FEW_LEVELS = 8  # A column for each of so many costs less than to look each record's up.
 _SEGMENT_FLOATS = 1024  # Records times (thresholds + 2), for which the scratch fits the cache.
-_LONG_RUN = 48  # Sorting by a factor pays if it leaves runs of about this many records.
+# In the cost of one record's column: of looking its coefficient up, and of one more segment.
+_LOOKUP_COST, _SEGMENT_COST = 5, 400
 _RARE_CATEGORY = 64  # Of many categories, those with fewer records share their segments.
 _MOSTLY_FILLED = 0.6  # With this share of its categories answered, a row is one record.
 
@@ -139,9 +140,7 @@ def _terms(
         x, row = None if term.x is None else term.x[None, rows].astype(float), -1
         if term.index is not None and len(rows):
             index = positions_used(design, slots, term, rows)
-            low, high = np.minimum.reduceat(index, starts), np.maximum.reduceat(index, starts)
-            varied = np.where(consecutive(index, segments), CONSECUTIVE, SCATTERED)
-            used = np.where(low == high, low, varied)
+            used = patterns(index, segments)
             if term.size <= _FEW_LEVELS and SCATTERED in used:
                 x = (index == start + np.arange(term.size)[:, None]) * (1.0 if x is None else x)
             else:
@@ -159,10 +158,12 @@ def _terms(
     return terms, shared, table, np.reshape(columns, (len(columns), len(rows)))
 
 
-def consecutive(values: Ints, segments: Record) -> Ints:
-    """For each segment, whether its records' values rise one at a time."""
-    breaks = np.cumsum(np.diff(values, prepend=values[:1]) != 1)
-    return breaks[segments["start"]] == breaks[segments["start"] + segments["length"] - 1]
+def patterns(index: Ints, segments: Record) -> Ints:
+    """For each segment, the one value that its records have, or CONSECUTIVE or SCATTERED."""
+    starts, breaks = segments["start"], np.cumsum(np.diff(index, prepend=index[:1]) != 1)
+    is_rising = breaks[starts] == breaks[starts + segments["length"] - 1]
+    low, high = np.minimum.reduceat(index, starts), np.maximum.reduceat(index, starts)
+    return np.where(low == high, low, np.where(is_rising, CONSECUTIVE, SCATTERED)).astype(np.int64)
 
 
 def _records(design: Design) -> _Records:
@@ -198,12 +199,17 @@ def _runs(design: Design, records: _Records, tier: Ints) -> Ints:
     rows, thresholds = records.rows, design.thresholds
     run = tier * len(thresholds.categories) + thresholds.row_set[rows]
     run = run * (len(records.table) + 2) + np.where(records.rare, -2, records.category) + 2
+    count = len(np.unique(run))
     # The smallest come last, as they can have columns instead.
     for term in sorted(design.terms, key=lambda term: (term.size <= _FEW_LEVELS, term.size)):
-        if term.index is not None and len(rows) > _LONG_RUN * term.size:
+        if term.index is None:
+            continue
+        alike = sum(other.coding.factors == term.coding.factors for other in design.terms)
+        saving = len(rows) * alike * min(term.size, _LOOKUP_COST)
+        if saving > _SEGMENT_COST * (term.size - count):
             keys, finer = np.unique(run * (term.size + 1) + term.index[rows], return_inverse=True)
-            if len(keys) * _LONG_RUN <= len(rows):
-                run = finer
+            if saving > _SEGMENT_COST * (len(keys) - count):
+                run, count = finer, len(keys)
     return run
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.backends.gibbs.logdensity.conditional import Conditional
-from ogive.backends.gibbs.logdensity.layout import CONSECUTIVE, SCATTERED, Layout
+from ogive.backends.gibbs.logdensity.layout import SCATTERED, Layout
 from ogive.backends.gibbs.logdensity.likelihood import evaluate_window
 from ogive.backends.gibbs.logdensity.predictors import add_score, move_predictors, scatter_add
 from ogive.backends.gibbs.logdensity.state import State, table_at
@@ -45,7 +45,7 @@ def add_segments(layout: Layout, state: State, given: Conditional, task: Pass) -
             # Only a trajectory's end is kept. The rest can stay in the cache.
             trial = at(state.tables, state.trial[s]) if task.with_logs else state.passing
             table = table_at(trial, np.int64(0), predictors, stride)
-            move_predictors(layout, state, s, given.terms, trial)
+            move_predictors(layout, state, s, given, trial)
             cuts, counts = at(state.value, max(segment.first, 0)), at(layout.counts, segment.counts)
             lowest, ends = segment.first - segment.set_first, (segment.below, segment.above)
             own = segment.first == SCATTERED, index
@@ -56,10 +56,9 @@ def add_segments(layout: Layout, state: State, given: Conditional, task: Pass) -
             difference = state.scratch.probability
             for i in range(0, stride, VECTOR):
                 store(difference, i, load(table.loglik, i) - load(current.loglik, i))
-            pattern = CONSECUTIVE if given.consecutive[s] else SCATTERED
-            scatter_add(n, difference, task.gain, 0 if given.blocks == 1 else pattern, block)
-        add_score(layout, state, s, given.terms, table.by_predictor, task.score)
-        if given.terms[len(layout.terms)]:
+            scatter_add(n, difference, task.gain, given.block_pattern[s], block)
+        add_score(layout, state, s, given, table.by_predictor, task.score)
+        if given.moves_thresholds:
             for e in range(segment.edges):
                 by_threshold = at(table.by_threshold, e * stride)
                 scatter_add(n, by_threshold, at(task.score, e), segment.first, index)

@@ -43,7 +43,7 @@ class State(NamedTuple):
     trial: Ints  # and the one at the proposal. They trade places when it is accepted.
     passing: Floats  # One table, for the points on the way there.
     scratch: Scratch
-    by_column: Floats  # Scratch too, for the intercept and each column of Layout.x.
+    by_column: Floats  # Scratch too, for each column of Layout.x.
     coupling: Floats  # Between correlated effects: see covariance.py.
     products: Floats  # What the couplings multiply, while a covariance is in hand,
     work: Floats  # and room for two of its matrices.
@@ -73,7 +73,7 @@ def new_state(layout: Layout, priors: Priors, position: Floats) -> State:
         trial=table_rows * segments["start"] + half,
         passing=aligned(table_rows * segments["stride"].max(initial=0)),
         scratch=new_scratch(layout),
-        by_column=np.zeros(VECTOR + layout.x_columns),
+        by_column=aligned(VECTOR + layout.x_columns),
         coupling=np.zeros(size * (terms > 0)),
         products=np.zeros(size * (terms > 0)),
         work=np.zeros(2 * terms**2),
@@ -85,7 +85,7 @@ def new_state(layout: Layout, priors: Priors, position: Floats) -> State:
 
 def for_helper(layout: Layout, state: State) -> State:
     """The same state, with its own scratch."""
-    passing, by_column = aligned(len(state.passing)), np.zeros_like(state.by_column)
+    passing, by_column = aligned(len(state.passing)), aligned(len(state.by_column))
     return state._replace(passing=passing, scratch=new_scratch(layout), by_column=by_column)
 
 

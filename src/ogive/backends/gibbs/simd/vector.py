@@ -119,10 +119,11 @@ def vector_sum(_: Any, value: Any) -> Any:
     """The sum of the elements."""
 
     def generate(_context: Any, builder: Any, _: Any, args: Any) -> Any:
-        parts = [builder.extract_element(args[0], ir.IntType(32)(k)) for k in range(VECTOR)]
-        while half := len(parts) // 2:
-            parts = list(map(builder.fadd, parts[:half], parts[half:], strict=True))
-        return parts[0]
+        total, index = args[0], ir.IntType(32)
+        while half := total.type.count // 2:
+            halves = (ir.VectorType(index, half)([*range(k, k + half)]) for k in (0, half))
+            total = builder.fadd(*(builder.shuffle_vector(total, total, mask) for mask in halves))
+        return builder.extract_element(total, index(0))
 
     return types.float64(_FLOATS), generate
 
