@@ -14,6 +14,7 @@ from tables import survey
 import ogive
 from ogive.backends import gibbs
 from ogive.backends.base import Settings
+from ogive.backends.gibbs.adaptation import windows
 from ogive.backends.gibbs.logdensity.target import Target, unconstrained
 from ogive.backends.gibbs.moves import kernel
 from ogive.backends.gibbs.moves.stretch import NO_STRETCH
@@ -26,10 +27,10 @@ from ogive.comparisons.samplers.density_check import (
 from ogive.diagnostics import diagnose
 
 
-def tuned(model, table, draws=1000):
+def tuned(model, table, draws=1000, seed=1):
     """The chains, and their draws."""
     with ThreadPoolExecutor(2) as pool:
-        chains = gibbs.tuned_chains(ogive.lower(model, table), Settings(seed=1), pool)
+        chains = gibbs.tuned_chains(ogive.lower(model, table), Settings(seed=seed), pool)
         return chains, chains.sample(draws, lambda _: None)
 
 
@@ -94,6 +95,27 @@ def test_the_ridge_of_a_few_pooled_scales_is_crossed(monkeypatch):
     stretched = passes_for_each_effective_draw(*tuned(model, survey(rows=1500)))
     monkeypatch.setattr(kernel, "stretch_of", lambda *_: NO_STRETCH)
     assert 2 * stretched < passes_for_each_effective_draw(*tuned(model, survey(rows=1500)))
+
+
+def test_a_chain_that_starts_beyond_a_wall_does_not_slow_the_others(monkeypatch):
+    scatter = windows.scatter
+
+    def scatter_one_too_far(chains, mode):
+        scatter(chains, mode)
+        chains.states[0].position[chains.target.slots.sets[0]] = 3.5  # The log of an empty gap.
+
+    monkeypatch.setattr(windows, "scatter", scatter_one_too_far)
+    model = ogive.Model("y ~ x + (1 | item)", levels=range(-1, 21))
+    table = survey(2000, items=40, categories=20)
+
+    def passes():
+        fits = (tuned(model, table, seed=seed) for seed in range(1, 13))
+        return np.log([passes_for_each_effective_draw(*fit) for fit in fits])
+
+    restarted = passes()
+    monkeypatch.setattr(windows, "_restart_stuck_chains", lambda _, draws: draws)
+    gain = passes() - restarted
+    assert gain.mean() > 2 * stats.sem(gain)
 
 
 def test_few_measurements_a_group_do_not_hide_the_groups():

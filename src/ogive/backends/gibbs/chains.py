@@ -46,6 +46,7 @@ class Chains:
         self.states: list[State] = []
         self.thinning = 1  # Sweeps for each draw.
         self.shortfall = 0.0  # The factor by which warm-up last found the thinning too small.
+        self.rejection = np.zeros(len(seeds))  # Each chain's rate lately, in the sweep's last move.
         self.jumps: list[Jump] = []
         self.region: Callable[[Floats], bool] | None = None  # Holds warm-up within one mode.
         self.in_turn = False  # The jumps share their working memory.
@@ -138,8 +139,9 @@ class Chains:
             self.apply_tuning()
             self.logdensities()
         out = self._run(draws, rule, "position", self._every, lambda _: None)
-        rates = np.mean([moves.rejection for moves in self._moves], axis=0) / draws / self.thinning
-        for (kernel, chosen), row in zip(self._parts, rates, strict=True):
+        rates = np.array([moves.rejection for moves in self._moves]) / draws / self.thinning
+        self.rejection = rates[:, -1, : len(self._parts[-1][1])].mean(axis=1)
+        for (kernel, chosen), row in zip(self._parts, rates.mean(axis=0), strict=True):
             kernel.rejection[chosen] = row[: len(chosen)]
         if not np.isfinite(out).all():
             raise BackendError(

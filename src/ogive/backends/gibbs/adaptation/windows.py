@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Bools, Floats
 from ogive.backends.gibbs.adaptation import steps
 from ogive.backends.gibbs.adaptation.metric import fit_metric
 from ogive.backends.gibbs.adaptation.mixing import adapt_to_mixing, thinning_shortfall
@@ -15,7 +15,7 @@ from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.logdensity.information import Matrix
 from ogive.backends.gibbs.logdensity.monotonic import monotonic_spans
 from ogive.backends.gibbs.moves.hmc import CLIMB, SCATTER
-from ogive.backends.gibbs.moves.kernel import SHORT_OTHERWISE
+from ogive.backends.gibbs.moves.kernel import SHORT_OTHERWISE, Kernel
 
 # A metric may cost so many records evaluated. The last is kept, so it may cost so many sweeps.
 _EARLY_BUDGET, _LAST_BUDGET, _BUDGET_SWEEPS = 6e5, (2e6, 8e6), 200
@@ -30,6 +30,7 @@ _MOST_DRIFT = 10, 2  # Of the log density there: a constant, plus so many of its
 # One window is enough where the first climb keeps such a step size, and so few steps then leave
 # no more than this shortfall.
 _FREE_STEP, _EASY_STEPS, _EASY_SHORTFALL = 1.5, 2, 1.0
+_STUCK = 0.99, 0.8  # A climb's rejection rate in one chain, and at most that in another.
 _LATEST_DRAWS = 4  # Of a climb, for its metric. Earlier ones are on their way still.
 # A posterior counts as near normal, and skips the windows, if
 _LEAST_INFORMATION = 4  # the data pin every parameter to half the link's SD; and, in
@@ -39,8 +40,9 @@ _MOST_SHORTFALL = 0.4  # successive draws are all but uncorrelated.
 # So few sweeps can miss a level's tails. Once any level's excess is over the first of these, all
 # those over the second take two steps.
 _DOUBTFUL_EXCESS = 0.8, 0.6
-# A parameter with so little information may be skewed, and cause all of a wide block's rejections.
-_SKEWED_INFORMATION, _SKEWED_REJECTION = 20, 0.1
+# A second step for the global block gains more ESS than it costs if one is rejected so often; or if
+# a sweep costs so little that setting up takes as long as sampling.
+_LONE_REJECTION, _SLIGHT_COST = 0.08, 3000
 
 
 def warm_up(chains: Chains, mode: Mode) -> None:
@@ -92,21 +94,14 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
         if term.moves_mu:
             information[design.slices[term.name]] *= (design.family.link.spread * design.unit) ** 2
     is_grouped = any(term.coding.grouped or term.pooled for term in design.terms)
-    least = information[target.positions].min()
     has_funnel = is_grouped or monotonic_spans(design)
-    if has_funnel or chains.jumps or least <= _LEAST_INFORMATION:
+    if has_funnel or chains.jumps or information[target.positions].min() <= _LEAST_INFORMATION:
         return False
     sweeps = steps.sweeps_each(chains, _CHECK_SWEEPS)
     draws, needs_more = chains.explore(sweeps, same_moves=True), False
     for kernel in chains.kernels:
-        excess = steps.excess_rejection(chains, kernel)
-        if kernel.is_single and least < _SKEWED_INFORMATION:
-            excess = np.maximum(excess, kernel.rejection / _SKEWED_REJECTION)
-        worst, doubtful = (1, 1) if kernel.is_single else _DOUBTFUL_EXCESS
-        if not kernel.is_single and design.link == "stable":  # Its bounded shapes are skewed.
-            worst = doubtful = 0
-        if excess.max() > worst:
-            kernel.step_size[excess > doubtful] = steps.longest_step(2)
+        if (chosen := _needs_second_step(chains, kernel)).any():
+            kernel.step_size[chosen] = steps.longest_step(2)
             needs_more = True
     if needs_more:
         steps.choose_steps(chains)
@@ -114,6 +109,17 @@ def _is_near_normal(chains: Chains, mode: Mode) -> bool:
         if any(steps.excess_rejection(chains, k).max() > _MOST_EXCESS for k in chains.kernels):
             return False
     return _worst_shortfall(chains, draws) <= _MOST_SHORTFALL
+
+
+def _needs_second_step(chains: Chains, kernel: Kernel) -> Bools:
+    """For each block, after a run of single steps."""
+    if kernel.is_single:
+        is_slight = len(chains.kernels) == 1 and chains.cost < _SLIGHT_COST
+        return (kernel.rejection > _LONE_REJECTION) | is_slight
+    excess = steps.excess_rejection(chains, kernel)
+    if chains.target.design.link == "stable":  # Its bounded shapes are skewed.
+        return np.ones(len(excess), bool)
+    return (excess > _DOUBTFUL_EXCESS[1]) & (excess.max() > _DOUBTFUL_EXCESS[0])
 
 
 def _worst_shortfall(chains: Chains, draws: Floats) -> float:
@@ -132,11 +138,22 @@ def _find_typical_set(chains: Chains) -> tuple[Floats, bool]:
         sd = max(math.sqrt(chains.target.size), logdensity.std())
         is_level = abs(logdensity.mean() - before) < _MOST_DRIFT[0] + _MOST_DRIFT[1] * sd
         is_free = all(kernel.step_size.mean() > _FREE_STEP for kernel in chains.kernels)
+        draws = _restart_stuck_chains(chains, draws)
         if is_level and (climbs or is_free):
             break
         before = logdensity.mean()
         _adapt_metric(chains, draws[:, -_LATEST_DRAWS:], _EARLY_BUDGET)
     return draws, climbs == 0
+
+
+def _restart_stuck_chains(chains: Chains, draws: Floats) -> Floats:
+    """One that began beyond a wall would hold down every chain's step size. It joins the freest."""
+    rejection = chains.rejection
+    freest = rejection.argmin()
+    for chain in np.flatnonzero((rejection > _STUCK[0]) & (rejection[freest] < _STUCK[1])):
+        chains.target.logdensity(chains.states[chain], chains.states[freest].position)
+        draws[chain] = draws[freest]
+    return draws
 
 
 def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:
