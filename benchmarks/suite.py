@@ -115,8 +115,6 @@ TUNED = {
         levels=["Too Little", "About Right", "Too Much"],
     ),
     "bitterness": plain("ordinal", "wine", "rating ~ temp + contact + (1 | judge)"),
-}
-UNTUNED = {
     "juice": plain(
         "ISLR",
         "OJ",
@@ -159,7 +157,59 @@ UNTUNED = {
     ),
     "penicillin": plain("lme4", "Penicillin", "diameter ~ (1 | plate) + (1 | sample)"),
 }
+UNTUNED = {
+    "alzheimer": wide("modeldata", "ad_data", "Class", ["Control", "Impaired"]),
+    "college": wide("ISLR", "College", "Private", ["No", "Yes"]),
+    "callback": plain(
+        "AER",
+        "ResumeNames",
+        "call ~ ethnicity + quality + city + experience + honors + holes + (1 | name)",
+        levels=["no", "yes"],
+        **LOGIT,
+    ),
+    "wells": plain(
+        "carData",
+        "Wells",
+        "switch ~ arsenic * distance + education + association",
+        levels=["no", "yes"],
+        **LOGIT,
+    ),
+    "graduation": plain(
+        "AER",
+        "CollegeDistance",
+        "education ~ score + gender + ethnicity + fcollege + mcollege + distance + income",
+    ),
+    "language": plain(
+        "MASS", "nlschools", "lang ~ IQ + SES + COMB + (1 | class)", levels=range(9, 59)
+    ),
+    "painting": plain(
+        "MASS", "painters", "Colour ~ Composition + Drawing + (1 | School)", levels=range(21)
+    ),
+    "prenatal": plain(
+        "mlmRev",
+        "guPrenat",
+        "prenat ~ childAge + motherAge + indig + momEd + (1 | cluster)",
+        levels=["Traditional", "Modern"],
+        **LOGIT,
+    ),
+    "examinations": plain(
+        "mlmRev", "Gcsemv", "written ~ gender + course + (1 | school)", family="gaussian"
+    ),
+    "pastes": plain("lme4", "Pastes", "strength ~ (1 | batch / cask)", family="gaussian"),
+    "extraversion": plain(
+        "psych", "bfi", "E3 ~ age + C(gender) + E1 + E4", scale="age + C(gender) + E1"
+    ),
+    "household": plain(
+        "AER",
+        "Medicaid1986",
+        "children ~ age + income + gender + ethnicity + school + married",
+        levels=range(10),
+        **LOGIT,
+    ),
+}
 MODELS = TUNED | UNTUNED
 # The other families and terms are in research_workloads.py.
-HELD_OUT = [*UNTUNED, "economy-sequential", "hague-adjacent"]
-SUITE = [*TUNED, "sequential", "adjacent-cs", "monotonic", "smooth", "soup", *HELD_OUT]
+OTHERS = ["sequential", "adjacent-cs", "economy-sequential", "hague-adjacent"]
+OTHERS += ["monotonic", "smooth", "soup"]
+HELD_OUT = list(UNTUNED)
+SUITE = [*TUNED, *OTHERS, *HELD_OUT]
