@@ -15,7 +15,9 @@ import ogive
 from ogive.backends import gibbs
 from ogive.backends.base import Settings
 from ogive.backends.gibbs.adaptation import windows
+from ogive.backends.gibbs.chains import Chains
 from ogive.backends.gibbs.logdensity.target import Target, unconstrained
+from ogive.backends.gibbs.modes.search import find_modes
 from ogive.backends.gibbs.moves import kernel
 from ogive.backends.gibbs.moves.stretch import NO_STRETCH
 from ogive.comparisons.samplers.density_check import (
@@ -27,10 +29,10 @@ from ogive.comparisons.samplers.density_check import (
 from ogive.diagnostics import diagnose
 
 
-def tuned(model, table, draws=1000, seed=1):
+def tuned(model, table, draws=1000):
     """The chains, and their draws."""
     with ThreadPoolExecutor(2) as pool:
-        chains = gibbs.tuned_chains(ogive.lower(model, table), Settings(seed=seed), pool)
+        chains = gibbs.tuned_chains(ogive.lower(model, table), Settings(seed=1), pool)
         return chains, chains.sample(draws, lambda _: None)
 
 
@@ -97,25 +99,23 @@ def test_the_ridge_of_a_few_pooled_scales_is_crossed(monkeypatch):
     assert 2 * stretched < passes_for_each_effective_draw(*tuned(model, survey(rows=1500)))
 
 
-def test_a_chain_that_starts_beyond_a_wall_does_not_slow_the_others(monkeypatch):
-    scatter = windows.scatter
-
-    def scatter_one_too_far(chains, mode):
-        scatter(chains, mode)
-        chains.states[0].position[chains.target.slots.sets[0]] = 3.5  # The log of an empty gap.
-
-    monkeypatch.setattr(windows, "scatter", scatter_one_too_far)
+def test_a_chain_that_starts_beyond_a_wall_joins_the_others(monkeypatch):
     model = ogive.Model("y ~ x + (1 | item)", levels=range(-1, 21))
-    table = survey(2000, items=40, categories=20)
+    design = ogive.lower(model, survey(2000, items=40, categories=20))
 
-    def passes():
-        fits = (tuned(model, table, seed=seed) for seed in range(1, 13))
-        return np.log([passes_for_each_effective_draw(*fit) for fit in fits])
+    def is_left_behind(seed):
+        with ThreadPoolExecutor(2) as pool:
+            chains = Chains(design, np.random.SeedSequence(seed).spawn(4), pool)
+            (mode,), _ = find_modes(chains.fisher, [], map)
+            windows.scatter(chains, mode)
+            empty_gap = chains.target.slots.sets[0]
+            chains.states[0].position[empty_gap] = 3.5  # Its threshold is 7 prior SDs out.
+            windows._find_typical_set(chains)
+        return chains.states[0].position[empty_gap] == 3.5
 
-    restarted = passes()
+    assert not any(map(is_left_behind, range(12)))
     monkeypatch.setattr(windows, "_restart_stuck_chains", lambda _, draws: draws)
-    gain = passes() - restarted
-    assert gain.mean() > 2 * stats.sem(gain)
+    assert any(map(is_left_behind, range(12)))
 
 
 def test_few_measurements_a_group_do_not_hide_the_groups():

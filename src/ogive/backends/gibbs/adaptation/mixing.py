@@ -41,7 +41,9 @@ def adapt_to_mixing(chains: Chains, draws: Floats) -> None:
     slowest = shortfall[kernel.blocks.parameters].max()
     # In a funnel, long trajectories would hide that the neck is seldom reached.
     may_lengthen = kernel.is_single and len(kernel.metric) > NARROW
-    if may_lengthen and slowest > _DOUBTFUL_SHORTFALL and slowest == shortfall.max():
+    # One more step is a large part of a short trajectory, and can turn it half circle.
+    allowed = _DOUBTFUL_SHORTFALL if kernel.steps[0] > _MANY_STEPS else 1 + _TOLERANCE
+    if may_lengthen and slowest > allowed and slowest == shortfall.max():
         shortfall = _shortfall(chains, lengthen(chains, kernel, draws))
     shortfall = _lengthen_slow_levels(chains, _shorten_all_steps(chains, shortfall))
     most = max(1, min(_MOST_THINNING, int(steps.headroom(chains))))
