@@ -110,12 +110,12 @@ def test_two_real_modes_get_their_shares(name, key, monkeypatch):
     assert errors(ogive.fit(model, table, seed=1), exact, [key]) > 4
 
 
-@pytest.mark.slow
 def test_modes_that_cannot_be_weighed_are_named(monkeypatch, tmp_path):
     model, table, _ = balanced("cauchit")
     monkeypatch.setattr(weighing.Transport, "point", lambda *_: None)  # No jump can land.
     fit = ogive.fit(model, table, seed=1)
     assert "NOT CONVERGED" in fit.status and "several modes, which differ in 'x'" in fit.status
+    assert fit.draws.thinning <= 8  # More could not help, and would take minutes.
     fit.save(tmp_path / "fit.nc")
     assert ogive.load(tmp_path / "fit.nc").status == fit.status
 

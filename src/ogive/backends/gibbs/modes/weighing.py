@@ -57,6 +57,9 @@ def weigh(modes: list[Mode], new_chains: Callable[[], Chains]) -> Chains:
         cost = sum(other.cost for other in others) + _JUMP_COST * len(target.design.cells)
         chains.add_jumps([*(other.as_jump() for other in others), jump], cost)
         chains.in_turn, chains.doubt = True, partial(_doubt, chains, jump, pilots)
+        real = [(k, pilot) for k, pilot in enumerate(pilots) if pilot.most_mass > _REAL]
+        if sum(_exit_rate(jump, k, pilot.draws) == 0 for k, pilot in real) > 1:
+            return chains  # The fit will say so, and thinning would only delay that.
     adapt_to_mixing(chains, settle_step_sizes(chains))
     return chains
 
