@@ -114,7 +114,7 @@ def test_a_chain_that_starts_beyond_a_wall_joins_the_others(monkeypatch):
         return chains.states[0].position[empty_gap] == 3.5
 
     assert not any(map(is_left_behind, range(12)))
-    monkeypatch.setattr(windows, "_restart_stuck_chains", lambda _, draws: draws)
+    monkeypatch.setattr(windows, "_restart_stuck_chains", lambda *_: None)
     assert any(map(is_left_behind, range(12)))
 
 

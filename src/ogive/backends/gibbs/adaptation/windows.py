@@ -42,7 +42,7 @@ _MOST_SHORTFALL = 0.4  # successive draws are all but uncorrelated.
 _DOUBTFUL_EXCESS = 0.8, 0.6
 # A second step for the global block gains more ESS than it costs if one is rejected so often; or if
 # a sweep costs so little that setting up takes as long as sampling.
-_LONE_REJECTION, _SLIGHT_COST = 0.08, 3000
+_LONE_GLOBAL_REJECTION, _SLIGHT_COST = 0.08, 3000
 
 
 def warm_up(chains: Chains, mode: Mode) -> None:
@@ -115,10 +115,10 @@ def _needs_second_step(chains: Chains, kernel: Kernel) -> Bools:
     """For each block, after a run of single steps."""
     if kernel.is_single:
         is_slight = len(chains.kernels) == 1 and chains.cost < _SLIGHT_COST
-        return (kernel.rejection > _LONE_REJECTION) | is_slight
-    excess = steps.excess_rejection(chains, kernel)
+        return (kernel.rejection > _LONE_GLOBAL_REJECTION) | is_slight
     if chains.target.design.link == "stable":  # Its bounded shapes are skewed.
-        return np.ones(len(excess), bool)
+        return np.ones(len(kernel.steps), bool)
+    excess = steps.excess_rejection(chains, kernel)
     return (excess > _DOUBTFUL_EXCESS[1]) & (excess.max() > _DOUBTFUL_EXCESS[0])
 
 
@@ -138,7 +138,7 @@ def _find_typical_set(chains: Chains) -> tuple[Floats, bool]:
         sd = max(math.sqrt(chains.target.size), logdensity.std())
         is_level = abs(logdensity.mean() - before) < _MOST_DRIFT[0] + _MOST_DRIFT[1] * sd
         is_free = all(kernel.step_size.mean() > _FREE_STEP for kernel in chains.kernels)
-        draws = _restart_stuck_chains(chains, draws)
+        _restart_stuck_chains(chains, draws)
         if is_level and (climbs or is_free):
             break
         before = logdensity.mean()
@@ -146,14 +146,16 @@ def _find_typical_set(chains: Chains) -> tuple[Floats, bool]:
     return draws, climbs == 0
 
 
-def _restart_stuck_chains(chains: Chains, draws: Floats) -> Floats:
-    """One that began beyond a wall would hold down every chain's step size. It joins the freest."""
+def _restart_stuck_chains(chains: Chains, draws: Floats) -> None:
+    """One that began beyond a wall would hold down every chain's step size.
+
+    It takes the freest chain's position, and in `draws` its draws.
+    """
     rejection = chains.rejection
     freest = rejection.argmin()
     for chain in np.flatnonzero((rejection > _STUCK[0]) & (rejection[freest] < _STUCK[1])):
         chains.target.logdensity(chains.states[chain], chains.states[freest].position)
         draws[chain] = draws[freest]
-    return draws
 
 
 def _adapt_metric(chains: Chains, draws: Floats, budget: float) -> None:

@@ -56,9 +56,10 @@ def weigh(modes: list[Mode], new_chains: Callable[[], Chains]) -> Chains:
         others = [pilot.chains for pilot in pilots[1:]]
         cost = sum(other.cost for other in others) + _JUMP_COST * len(target.design.cells)
         chains.add_jumps([*(other.as_jump() for other in others), jump], cost)
-        chains.in_turn, chains.doubt = True, partial(_doubt, chains, jump, pilots)
         real = [(k, pilot) for k, pilot in enumerate(pilots) if pilot.most_mass > _REAL]
-        if sum(_exit_rate(jump, k, pilot.draws) == 0 for k, pilot in real) > 1:
+        exits = {pilot: _exit_rate(jump, k, pilot.draws) for k, pilot in real}
+        chains.in_turn, chains.doubt = True, partial(_doubt, chains, jump, pilots, exits)
+        if sum(rate == 0 for rate in exits.values()) > 1:
             return chains  # The fit will say so, and thinning would only delay that.
     adapt_to_mixing(chains, settle_step_sizes(chains))
     return chains
@@ -112,16 +113,16 @@ def _exit_rate(jump: ModeJump, mode: int, draws: Floats) -> float:
     return float(np.mean([jump.locate(u)[0] != mode for u in points]))
 
 
-def _doubt(chains: Chains, jump: ModeJump, pilots: list[_Pilot], values: Floats) -> str:
+def _doubt(
+    chains: Chains, jump: ModeJump, pilots: list[_Pilot], exits: dict[_Pilot, float], values: Floats
+) -> str:
     """A mode that is seldom visited is light only if it is also quickly left."""
     target, flat = chains.target, values.reshape(-1, values.shape[2])
     points = (unconstrained(target.design, target.priors, draw) for draw in _some(flat))
     main = pilots[np.bincount([jump.locate(u)[0] for u in points]).argmax()]
     attempts = len(flat) * chains.rounds
-    for number, pilot in enumerate(pilots):
-        if pilot is main or pilot.most_mass <= _REAL:
-            continue
-        if _exit_rate(jump, number, pilot.draws) < min(_ENOUGH_EXITS / attempts, _ENOUGH_RATE):
+    for pilot, rate in exits.items():
+        if pilot is not main and rate < min(_ENOUGH_EXITS / attempts, _ENOUGH_RATE):
             differing = apart(target, main.mode, pilot.mode)[target.positions]
             names = np.array(parameter_names(target.design))[differing]
             return (
